@@ -1,12 +1,12 @@
 """All that a program needs to teach and ask running nodes. See docs/upkeep.md."""
 
 from ebll_ros.errors import EbllError
-from ebll_ros.evaluation.report import Report
+from ebll_ros.evaluation.reports.report import Report
 from ebll_ros.images.frame import Region
-from ebll_ros.learning.job import Code, State, Status
-from ebll_ros.nodes.client import Client
-from ebll_ros.nodes.connection import ServiceError
-from ebll_ros.nodes.replies import Change, Recognition, Ticket
+from ebll_ros.jobs.job import Code, State, Status
+from ebll_ros.nodes.client.client import Client
+from ebll_ros.nodes.client.connection import ServiceError
+from ebll_ros.nodes.client.replies import Change, Recognition, Ticket
 from ebll_ros.store.entries import LabelEntry, VersionEntry
 
 __all__ = [

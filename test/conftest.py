@@ -5,14 +5,16 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+from engine_fixtures import first_store, stored, untaught  # noqa: F401
 from lessons import TINY
+from picture_fixtures import photos, scene  # noqa: F401
 from playwright.sync_api import sync_playwright
 
 from ebll_ros.images.drawn import draw_object, object_name
 from ebll_ros.images.frame import Annotation, Frame
-from ebll_ros.learning.job import Request, State
-from ebll_ros.learning.keeper import Keeper
-from ebll_ros.learning.local import teach
+from ebll_ros.jobs.job import Request, State
+from ebll_ros.jobs.local import teach
+from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.store.store import Store
 from ebll_ros.store.writer import Writer
 
@@ -22,7 +24,7 @@ def tiny_store(tmp_path_factory):
     """The path of a store with a small random network, which knows no label."""
     store = Store(tmp_path_factory.mktemp("tiny") / "store")
     with closing(Writer(store)) as writer:
-        Keeper(writer, TINY).create()
+        ModelRegistry(writer, TINY).create()
     return store.path
 
 

@@ -14,8 +14,8 @@ import toy
 from ebll_ros import limits
 from ebll_ros.images.frame import Annotation, Frame
 from ebll_ros.images.png import to_png
-from ebll_ros.learning import collect
-from ebll_ros.learning.job import Code, JobError, Request, State
+from ebll_ros.jobs import collect
+from ebll_ros.jobs.job import Code, JobError, Request, State
 
 
 def refusal(*arguments):
@@ -79,7 +79,7 @@ def test_archive_size(tmp_path):
 
 def test_queued_jobs(robot):
     for number in range(limits.MAX_QUEUED_JOBS):
-        robot.teacher.start(Request(str(number), None, more_follow=True))
+        robot.scheduler.start(Request(str(number), None, more_follow=True))
     with pytest.raises(JobError, match="100 jobs are waiting"):
         robot.teach("one more", {"cup": 1})
 
@@ -90,13 +90,13 @@ def endless():
 
 def test_an_endless_source_ends_at_the_frame_limit(robot, monkeypatch):
     monkeypatch.setattr(collect, "MAX_FRAMES_PER_TASK", 20)
-    job, _ = robot.teacher.start(Request("a", endless()))
+    job, _ = robot.scheduler.start(Request("a", endless()))
     job.done.wait()
     assert "at most 20 frames" in job.status.message and not job.spool.folder.exists()
 
 
 def test_spool_size(robot):
-    robot.teacher.turns.paused.set()
+    robot.scheduler.training_queue.paused.set()
     waiting = robot.start("a", {"cup": 1}, State.PAUSED)
     with (waiting.spool.images.folder / ("0" * 64)).open("wb") as file:
         file.truncate(limits.MAX_SPOOL_BYTES)
@@ -114,9 +114,9 @@ def work_of(robot, labels, frames):
     sys.setprofile(lambda *_: next(calls))
     try:
         job = toy.spooled(robot.store, asked)
-        assert robot.keeper.submit(job, "").live
+        assert robot.registry.submit(job, "").live
         toy.train(robot.store, job)
-        assert robot.keeper.submit(job, "ebll").live
+        assert robot.registry.submit(job, "ebll").live
         return next(calls), tracemalloc.get_traced_memory()[1]
     finally:
         sys.setprofile(None)

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pydantic import BaseModel
 
 from ebll_ros.errors import EbllError
-from ebll_ros.evaluation.estimate import estimate_condition
-from ebll_ros.images.folders import Photo, read_photo
+from ebll_ros.evaluation.conditions import estimate_condition
 from ebll_ros.progress import Progress
+from ebll_ros.sources.folders.photos import Photo, read_photo
 
 
 class Agreement(BaseModel):

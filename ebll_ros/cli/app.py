@@ -4,11 +4,6 @@ import typer
 
 from ebll_ros.cli import (
     bag,
-    bench_accuracy,
-    bench_replay,
-    bench_soak,
-    bench_speed,
-    bench_trust,
     classify,
     console,
     demo,
@@ -20,6 +15,7 @@ from ebll_ros.cli import (
     transfer,
     versions,
 )
+from ebll_ros.cli.bench import accuracy, replay, soak, speed, trust
 
 app = typer.Typer(
     help="Teach a robot new objects, and see how well it knows them.",
@@ -46,15 +42,15 @@ app.command("pause")(jobs.pause)
 app.command("resume")(jobs.resume)
 app.command("cancel")(jobs.cancel)
 app.command("bag")(bag.command)
-app.command("play")(bench_replay.play)
+app.command("play")(replay.play)
 app.command("doctor")(doctor.command)
 
 bench = typer.Typer(help="Measure accuracy and speed.", no_args_is_help=True)
-bench.command("accuracy")(bench_accuracy.command)
-bench.command("replay")(bench_replay.command)
-bench.command("speed")(bench_speed.command)
-bench.command("soak")(bench_soak.command)
-bench.command("unknown")(bench_trust.unknown)
-bench.command("gate")(bench_trust.gate)
-bench.command("conditions")(bench_trust.conditions)
+bench.command("accuracy")(accuracy.command)
+bench.command("replay")(replay.command)
+bench.command("speed")(speed.command)
+bench.command("soak")(soak.command)
+bench.command("unknown")(trust.unknown)
+bench.command("gate")(trust.gate)
+bench.command("conditions")(trust.conditions)
 app.add_typer(bench, name="bench")

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from ebll_ros.cli.common import JsonFlag, err, out, progress_bars
-from ebll_ros.images.recording import BagFormat, Recording
+from ebll_ros.sources.bags.options import BagFormat, Recording
 
 _SKIPS_SHOWN = 10
 
@@ -47,15 +47,15 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Write a photo folder as a bag, with label messages that drive teaching and testing."""
-    from ebll_ros.images.bag_writer import write_bag
-    from ebll_ros.images.course import plan_course, with_tasks
-    from ebll_ros.images.layouts import read_dataset
+    from ebll_ros.sources.bags.writer import write_bag
+    from ebll_ros.sources.folders.curriculum import plan_curriculum, with_tasks
+    from ebll_ros.sources.folders.datasets import read_dataset
 
     bag_format = bag_format or (BagFormat.ROS1 if target.suffix == ".bag" else BagFormat.MCAP)
     recording = Recording(bag_format, raw, rate, pause)
     dataset = with_tasks(read_dataset(folder), tasks, seed)
     with progress_bars() as progress:
-        written = write_bag(plan_course(dataset, matrix), target, recording, progress)
+        written = write_bag(plan_curriculum(dataset, matrix), target, recording, progress)
     skipped = dataset.skipped + written.skipped
     if as_json:
         summary = {

@@ -6,10 +6,10 @@ import warnings
 from importlib import import_module
 from pathlib import Path
 
+from ebll_ros.engines.runtimes import import_onnxruntime
 from ebll_ros.errors import EbllError
 from ebll_ros.findings import Finding
 from ebll_ros.limits import LOW_DISK_MB
-from ebll_ros.serving.runtimes import import_onnxruntime
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.store.store import Store
 

@@ -31,9 +31,9 @@ def command(
     """Name what each photo or bag frame shows, one line for each."""
     from ebll_ros.images.errors import describe_skipped
     from ebll_ros.images.preprocess import fit
-    from ebll_ros.images.sources import open_source
-    from ebll_ros.serving.recognizer import Recognizer
+    from ebll_ros.recognition.recognizer import Recognizer
     from ebll_ros.settings.serving import AnswerSettings, EngineSettings
+    from ebll_ros.sources.frames import open_source
     from ebll_ros.store.store import Store
 
     pairs = [f"threads={min(4, usable_cores())}", *(settings or ())]

@@ -1,18 +1,36 @@
 """What the subcommands share: consoles, progress bars and settings given as flags."""
 
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 import rich.progress
 import typer
 import yaml
+from rich import box
 from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 
 from ebll_ros.errors import EbllError
 from ebll_ros.progress import Progress
 from ebll_ros.settings.base import Settings, check_names
+
+
+def print_json(entries: Iterable[NamedTuple]) -> None:
+    out.print(json.dumps([entry._asdict() for entry in entries]))
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    columns = (Column(name, overflow="fold") for name in header)
+    table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for row in rows:
+        # In `Text`, rich reads no markup or emoji codes.
+        table.add_row(*(Text(str(cell)) for cell in row))
+    out.print(table)
+
 
 if TYPE_CHECKING:
     from ebll_ros.store.store import Store

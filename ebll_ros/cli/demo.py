@@ -29,14 +29,14 @@ def command(
     settings: SetOption = None,
 ) -> None:
     """Start the three nodes and a simulated camera, teach them, and check their answers."""
-    from ebll_ros.images.course import plan_course, with_tasks
     from ebll_ros.images.errors import describe_skipped
-    from ebll_ros.images.layouts import read_dataset
     from ebll_ros.settings.nodes import NODE_SETTINGS
+    from ebll_ros.sources.folders.curriculum import plan_curriculum, with_tasks
+    from ebll_ros.sources.folders.datasets import read_dataset
 
     with needing_ros():
         from ebll_ros.benchmarks.ros.demo import Demo, shortfalls
-        from ebll_ros.nodes.stack import Stack
+        from ebll_ros.simulation.stack import Stack
 
     values = overrides(settings, *(group for groups in NODE_SETTINGS.values() for group in groups))
     course, labels, skipped = None, None, []
@@ -48,7 +48,7 @@ def command(
         if tasks is None and not dataset.tasks:
             tasks = min(_TASKS, labels)
         dataset = with_tasks(dataset, tasks, None)
-        course, skipped = plan_course(dataset, matrix=True), dataset.skipped
+        course, skipped = plan_curriculum(dataset, matrix=True), dataset.skipped
     else:
         values = {"image_size": _DRAWN_IMAGE_SIZE} | values
     with ExitStack() as undo:

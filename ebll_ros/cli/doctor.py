@@ -68,7 +68,7 @@ def _examine(
 
 def _examine_ros(topic: str, wait: float) -> Iterator[Finding]:
     try:
-        from ebll_ros.nodes.probe import check_ros
+        from ebll_ros.nodes.client.probe import check_ros
     except ImportError as error:
         yield Finding(
             "ros",

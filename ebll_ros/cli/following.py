@@ -10,8 +10,8 @@ from ebll_ros.errors import EbllError
 from ebll_ros.progress import Progress
 
 if TYPE_CHECKING:
-    from ebll_ros.learning.job import Status
-    from ebll_ros.nodes.client import Client, Ticket
+    from ebll_ros.jobs.job import Status
+    from ebll_ros.nodes.client.client import Client, Ticket
 
 _CANCEL_SECONDS = 10
 

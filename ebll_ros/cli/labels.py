@@ -4,8 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ebll_ros.cli.common import JsonFlag, SetOption, open_version, out
-from ebll_ros.cli.listing import print_json, print_table
+from ebll_ros.cli.common import JsonFlag, SetOption, open_version, out, print_json, print_table
 from ebll_ros.cli.target import StoreOrNodes, change, folder_of, owner, running
 
 Label = Annotated[str, typer.Argument(help="The label's name.")]
@@ -40,7 +39,7 @@ def rename(
         owner(store),
         settings,
         lambda client: client.rename(label, new_label),
-        lambda keeper: keeper.rename(label, new_label),
+        lambda registry: registry.rename(label, new_label),
     )
 
 
@@ -50,5 +49,5 @@ def forget(store: StoreOrNodes, label: Label, settings: SetOption = None) -> Non
         owner(store),
         settings,
         lambda client: client.forget(label),
-        lambda keeper: keeper.forget(label),
+        lambda registry: registry.forget(label),
     )

@@ -37,11 +37,11 @@ def command(
 ) -> None:
     """Show accuracy by task and condition."""
     from ebll_ros.evaluation import survey
-    from ebll_ros.evaluation.table import print_report
+    from ebll_ros.evaluation.reports.terminal import print_report
     from ebll_ros.images.errors import describe_skipped
-    from ebll_ros.images.sources import open_test_source
     from ebll_ros.progress import counted
     from ebll_ros.settings.serving import UnknownSettings
+    from ebll_ros.sources.frames import open_test_source
     from ebll_ros.store.store import Store
 
     if data and stress:

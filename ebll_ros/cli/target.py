@@ -12,9 +12,9 @@ from ebll_ros.cli.common import needing_ros, out, overrides
 from ebll_ros.errors import EbllError
 
 if TYPE_CHECKING:
-    from ebll_ros.learning.keeper import Decision, Keeper
-    from ebll_ros.nodes.client import Client
-    from ebll_ros.nodes.replies import Change
+    from ebll_ros.nodes.client.client import Client
+    from ebll_ros.nodes.client.replies import Change
+    from ebll_ros.registry.registry import Decision, ModelRegistry
     from ebll_ros.store.store import Store
 
 StoreOrNodes = Annotated[
@@ -38,7 +38,7 @@ class Nodes(NamedTuple):
     def connect(self) -> "Client":
         try:
             with needing_ros():
-                from ebll_ros.nodes.client import Client
+                from ebll_ros.nodes.client.client import Client
         except EbllError as error:
             if not self.store:
                 raise
@@ -91,7 +91,7 @@ def change(
     found: "Nodes | Store",
     settings: list[str] | None,
     ask: Callable[["Client"], "Change"],
-    make: Callable[["Keeper"], "Decision"],
+    make: Callable[["ModelRegistry"], "Decision"],
     creates: bool = False,
 ) -> None:
     """`ask` the nodes for a change, or `make` it on the folder, and say what came of it."""
@@ -100,19 +100,19 @@ def change(
         with found.connect() as client:
             out.print(ask(client).message)
         return
-    from ebll_ros.learning.keeper import Keeper
-    from ebll_ros.settings.lessons import KeeperSettings
+    from ebll_ros.registry.registry import ModelRegistry
+    from ebll_ros.settings.lessons import RegistrySettings
     from ebll_ros.settings.serving import UnknownSettings
     from ebll_ros.store.writer import Writer
 
     # Under manual promotion a change still goes live, unless it would take staged lessons along.
-    values = {"promotion": "manual", **overrides(settings, KeeperSettings, UnknownSettings)}
+    values = {"promotion": "manual", **overrides(settings, RegistrySettings, UnknownSettings)}
     if not creates:
         _ = found.id
     with closing(Writer(found)) as writer:
-        keeper = Keeper(writer, values)
-        decision = make(keeper)
+        registry = ModelRegistry(writer, values)
+        decision = make(registry)
         out.print(decision.reason)
         if not decision.live:
             out.print(f"Version {decision.version} awaits promotion.")
-        keeper.tidy()
+        registry.tidy()

@@ -16,7 +16,7 @@ from ebll_ros.limits import MAX_FRAMES_PER_TASK
 
 if TYPE_CHECKING:
     from ebll_ros.images.frame import Annotation
-    from ebll_ros.learning.job import Request, Status
+    from ebll_ros.jobs.job import Request, Status
     from ebll_ros.store.store import Store
 
 Task = Annotated[
@@ -65,7 +65,7 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Learn one task from photos, a bag or the camera. Creates the store if it is absent."""
-    said = _annotation(task, label, background, region, condition or [])
+    annotation = _annotation(task, label, background, region, condition or [])
     found = owner(store) if source and not (more or no_wait) else running(store)
     if isinstance(found, Nodes):
         refuse_settings(settings)
@@ -74,23 +74,28 @@ def command(
                 raise EbllError(f"The store was made with image_size {size}, which cannot change.")
             start = partial(
                 client.teach,
-                said.label,
-                task=said.task,
+                annotation.label,
+                task=annotation.task,
                 background=background,
                 method=method,
                 frames=frames,
                 image_topics=[topic] if topic else [],
-                region=said.region,
-                condition={level.factor: level.level for level in said.condition},
+                region=annotation.region,
+                condition={level.factor: level.level for level in annotation.condition},
                 source=found.path(source) if source else "",
                 more_labels_follow=more,
             )
             conclude(follow(client, start, trained=not no_wait), as_json)
     elif source:
-        from ebll_ros.learning.requests import from_source
+        from ebll_ros.jobs.requests import from_source
 
         request = from_source(
-            source, topic, task=said.task, label=said.label, method=method, said=said
+            source,
+            topic,
+            task=annotation.task,
+            label=annotation.label,
+            method=method,
+            annotation=annotation,
         )
         sized = [] if image_size is None else [f"image_size={image_size}"]
         status = _teach_here(found, replace(request, wanted=frames), [*(settings or ()), *sized])
@@ -110,13 +115,13 @@ def correct(
     """Teach the frames that the classifier has just answered under the right label."""
     if label is None and not background:
         raise EbllError("Give the right label, or --background.")
-    said = _annotation(task, label, background, None, [])
+    annotation = _annotation(task, label, background, None, [])
     with running(store).connect() as client:
         start = partial(
             client.correct,
-            said.label,
+            annotation.label,
             background=background,
-            task=said.task,
+            task=annotation.task,
             camera=camera,
             frames=frames,
         )
@@ -156,7 +161,7 @@ def _annotation(
 
 
 def _teach_here(store: "Store", request: "Request", settings: list[str]) -> "Status":
-    from ebll_ros.learning.local import GROUPS, teach
+    from ebll_ros.jobs.local import GROUPS, teach
 
     values = overrides([f"training_threads={usable_cores()}", *settings], *GROUPS)
     with progress_bars() as progress:

@@ -28,7 +28,7 @@ def export(
                 file, version=version, format="onnx" if onnx else "ebll", with_holdout=with_holdout
             )
     elif onnx:
-        from ebll_ros.serving.bundle import export_onnx
+        from ebll_ros.recognition.onnx_export import export_onnx
 
         export_onnx(folder, open_version(folder, version), file)
     else:
@@ -50,6 +50,6 @@ def import_(
         found,
         settings,
         lambda client: client.import_model(path),
-        lambda keeper: keeper.adopt(path),
+        lambda registry: registry.adopt(path),
         creates=True,
     )

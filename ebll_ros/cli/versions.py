@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ebll_ros.cli.common import JsonFlag, SetOption, open_version
-from ebll_ros.cli.listing import print_json, print_table
+from ebll_ros.cli.common import JsonFlag, SetOption, open_version, print_json, print_table
 from ebll_ros.cli.target import StoreOrNodes, change, folder_of, owner, running
 
 if TYPE_CHECKING:
@@ -39,7 +38,7 @@ def promote(
         owner(store),
         settings,
         lambda client: client.promote(version),
-        lambda keeper: keeper.promote(version),
+        lambda registry: registry.promote(version),
     )
 
 
@@ -53,7 +52,7 @@ def rollback(
         owner(store),
         settings,
         lambda client: client.rollback(version),
-        lambda keeper: keeper.rollback(version),
+        lambda registry: registry.rollback(version),
     )
 
 

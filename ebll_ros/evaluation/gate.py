@@ -14,7 +14,7 @@ from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.readout.scores import prior_of
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.gate import GateSettings
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
 
 TRADE = 0.05
 """What one part of the holdout may lose beyond the tolerance, while the whole holds up."""
@@ -81,7 +81,7 @@ def judge(
     return Verdict(True, f"No clear harm. On {counts}.{remark}")
 
 
-def resemblance(live: Floats, candidate: Floats, model: Model) -> float:
+def resemblance(live: Floats, candidate: Floats, model: ModelState) -> float:
     """The correlation of two networks' features of the same frames, in `model`'s last stage.
 
     The readout also sees early stages, so its answers can hide that the last has been wrecked.

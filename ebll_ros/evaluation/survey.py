@@ -5,20 +5,20 @@ from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
+from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.errors import EbllError
-from ebll_ros.evaluation.csv_form import to_csv
-from ebll_ros.evaluation.estimate import estimate_condition
-from ebll_ros.evaluation.examiner import Examiner
+from ebll_ros.evaluation.conditions import estimate_condition
+from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.evaluation.outcomes import Outcome
-from ebll_ros.evaluation.page import to_html
-from ebll_ros.evaluation.report import Report, build_report
+from ebll_ros.evaluation.reports.csv_file import to_csv
+from ebll_ros.evaluation.reports.html_page import to_html
+from ebll_ros.evaluation.reports.report import Report, build_report
 from ebll_ros.evaluation.stress import stressed
 from ebll_ros.images.frame import Annotation, Frame
 from ebll_ros.images.png import from_png
 from ebll_ros.images.preprocess import fit
 from ebll_ros.progress import Progress, silent
-from ebll_ros.serving.engine import REFERENCE
-from ebll_ros.serving.recognizer import Recognizer
+from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.store import Store
@@ -44,7 +44,7 @@ def stress_report(
     recognizer = Recognizer(store, version, REFERENCE)
     settings = AnswerSettings(strictness=strictness, top_k=1)
     catalog, rng = version.manifest.catalog, np.random.default_rng(0)
-    samples = Examiner(store, strictness).intact(version.manifest.holdout)
+    samples = Evaluator(store, strictness).intact(version.manifest.holdout)
     chosen = sorted(rng.permutation(len(samples))[:_MOST_STRESSED])
     outcomes = []
     for done, sample in enumerate((samples[index] for index in chosen), 1):
@@ -69,15 +69,17 @@ def evaluate(
     scored: list[tuple[Annotation, str, bool]] = []
     testing = False
     for frame in frames:
-        said = frame.annotation
-        if said.role == "test" and not testing:
+        annotation = frame.annotation
+        if annotation.role == "test" and not testing:
             scored, testing = [], True
-        if (testing and said.role != "test") or not (said.label or said.background):
+        if (testing and annotation.role != "test") or not (
+            annotation.label or annotation.background
+        ):
             continue
-        pixels = fit(frame.pixels, recognizer.size, said.region)
+        pixels = fit(frame.pixels, recognizer.size, annotation.region)
         answer = recognizer.recognise(pixels[None], settings)[0]
-        said = said.also(estimate_condition(frame.pixels, said.region))
-        scored.append((said, answer.label, answer.known))
+        annotation = annotation.also(estimate_condition(frame.pixels, annotation.region))
+        scored.append((annotation, answer.label, answer.known))
     if not scored:
         raise EbllError(f"{data} has no labelled frames. Give a label, or a folder for each label.")
     return report_answers(scored, version.manifest.catalog, version.number, data)
@@ -101,12 +103,12 @@ def report_answers(
     }
     strangers: Counter[str] = Counter()
     outcomes = []
-    for said, guess, known in scored:
-        if said.background or said.label in first_task:
-            task = said.task or first_task.get(said.label, "")
-            outcomes.append(Outcome(task, said.label, guess, known, said.condition))
+    for annotation, guess, known in scored:
+        if annotation.background or annotation.label in first_task:
+            task = annotation.task or first_task.get(annotation.label, "")
+            outcomes.append(Outcome(task, annotation.label, guess, known, annotation.condition))
         else:
-            strangers[said.label] += 1
+            strangers[annotation.label] += 1
     report = build_report(outcomes, catalog.task_names(), version, data, previous)
     if not strangers:
         return report

@@ -1,1 +1,1 @@
-"""Pixels in: ROS encodings, folders, bags and preprocessing."""
+"""Image encodings, preprocessing and augmentation."""

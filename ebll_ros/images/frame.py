@@ -1,10 +1,20 @@
 """A picture, and what is known about it."""
 
+import re
+import unicodedata
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
+
+_ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f]")
+
+
+def one_spelling(name: str) -> str:
+    """Composed letters, ordinary spaces, and no space at either end."""
+    return _ODD_SPACES.sub(" ", unicodedata.normalize("NFC", name)).strip()
+
 
 Rgb = NDArray[np.uint8]
 """Height x width x 3, in RGB order. A batch has one more axis in front."""

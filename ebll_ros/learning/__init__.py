@@ -1,1 +1,1 @@
-"""From collected frames to a new version."""
+"""Import paths of the first release, kept for programs that use them. Add nothing here."""

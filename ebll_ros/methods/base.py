@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from ebll_ros.model.network import Features
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.store.model import Arrays, Model
+from ebll_ros.store.model_state import Arrays, ModelState
 
 
 class Method(nn.Module):
@@ -19,7 +19,9 @@ class Method(nn.Module):
     needs: tuple[str, ...] = ()
     """The kinds of part without which an old task cannot be protected."""
 
-    def __init__(self, model: Model, shared: dict[str, Tensor], settings: TrainingSettings) -> None:
+    def __init__(
+        self, model: ModelState, shared: dict[str, Tensor], settings: TrainingSettings
+    ) -> None:
         super().__init__()
         self.settings = settings
 
@@ -32,7 +34,7 @@ class Method(nn.Module):
         return {}
 
 
-def parts_of(model: Model, kind: str) -> dict[str, Arrays]:
+def parts_of(model: ModelState, kind: str) -> dict[str, Arrays]:
     """Every task's part of one kind, by the task's ID."""
     prefix = f"{kind}."
     return {

@@ -11,7 +11,7 @@ from ebll_ros.methods.lwf import Lwf
 from ebll_ros.model.autoencoder import Encoder
 from ebll_ros.model.network import Features
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
 
 
 def code_loss(codes: Tensor, recorded: Tensor) -> Tensor:
@@ -22,7 +22,9 @@ def code_loss(codes: Tensor, recorded: Tensor) -> Tensor:
 class Ebll(Lwf):
     needs = ("head", "encoder")
 
-    def __init__(self, model: Model, shared: dict[str, Tensor], settings: TrainingSettings) -> None:
+    def __init__(
+        self, model: ModelState, shared: dict[str, Tensor], settings: TrainingSettings
+    ) -> None:
         super().__init__(model, shared, settings)
         self.encoders = nn.ModuleList(map(Encoder.load, parts_of(model, "encoder").values()))
 

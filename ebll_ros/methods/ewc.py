@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ebll_ros.methods.l2 import L2
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
 
 FISHER = "fisher"
 """The part that holds the sum. `fisher.TASK` marks each task that it covers."""
@@ -29,7 +29,7 @@ def fisher_information(losses: Iterable[Tensor], shared: dict[str, Tensor]) -> d
 class Ewc(L2):
     needs = (FISHER,)
 
-    def weigh(self, model: Model) -> dict[str, Tensor | float]:
+    def weigh(self, model: ModelState) -> dict[str, Tensor | float]:
         fisher, strength = model.parts.get(FISHER, {}), self.settings.ewc_lambda
         return {
             name: strength * torch.empty_like(weight).copy_(torch.tensor(fisher[name]))

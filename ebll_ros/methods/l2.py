@@ -5,17 +5,19 @@ from torch import Tensor
 from ebll_ros.methods.base import Method, parts_of
 from ebll_ros.model.network import Features
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
 
 
 class L2(Method):
-    def __init__(self, model: Model, shared: dict[str, Tensor], settings: TrainingSettings) -> None:
+    def __init__(
+        self, model: ModelState, shared: dict[str, Tensor], settings: TrainingSettings
+    ) -> None:
         super().__init__(model, shared, settings)
         self.shared = shared
         self.importance = self.weigh(model)
         self.anchor = {name: shared[name].detach().clone() for name in self.importance}
 
-    def weigh(self, model: Model) -> dict[str, Tensor | float]:
+    def weigh(self, model: ModelState) -> dict[str, Tensor | float]:
         """lambda * F for each tensor of weights. A first task has nothing to protect."""
         is_first = not len(model.statistics.labels) and not parts_of(model, "head")
         return {} if is_first else dict.fromkeys(self.shared, self.settings.l2_lambda)

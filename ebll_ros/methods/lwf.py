@@ -9,7 +9,7 @@ from ebll_ros.methods.base import Method, parts_of
 from ebll_ros.model.head import Head
 from ebll_ros.model.network import Features, arrays_of
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.store.model import Arrays, Model
+from ebll_ros.store.model_state import Arrays, ModelState
 
 
 def distillation(logits: Tensor, recorded: Tensor, temperature: float) -> Tensor:
@@ -21,7 +21,9 @@ def distillation(logits: Tensor, recorded: Tensor, temperature: float) -> Tensor
 class Lwf(Method):
     needs: tuple[str, ...] = ("head",)
 
-    def __init__(self, model: Model, shared: dict[str, Tensor], settings: TrainingSettings) -> None:
+    def __init__(
+        self, model: ModelState, shared: dict[str, Tensor], settings: TrainingSettings
+    ) -> None:
         super().__init__(model, shared, settings)
         heads = {task: Head.load(part) for task, part in parts_of(model, "head").items()}
         self.teachers = self.heads = nn.ModuleDict(heads)

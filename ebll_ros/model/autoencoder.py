@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ebll_ros.model.network import tensors_of
-from ebll_ros.store.model import Arrays
+from ebll_ros.store.model_state import Arrays
 
 _STEPS = 300
 _BATCH = 128

@@ -9,16 +9,16 @@ from ebll_ros.images.augment import augmented
 from ebll_ros.images.drawn import draw_object
 from ebll_ros.model.backbones import open_backbone
 from ebll_ros.model.network import Network, arrays_of
-from ebll_ros.readout.discriminant import PRIOR
-from ebll_ros.readout.statistics import Statistics
+from ebll_ros.readout.statistics import ClassStatistics
+from ebll_ros.readout.streaming_lda import PRIOR
 from ebll_ros.settings.model import Architecture, ModelSettings
 from ebll_ros.store.catalog import PRETRAINED_TASK
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
 
 _OBJECTS, _VIEWS = 8, 4
 
 
-def new_model(settings: ModelSettings) -> Model:
+def new_model(settings: ModelSettings) -> ModelState:
     name, size = settings.backbone, settings.image_size
     backbone = open_backbone(name, size, settings.weights)
     split = {"auto": backbone.fc_stages, "pooled": 0, "last_stage": 1}[settings.split]
@@ -50,7 +50,7 @@ def new_model(settings: ModelSettings) -> Model:
         # Its classes are not labels, so they take IDs that no label has.
         classes = -1 - np.arange(backbone.classifier.out_features)
         parts[f"head.{PRETRAINED_TASK}"] = {**arrays_of(backbone.classifier), "labels": classes}
-    return Model(architecture, parts, Statistics.empty(examples.shape[2]))
+    return ModelState(architecture, parts, ClassStatistics.empty(examples.shape[2]))
 
 
 def _examples(network: Network, size: int) -> torch.Tensor:

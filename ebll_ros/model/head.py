@@ -6,7 +6,7 @@ from torch.nn import functional
 
 from ebll_ros.model.network import tensors_of
 from ebll_ros.readout.statistics import BACKGROUND
-from ebll_ros.store.model import Arrays
+from ebll_ros.store.model_state import Arrays
 
 _DECAY = 1e-4
 _WARM_UP_STEPS = 30

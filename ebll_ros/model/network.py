@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from ebll_ros.errors import EbllError
 from ebll_ros.model.backbones import open_backbone
 from ebll_ros.settings.model import Architecture
-from ebll_ros.store.model import NETWORK_PREFIX, Arrays, Model
+from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState
 
 
 class Features(NamedTuple):
@@ -80,7 +80,7 @@ def tensors_of(arrays: Arrays) -> dict[str, Tensor]:
     return {name: torch.tensor(array) for name, array in arrays.items()}
 
 
-def embedder(model: Model) -> Network:
+def embedder(model: ModelState) -> Network:
     architecture = model.architecture
     stages = open_backbone(architecture.backbone, architecture.image_size).stages
     try:

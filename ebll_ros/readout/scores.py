@@ -6,9 +6,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ebll_ros.readout.discriminant import PRIOR, Discriminant
 from ebll_ros.readout.heads import Arrays, head_logits, reconstruction_errors
-from ebll_ros.readout.statistics import BACKGROUND, Floats, Ids, Statistics
+from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Floats, Ids
+from ebll_ros.readout.streaming_lda import PRIOR, StreamingLDA
 
 
 class Answers(NamedTuple):
@@ -26,8 +26,8 @@ def prior_of(parts: Mapping[str, Arrays]) -> tuple[float | None, int]:
     return prior.get("spread"), prior.get("early", 0)
 
 
-def discriminant_of(statistics: Statistics, parts: Mapping[str, Arrays]) -> Discriminant:
-    return Discriminant.of(statistics, *prior_of(parts))
+def lda_of(statistics: ClassStatistics, parts: Mapping[str, Arrays]) -> StreamingLDA:
+    return StreamingLDA.of(statistics, *prior_of(parts))
 
 
 class Readout:
@@ -39,7 +39,7 @@ class Readout:
 
     def __init__(
         self,
-        statistics: Statistics,
+        statistics: ClassStatistics,
         parts: Mapping[str, Arrays],
         strictness: float,
         tasks: Mapping[int, Collection[int]] | None = None,
@@ -51,10 +51,10 @@ class Readout:
             self._choices = [self._choice(parts.get(f"head.{key}"), tasks[key]) for key in tasks]
         several = tasks if tasks and len(tasks) > 1 else ()
         self._pickers = [dict(parts[f"picker.{task}"]) for task in several]
-        self._discriminant = discriminant_of(statistics, parts) if is_object.any() else None
+        self._lda = lda_of(statistics, parts) if is_object.any() else None
 
     def answer(self, features: Floats, top: int) -> Answers:
-        count, rule = len(features), self._discriminant
+        count, rule = len(features), self._lda
         top = min(top, *(len(columns) for columns, _ in self._choices))
         if not (rule and top):
             nothing, zeros = np.zeros((count, 0), np.float32), np.zeros(count, np.float32)

@@ -28,7 +28,7 @@ class Drift:
 
 
 @dataclass(frozen=True)
-class Statistics:
+class ClassStatistics:
     """`labels` ascend. `scatter` sums the outer products of each frame less its label's mean."""
 
     labels: Ids
@@ -37,11 +37,11 @@ class Statistics:
     scatter: Floats
 
     @classmethod
-    def empty(cls, dimension: int) -> Statistics:
+    def empty(cls, dimension: int) -> ClassStatistics:
         return cls.of(np.zeros((0, dimension), np.float32), np.zeros(0, np.int64))
 
     @classmethod
-    def of(cls, features: Floats, labels: Ids, weight: float = 1.0) -> Statistics:
+    def of(cls, features: Floats, labels: Ids, weight: float = 1.0) -> ClassStatistics:
         """Of `features` (N x D), each row counting as `weight` frames."""
         features = np.asarray(features, np.float32)
         if not np.isfinite(features).all():
@@ -61,7 +61,7 @@ class Statistics:
     def frames(self, label: int) -> int:
         return round(float(self.counts[self.labels == label].sum()))
 
-    def __add__(self, other: Statistics) -> Statistics:
+    def __add__(self, other: ClassStatistics) -> ClassStatistics:
         """What `of` would give for the frames of both."""
         labels = np.union1d(self.labels, other.labels)
         counts = np.zeros((2, len(labels), 1), np.float32)
@@ -73,19 +73,19 @@ class Statistics:
         # A label on both sides gains the spread between its two means.
         gaps = ((means[0] - means[1]) * np.sqrt(counts.prod(0) / total))[counts.min(0)[:, 0] > 0]
         scatter = self.scatter + other.scatter + gaps.T @ gaps
-        return Statistics(labels, total[:, 0], (counts / total * means).sum(0), scatter)
+        return ClassStatistics(labels, total[:, 0], (counts / total * means).sum(0), scatter)
 
-    def keeping(self, labels: Collection[int]) -> Statistics:
+    def keeping(self, labels: Collection[int]) -> ClassStatistics:
         """Without the other labels. The scatter cannot be taken apart, so it keeps its shape."""
         kept = np.isin(self.labels, list(labels))
         if kept.all():
             return self
         share = self.counts[kept].sum() / self.counts.sum()
-        return Statistics(
+        return ClassStatistics(
             self.labels[kept], self.counts[kept], self.means[kept], self.scatter * share
         )
 
-    def moved(self, drift: Drift | None) -> Statistics:
+    def moved(self, drift: Drift | None) -> ClassStatistics:
         """An estimate of what the same frames would give after the training that `drift` fits."""
         if drift is None:
             return self
@@ -96,5 +96,5 @@ class Statistics:
         return {name: np.ascontiguousarray(array) for name, array in vars(self).items()}
 
     @classmethod
-    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> Statistics:
+    def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> ClassStatistics:
         return cls(arrays["labels"], arrays["counts"], arrays["means"], arrays["scatter"])

@@ -1,1 +1,1 @@
-"""Inference engines and the live swap."""
+"""Import paths of the first release, kept for programs that use them. Add nothing here."""

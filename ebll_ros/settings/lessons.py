@@ -34,7 +34,7 @@ class LessonSettings(Settings):
     )
 
 
-class KeeperSettings(Settings):
+class RegistrySettings(Settings):
     promotion: Literal["auto", "manual"] = Field(
         "auto", description="manual stages versions that pass the gate until promote is called."
     )

@@ -6,7 +6,7 @@ from pydantic import Field, field_validator
 
 from ebll_ros.settings.base import Settings
 from ebll_ros.settings.gate import GateSettings
-from ebll_ros.settings.lessons import KeeperSettings, LessonSettings
+from ebll_ros.settings.lessons import LessonSettings, RegistrySettings
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings, UnknownSettings
 from ebll_ros.settings.training import TrainingSettings
@@ -79,7 +79,7 @@ NODE_SETTINGS: dict[str, Groups] = {
         UnknownSettings,
         ModelSettings,
         GateSettings,
-        KeeperSettings,
+        RegistrySettings,
     ),
 }
 CHANGEABLE: Groups = (

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from pydantic import StringConstraints
 
 from ebll_ros.store.files import DamagedError, digest_of, read_whole, write_whole, writing
-from ebll_ros.store.model import Arrays
+from ebll_ros.store.model_state import Arrays
 
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 

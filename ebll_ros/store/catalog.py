@@ -8,7 +8,7 @@ import unicodedata
 from pydantic import BaseModel, ConfigDict
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.names import one_spelling
+from ebll_ros.images.frame import one_spelling
 from ebll_ros.limits import MAX_LABELS, MAX_NAME_LENGTH
 from ebll_ros.settings.base import check_names
 

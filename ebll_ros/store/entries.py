@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from ebll_ros.store.manifest import Kind, Manifest
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
 
 
 class LabelEntry(NamedTuple):
@@ -31,7 +31,7 @@ class VersionEntry(NamedTuple):
     accuracy: float | None
 
 
-def labels_of(model: Model) -> list[LabelEntry]:
+def labels_of(model: ModelState) -> list[LabelEntry]:
     entries = {
         label: LabelEntry(label, name, [], model.statistics.frames(label))
         for label, name in model.catalog.labels.items()

@@ -7,11 +7,11 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 
-from ebll_ros.readout.statistics import Statistics
+from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.store.blobs import Blobs, StoredArrays, arrays_digest
 from ebll_ros.store.files import DamagedError, StoreError, digest_of
 from ebll_ros.store.manifest import Manifest
-from ebll_ros.store.model import NETWORK_PREFIX, Arrays, Model
+from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState
 
 
 class Version:
@@ -31,7 +31,7 @@ class Version:
         self.blobs = blobs
 
     @cached_property
-    def model(self) -> Model:
+    def model(self) -> ModelState:
         return model_of(self.manifest, self.blobs)
 
     def verify(self) -> list[str]:
@@ -44,21 +44,21 @@ class Version:
         return faults
 
 
-def model_of(manifest: Manifest, blobs: Blobs, without: Collection[str] = ()) -> Model:
+def model_of(manifest: Manifest, blobs: Blobs, without: Collection[str] = ()) -> ModelState:
     """The model that a manifest describes, less the quick lessons of the jobs in `without`."""
     statistics = read_statistics(blobs, manifest.statistics)
     for job, lesson in manifest.lessons.items():
         if job not in without:
             statistics += read_statistics(blobs, lesson.statistics)
     parts = {name: StoredArrays(blobs, digest) for name, digest in manifest.parts.items()}
-    return Model(manifest.architecture, parts, statistics, manifest.catalog)
+    return ModelState(manifest.architecture, parts, statistics, manifest.catalog)
 
 
-def read_statistics(blobs: Blobs, digest: str) -> Statistics:
-    return Statistics.from_arrays(StoredArrays(blobs, digest))
+def read_statistics(blobs: Blobs, digest: str) -> ClassStatistics:
+    return ClassStatistics.from_arrays(StoredArrays(blobs, digest))
 
 
-def network_parts(of: Model | Manifest) -> dict[str, str]:
+def network_parts(of: ModelState | Manifest) -> dict[str, str]:
     """The checksum of each part that decides the embedding."""
     parts: Mapping[str, str | Arrays] = of.parts
     return {
@@ -68,6 +68,6 @@ def network_parts(of: Model | Manifest) -> dict[str, str]:
     }
 
 
-def network_key(of: Model | Manifest) -> str:
+def network_key(of: ModelState | Manifest) -> str:
     """Equal for two models just when they give the same embedding."""
     return digest_of(f"{of.architecture.model_dump_json()}{network_parts(of)}".encode())[:32]

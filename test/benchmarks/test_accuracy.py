@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from ebll_ros.benchmarks.accuracy import coach
+from ebll_ros.benchmarks.accuracy import trainer
 from ebll_ros.benchmarks.accuracy.result import Result
 from ebll_ros.benchmarks.accuracy.sweep import compare
 from ebll_ros.benchmarks.accuracy.unknown import separation
@@ -58,7 +58,7 @@ def test_one_object_with_the_final_accuracy_and_the_matrix(data, method):
 
 
 def test_an_interrupted_run_resumes_to_the_same_result(data, tmp_path, monkeypatch):
-    whole, learn, calls = bench(data, "--tasks", 2, "--json"), coach.learn, []
+    whole, learn, calls = bench(data, "--tasks", 2, "--json"), trainer.learn, []
 
     def interrupted(model, lesson, *rest):
         calls.append(lesson.task)
@@ -66,7 +66,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(data, tmp_path, monkeypat
             raise EbllError("stopped")
         return learn(model, lesson, *rest)
 
-    monkeypatch.setattr(coach, "learn", interrupted)
+    monkeypatch.setattr(trainer, "learn", interrupted)
     with pytest.raises(EbllError, match="stopped"):
         bench(data, "--tasks", 2, "--resume", tmp_path)
     for _ in range(2):

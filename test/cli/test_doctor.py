@@ -10,7 +10,7 @@ from ebll_ros.cli.app import app
 @pytest.fixture
 def doctor(tmp_path, monkeypatch):
     """The command, on a Python with no ROS."""
-    monkeypatch.delitem(sys.modules, "ebll_ros.nodes.probe", raising=False)
+    monkeypatch.delitem(sys.modules, "ebll_ros.nodes.client.probe", raising=False)
     monkeypatch.setitem(sys.modules, "rclpy", None)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     settings = ["--set", "backbone=test_resnet", "--set", "weights=random"]

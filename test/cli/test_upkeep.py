@@ -33,7 +33,7 @@ def versions(store):
 
 @pytest.fixture
 def store(taught_store, tmp_path, monkeypatch):
-    for module in ("rclpy", "ebll_ros.nodes.client"):
+    for module in ("rclpy", "ebll_ros.nodes.client.client"):
         monkeypatch.setitem(sys.modules, module, None)
     return shutil.copytree(taught_store, tmp_path / "store")
 

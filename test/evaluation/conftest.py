@@ -1,7 +1,7 @@
 import pytest
 
 from ebll_ros.evaluation.outcomes import Outcome
-from ebll_ros.evaluation.report import build_report
+from ebll_ros.evaluation.reports.report import build_report
 from ebll_ros.images.frame import Level
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from ebll_ros.evaluation.grid import full_cells
 from ebll_ros.evaluation.outcomes import Outcome
-from ebll_ros.evaluation.report import MAX_HISTORY, Report, build_report, wilson
+from ebll_ros.evaluation.reports.grid import full_cells
+from ebll_ros.evaluation.reports.report import MAX_HISTORY, Report, build_report, wilson
 from ebll_ros.images.frame import FACTORS, Level
 
 

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ebll_ros.evaluation.estimate import estimate_condition
+from ebll_ros.evaluation.conditions import estimate_condition
 from ebll_ros.evaluation.stress import stressed
 
 

@@ -12,9 +12,9 @@ from rcl_interfaces.srv import SetParameters
 from rclpy.parameter import Parameter
 
 from ebll_ros.images.drawn import draw_background, draw_object, object_name
-from ebll_ros.nodes.simulated_camera import SimulatedCamera
-from ebll_ros.nodes.stack import Stack
-from ebll_ros.nodes.threaded import within
+from ebll_ros.nodes.common.threaded import within
+from ebll_ros.simulation.camera import SimulatedCamera
+from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store
 
 PATIENCE = 120
@@ -95,7 +95,7 @@ class Robot:
     def set(self, node, **values):
         """As `ros2 param set`. Gives the reasons for any refusal."""
         ours = self.ros.node
-        client = ours.soon(lambda: ours.create_client(SetParameters, f"{node}/set_parameters"))
+        client = ours.call_soon(lambda: ours.create_client(SetParameters, f"{node}/set_parameters"))
         parameters = [Parameter(name, value=v).to_parameter_msg() for name, v in values.items()]
         request = SetParameters.Request(parameters=parameters)
         response = ours.call(client.result(), request, within(PATIENCE, "No answer."), again=2)

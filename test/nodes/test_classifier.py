@@ -12,12 +12,12 @@ from vision_msgs.msg import Classification, Detection2D, Detection2DArray, Objec
 from ebll_ros import srv
 from ebll_ros.images.decode import decode
 from ebll_ros.images.frame import Region
-from ebll_ros.images.timeline import stamp_of
 from ebll_ros.msg import Recognition
-from ebll_ros.nodes.connection import ServiceError
-from ebll_ros.nodes.messages import image_message, region_message, time_message
-from ebll_ros.nodes.simulated_camera import SimulatedCamera
-from ebll_ros.nodes.threaded import within
+from ebll_ros.nodes.client.connection import ServiceError
+from ebll_ros.nodes.common.messages import image_message, region_message, time_message
+from ebll_ros.nodes.common.threaded import within
+from ebll_ros.simulation.camera import SimulatedCamera
+from ebll_ros.sources.label_messages import stamp_of
 
 RELIABLE = QoSProfile(depth=5)
 BEST_EFFORT = QoSProfile(depth=5, reliability=ReliabilityPolicy.BEST_EFFORT)
@@ -57,7 +57,7 @@ def first_answer(robot, camera, topic, qos, image):
         check()
         publisher.publish(image)
         time.sleep(0.1)
-    node.soon(lambda: (node.destroy_publisher(publisher), node.destroy_subscription(listener)))
+    node.call_soon(lambda: (node.destroy_publisher(publisher), node.destroy_subscription(listener)))
     return ours[0]
 
 
@@ -175,8 +175,8 @@ def test_a_fixed_region_is_all_that_is_looked_at(robot):
 def test_smoothing_outvotes_one_odd_frame(robot):
     try:
         assert not robot.set("classifier", smoothing=60)
-        said = [robot.camera.show(robot.view(index)).guess for index in (0, 0, 0, 0, 1)]
-        assert said == ["red star"] * 5
+        annotation = [robot.camera.show(robot.view(index)).guess for index in (0, 0, 0, 0, 1)]
+        assert annotation == ["red star"] * 5
     finally:
         robot.set("classifier", smoothing=0)
     assert robot.camera.show(robot.view(1)).guess == "blue ring"
@@ -205,7 +205,7 @@ def test_the_debug_image_shows_the_answer(robot):
     listener = robot.ros.subscribe(Image, "debug_image", pictures.append, 1)
     while not pictures:
         robot.camera.show(pixels)
-    robot.ros.node.soon(lambda: robot.ros.node.destroy_subscription(listener))
+    robot.ros.node.call_soon(lambda: robot.ros.node.destroy_subscription(listener))
     drawn = decode(pictures[0])
     assert np.array_equal(drawn[40:-4, 4:-4], pixels[40:-4, 4:-4])
     assert (drawn[:20, :80] == 255).all(-1).any()

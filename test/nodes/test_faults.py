@@ -7,12 +7,12 @@ import pytest
 from std_srvs.srv import SetBool
 
 from ebll_ros.errors import EbllError
-from ebll_ros.learning.job import Code, State
+from ebll_ros.jobs.job import Code, State
 from ebll_ros.msg import JobStatus
-from ebll_ros.nodes.connection import ServiceError
-from ebll_ros.nodes.messages import image_message
-from ebll_ros.nodes.stack import Stack
-from ebll_ros.nodes.threaded import JOB_STATUS
+from ebll_ros.nodes.client.connection import ServiceError
+from ebll_ros.nodes.common.messages import image_message
+from ebll_ros.nodes.common.threaded import JOB_STATUS
+from ebll_ros.simulation.stack import Stack
 
 NODES = ("classifier", "learner", "manager")
 slow = pytest.mark.slow

@@ -12,11 +12,11 @@ from std_srvs.srv import SetBool
 from ebll_ros import srv
 from ebll_ros.action import Teach
 from ebll_ros.images.frame import Annotation, Region
-from ebll_ros.learning.job import Code, State
+from ebll_ros.jobs.job import Code, State
 from ebll_ros.msg import JobStatus
-from ebll_ros.nodes.client import Ticket
-from ebll_ros.nodes.connection import ServiceError
-from ebll_ros.nodes.messages import image_message
+from ebll_ros.nodes.client.client import Ticket
+from ebll_ros.nodes.client.connection import ServiceError
+from ebll_ros.nodes.common.messages import image_message
 
 
 @pytest.fixture(scope="module")
@@ -222,13 +222,13 @@ class Goal:
     def __init__(self, robot, **fields):
         node, self.robot, self.feedback = robot.ros.node, robot, []
         if not hasattr(robot, "action"):
-            robot.action = node.soon(lambda: ActionClient(node, Teach, "teach")).result()
+            robot.action = node.call_soon(lambda: ActionClient(node, Teach, "teach")).result()
             assert robot.action.wait_for_server(60)
         tell = lambda message: self.feedback.append(message.feedback.status)  # noqa: E731
         self.handle = self.done(lambda: robot.action.send_goal_async(Teach.Goal(**fields), tell))
 
     def done(self, start):
-        future = self.robot.ros.node.soon(start).result()
+        future = self.robot.ros.node.call_soon(start).result()
         self.robot.until(future.done)
         return future.result()
 

@@ -1,8 +1,8 @@
 from vision_msgs.msg import LabelInfo, VisionInfo
 
-from ebll_ros.learning.job import State
+from ebll_ros.jobs.job import State
 from ebll_ros.msg import Level, TaskAccuracy
-from ebll_ros.nodes.threaded import LATCHED
+from ebll_ros.nodes.common.threaded import LATCHED
 
 
 def test_two_tasks_are_taught_over_dds_and_outlive_a_restart(running, tiny_store):
@@ -52,5 +52,5 @@ def test_two_tasks_are_taught_over_dds_and_outlive_a_restart(running, tiny_store
         robot.serves(last)
         assert [entry.name for entry in robot.client.model().labels] == ["red star", "blue ring"]
         for index, label in enumerate(("red star", "blue ring")):
-            said = [robot.camera.show(robot.view(index)).label for _ in range(20)]
-            assert said.count(label) >= 15, said
+            annotation = [robot.camera.show(robot.view(index)).label for _ in range(20)]
+            assert annotation.count(label) >= 15, annotation

@@ -6,10 +6,10 @@ import yaml
 from rclpy.node import Node
 
 from ebll_ros.errors import EbllError
-from ebll_ros.nodes.parameters import Parameters
-from ebll_ros.nodes.stack import stay_on_loopback
+from ebll_ros.nodes.common.parameters import Parameters
 from ebll_ros.settings.nodes import NODE_SETTINGS, RegionSettings
 from ebll_ros.settings.serving import AnswerSettings
+from ebll_ros.simulation.stack import stay_on_loopback
 
 SHIPPED = Path(__file__).parents[2] / "config" / "ebll.yaml"
 

@@ -11,7 +11,7 @@ from rclpy.qos import qos_profile_sensor_data as BEST_EFFORT  # noqa: E402
 from sensor_msgs.msg import Image  # noqa: E402
 
 from ebll_ros.msg import Recognition  # noqa: E402
-from ebll_ros.nodes.probe import check_cameras, check_ros  # noqa: E402
+from ebll_ros.nodes.client.probe import check_cameras, check_ros  # noqa: E402
 
 RELIABLE = 1
 # A check returns at the first image, so only one that expects silence uses up its time.

@@ -6,7 +6,7 @@ import pytest
 CAMERA = """
 import os, sys, psutil
 from pathlib import Path
-from ebll_ros.nodes.stack import Stack
+from ebll_ros.simulation.stack import Stack
 
 with Stack(Path("unused"), names=[], large_buffers=sys.argv[1] == "True"):
     assert not any("PROFILES_FILE" in name for name in os.environ)

@@ -3,7 +3,7 @@ import pytest
 
 from ebll_ros.readout.drift import DriftFit
 from ebll_ros.readout.scores import Readout
-from ebll_ros.readout.statistics import Statistics
+from ebll_ros.readout.statistics import ClassStatistics
 
 SIZE = 40
 rng = np.random.default_rng(0)
@@ -23,13 +23,15 @@ def answer(statistics, features, strictness=0.5, parts=None, tasks=None):
 
 def test_statistics_add_up_to_those_of_all_frames():
     first, second = frames([1, 2], 7), frames([2, 5], 11)
-    whole = Statistics.of(*map(np.concatenate, zip(first, second, strict=True)))
-    for name, array in (Statistics.of(*first) + Statistics.of(*second)).to_arrays().items():
+    whole = ClassStatistics.of(*map(np.concatenate, zip(first, second, strict=True)))
+    for name, array in (
+        (ClassStatistics.of(*first) + ClassStatistics.of(*second)).to_arrays().items()
+    ):
         np.testing.assert_allclose(array, getattr(whole, name), atol=1e-3)
 
 
 def test_guesses_follow_the_shrunk_mahalanobis_distance():
-    statistics = Statistics.of(*frames([1, 2, 3, 4]))
+    statistics = ClassStatistics.of(*frames([1, 2, 3, 4]))
     covariance = statistics.scatter / 800
     inverse = np.linalg.inv(covariance + 0.03 * covariance.diagonal().mean() * np.eye(SIZE))
     features = rng.normal(size=(50, SIZE)).astype(np.float32)
@@ -45,28 +47,28 @@ def test_guesses_follow_the_shrunk_mahalanobis_distance():
 @pytest.mark.parametrize("scale", [1e-2, 1, 1e3])
 def test_unknown_needs_no_threshold_whatever_the_scale(labels, scale):
     features, truth = frames(labels, 30)
-    statistics = Statistics.of(features * scale, truth)
+    statistics = ClassStatistics.of(features * scale, truth)
     assert answer(statistics, frames(labels)[0] * scale).known.mean() > 0.9
     assert answer(statistics, frames([6, 7, 8])[0] * scale).known.mean() < 0.2
     assert answer(statistics, frames([6])[0] * scale, strictness=0).known.all()
 
 
 def test_frames_that_are_all_alike_still_allow_other_views():
-    statistics = Statistics.of(np.tile(MEANS[1], (30, 1)), np.ones(30, np.int64))
+    statistics = ClassStatistics.of(np.tile(MEANS[1], (30, 1)), np.ones(30, np.int64))
     parts = {"prior": {"spread": np.array([np.square(MIXING).sum()])}}
     assert answer(statistics, frames([1])[0], parts=parts).known.mean() > 0.9
     assert not answer(statistics, frames([2])[0], parts=parts).known.any()
 
 
 def test_the_background_is_never_a_guess_and_never_known():
-    found = answer(Statistics.of(*frames([0, 1])), frames([0])[0], strictness=0)
+    found = answer(ClassStatistics.of(*frames([0, 1])), frames([0])[0], strictness=0)
     assert (found.labels == 1).all()
     assert not found.known.any()
-    assert answer(Statistics.of(*frames([0])), frames([0], 2)[0]).labels.shape == (2, 0)
+    assert answer(ClassStatistics.of(*frames([0])), frames([0], 2)[0]).labels.shape == (2, 0)
 
 
 def test_a_task_answers_with_its_head_once_that_has_all_its_labels():
-    statistics, (features, _) = Statistics.of(*frames([1, 2, 3])), frames([1], 5)
+    statistics, (features, _) = ClassStatistics.of(*frames([1, 2, 3])), frames([1], 5)
     head = {"weight": np.zeros((3, 8)), "bias": np.array([0, 1, 2]), "labels": np.array([0, 1, 2])}
     parts = {"head.7": head}
     assert answer(statistics, features, 0, parts, {7: (1, 2)}).labels.tolist() == [[2, 1]] * 5
@@ -79,7 +81,10 @@ def test_moved_statistics_come_near_those_of_the_moved_frames():
     (old, labels), (new, _), fit = frames([1, 2]), frames([3, 4, 5]), DriftFit(SIZE)
     for batch in np.array_split(new, 3):
         fit.add(batch, batch @ matrix + offset)
-    stale, truth = Statistics.of(old, labels), Statistics.of(old @ matrix + offset, labels)
+    stale, truth = (
+        ClassStatistics.of(old, labels),
+        ClassStatistics.of(old @ matrix + offset, labels),
+    )
     moved = stale.moved(fit.drift())
     for name in ("means", "scatter"):
         errors = [np.linalg.norm(getattr(s, name) - getattr(truth, name)) for s in (moved, stale)]
@@ -90,13 +95,13 @@ def test_moved_statistics_come_near_those_of_the_moved_frames():
 def test_an_offset_is_stranger_across_the_way_that_objects_vary_than_along_it():
     along, across = np.eye(SIZE)[:2]
     views = MEANS[1] + np.outer(rng.normal(size=200), along) + rng.normal(size=(200, SIZE)) / 20
-    statistics = Statistics.of(views, np.ones(200, np.int64))
+    statistics = ClassStatistics.of(views, np.ones(200, np.int64))
     features = np.array([MEANS[1] + 2 * along, MEANS[1] + 2 * across], np.float32)
     assert answer(statistics, features).known.tolist() == [True, False]
 
 
 def test_a_frame_whose_last_stage_is_faint_is_less_familiar():
-    statistics = Statistics.of(*frames([1]))
+    statistics = ClassStatistics.of(*frames([1]))
     change = statistics.means * (np.arange(SIZE) >= 30) * 0.8
     features = np.concatenate([statistics.means + change, statistics.means - change])
     found = answer(statistics, features, parts={"prior": {"early": np.array([30])}})

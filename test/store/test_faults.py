@@ -13,8 +13,8 @@ from pathlib import Path
 import pytest
 import toy
 
-from ebll_ros.learning.job import Code, State
-from ebll_ros.learning.keeper import Keeper
+from ebll_ros.jobs.job import Code, State
+from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.store.files import DamagedError, StoreError
 from ebll_ros.store.locks import StoreBusyError, owner_of
 from ebll_ros.store.store import Store
@@ -24,7 +24,7 @@ from ebll_ros.store.writer import Writer
 def sabotage(robot, method, fault, copies):
     job = toy.spooled(robot.store, toy.request("hall", {"key": 4}))
     if method:
-        robot.keeper.submit(job, "")
+        robot.registry.submit(job, "")
         toy.train(robot.store, job)
     old = robot.live().manifest
     script = Path(toy.__file__).with_name("saboteur.py")
@@ -40,9 +40,9 @@ def sabotage(robot, method, fault, copies):
         things = [1, 2, 3, 4][: len(live.manifest.catalog.labels)]
         assert toy.answers(store, things) == ["cup", "bowl", "pen", "key"][: len(things)]
         with closing(Writer(store)) as writer:
-            keeper = Keeper(writer, {})
-            assert keeper.submit(job, method).live
-            keeper.tidy()
+            registry = ModelRegistry(writer, {})
+            assert registry.submit(job, method).live
+            registry.tidy()
         assert store.open_live()[0].model.statistics.frames(4) == 8
         assert not list(store.path.rglob("*.unfinished"))
     return seen
@@ -130,7 +130,7 @@ def test_no_one_file_costs_more_than_the_last_change(taught, tmp_path, harm, cap
         with closing(Writer(store)) as writer:
             assert "STORE DAMAGED" in caplog.text
             assert store.open_live()[1] == []
-            assert Keeper(writer, {}).rename("pen", "biro").version == 6
+            assert ModelRegistry(writer, {}).rename("pen", "biro").version == 6
     assert served == {4, 5}
 
 
@@ -147,7 +147,7 @@ def test_with_no_whole_version_nothing_is_overwritten(taught):
 def test_a_damaged_holdout_frame_costs_only_itself(taught, caplog):
     holdout = taught.live().manifest.holdout
     flip(taught.store.blobs.folder / holdout[0].image)
-    taught.keeper.rename("pen", "biro")
+    taught.registry.rename("pen", "biro")
     assert taught.live().manifest.holdout == holdout[1:]
     assert "holdout frame is dropped" in caplog.text
 

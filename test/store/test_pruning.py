@@ -23,13 +23,13 @@ def test_no_budget_removes_the_live_version_or_one_in_use(taught):
 
 def test_a_rename_shares_every_array_with_its_parent(taught):
     before = taught.live().manifest
-    taught.keeper.rename("cup", "mug")
+    taught.registry.rename("cup", "mug")
     after = taught.live().manifest
     assert after.blobs() - before.blobs() == {after.report}
 
 
 def test_the_images_of_a_forgotten_label_go_with_the_last_version_that_knew_it(taught):
     images = [each.image for each in taught.live().manifest.holdout if each.label == 3]
-    taught.keeper.forget("pen")
+    taught.registry.forget("pen")
     prune(taught.writer, 1, 10**9)
     assert images and not any(list(taught.store.path.rglob(image)) for image in images)

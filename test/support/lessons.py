@@ -8,13 +8,13 @@ import torch
 from PIL import Image
 
 from ebll_ros.images.drawn import draw_background, draw_object, object_name
-from ebll_ros.learning.training import learn
-from ebll_ros.learning.update import Lesson
 from ebll_ros.model.create import new_model
 from ebll_ros.model.network import embedder
 from ebll_ros.progress import silent
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.training import TrainingSettings
+from ebll_ros.training.loop import learn
+from ebll_ros.training.update import Lesson
 
 SIZE = 64
 TINY = {"backbone": "test_resnet", "weights": "random", "image_size": SIZE}

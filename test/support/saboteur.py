@@ -15,16 +15,16 @@ import signal
 import sys
 import time
 
-from ebll_ros.learning.keeper import Keeper
+from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.store.files import StoreError
 from ebll_ros.store.store import Store
 from ebll_ros.store.writer import Writer
 
 
 def commit(path, job, method):
-    keeper = Keeper(Writer(Store(path)), {"keep_versions": 2})
-    keeper.submit(job, method)
-    keeper.tidy()
+    registry = ModelRegistry(Writer(Store(path)), {"keep_versions": 2})
+    registry.submit(job, method)
+    registry.tidy()
 
 
 def fail_at(step, fault):
@@ -64,7 +64,7 @@ def trial(name, step=0, kill_after=None):
 
 if __name__ == "__main__":
     source, job, method, fault, copies = sys.argv[1:]
-    __import__("ebll_ros.serving.onnxruntime_engine")
+    __import__("ebll_ros.engines.onnxruntime_engine")
     if fault.isdigit():
         began = time.monotonic()
         trial("timed")

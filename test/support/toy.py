@@ -12,24 +12,24 @@ import numpy as np
 import onnx
 import onnx.parser
 
+from ebll_ros.engines.autotune.engine import REFERENCE
+from ebll_ros.engines.graph import save_graph
 from ebll_ros.images.frame import Annotation, Frame
-from ebll_ros.learning.collect import collect
-from ebll_ros.learning.job import Job, Request, Status
-from ebll_ros.learning.keeper import Keeper
-from ebll_ros.learning.spool import Order, Spool
-from ebll_ros.learning.teacher import Teacher, check_request
-from ebll_ros.learning.trainer import starting_point
-from ebll_ros.learning.update import Update
-from ebll_ros.readout.statistics import Drift, Statistics
-from ebll_ros.serving.engine import REFERENCE
-from ebll_ros.serving.graph import save_graph
-from ebll_ros.serving.recognizer import Recognizer
+from ebll_ros.jobs.collect import collect
+from ebll_ros.jobs.job import Job, Request, Status
+from ebll_ros.jobs.scheduler import JobScheduler, check_request
+from ebll_ros.readout.statistics import ClassStatistics, Drift
+from ebll_ros.recognition.recognizer import Recognizer
+from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.model import Architecture
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.manifest import Manifest, Origin
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.spool import JobSpec, Spool
 from ebll_ros.store.store import Store
 from ebll_ros.store.writer import Writer
+from ebll_ros.training.process import starting_point
+from ebll_ros.training.update import Update
 
 SIZE, DIMENSION = 32, 48
 _GRAPH = """<ir_version: 8, opset_import: ["" : 17]>
@@ -70,7 +70,7 @@ def cache_graph(store, model):
 def run_child(module, arguments, progress, check, silence_limit):
     """Takes the place of the two children that need torch."""
     store = Store(arguments[0])
-    if module.endswith("genesis"):
+    if module.endswith("init_store"):
         _draft(store)
     else:
         progress("training", 1, 2)
@@ -83,7 +83,9 @@ def _draft(store):
         "network.0": {"never trained": np.arange(100, dtype=np.float32)},
         "network.1": {"rotation": np.eye(DIMENSION, dtype=np.float32)},
     }
-    model = Model(Architecture(backbone="toy", image_size=SIZE), parts, Statistics.empty(DIMENSION))
+    model = ModelState(
+        Architecture(backbone="toy", image_size=SIZE), parts, ClassStatistics.empty(DIMENSION)
+    )
     cache_graph(store, model)
     Manifest(
         origin=Origin(kind="initial"),
@@ -109,7 +111,7 @@ def train(store, job, method="ebll", spoil=lambda update: update):
         f"head.{lesson.task}": {"labels": np.unique(lesson.labels), "weight": identity[:1]},
     }
     drift = Drift(turn, np.zeros(DIMENSION, np.float32), 0 * identity)
-    update = spoil(Update(parts, Statistics.of(features, lesson.labels), drift))
+    update = spoil(Update(parts, ClassStatistics.of(features, lesson.labels), drift))
     cache_graph(store, update.apply(model))
     update.save(spool.update_file(method))
 
@@ -118,7 +120,7 @@ def spooled(store, asked):
     """Collect a request as a job would, and stop there. Gives the job's ID."""
     spool = Spool(store, uuid.uuid4().hex[:12])
     task, lesson, training = check_request(asked, {})
-    spool.create(Order(task=task, rollbacks=store.pointer().rollbacks, settings=training))
+    spool.create(JobSpec(task=task, rollbacks=store.pointer().rollbacks, settings=training))
     job = Job(spool, lesson, training, Status(spool.job, task, training.method), lambda _: None)
     collect(job, asked, SIZE, lambda: None).write(spool.take_file(1))
     return spool.job
@@ -150,21 +152,23 @@ class Robot:
 
     def open(self):
         self.writer = Writer(self.store)
-        self.keeper = Keeper(self.writer, self.values, self._prepare)
-        self.keeper.create()
-        self.teacher = Teacher(self.store, lambda: self.values, self._submit, lambda status: None)
+        self.registry = ModelRegistry(self.writer, self.values, self._prepare)
+        self.registry.create()
+        self.scheduler = JobScheduler(
+            self.store, lambda: self.values, self._submit, lambda status: None
+        )
 
     def close(self):
-        self.teacher.close()
+        self.scheduler.close()
         self.writer.close()
 
     def _submit(self, job, method, check):
         with self.lock:
-            return self.keeper.submit(job, method)
+            return self.registry.submit(job, method)
 
     def start(self, task, things, until, **options):
         """Gives the job once this request has brought it to the state `until`, or to its end."""
-        job, number = self.teacher.start(request(task, things, **options))
+        job, number = self.scheduler.start(request(task, things, **options))
         wait_until(
             lambda: job.done.is_set() or (job.status.request, job.status.state) == (number, until)
         )
@@ -174,8 +178,8 @@ class Robot:
         return self.start(task, things, None, **options).status
 
     def finish(self):
-        self.teacher.turns.paused.clear()
-        wait_until(lambda: not self.teacher.jobs())
+        self.scheduler.training_queue.paused.clear()
+        wait_until(lambda: not self.scheduler.jobs())
 
     def live(self):
         return self.store.open_live()[0]

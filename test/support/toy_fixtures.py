@@ -1,15 +1,16 @@
 import pytest
 import toy
 
-from ebll_ros.learning import course, keeper
+from ebll_ros.jobs import runner
+from ebll_ros.registry import registry
 
 
 @pytest.fixture
 def new_robot(tmp_path, monkeypatch):
     """Makes robots on the toy network, and shuts them down afterwards."""
-    monkeypatch.setattr(keeper, "run_child", toy.run_child)
-    monkeypatch.setattr(course, "run_child", toy.run_child)
-    monkeypatch.setattr(course, "_POLL_SECONDS", 0.005)
+    monkeypatch.setattr(registry, "run_child", toy.run_child)
+    monkeypatch.setattr(runner, "run_child", toy.run_child)
+    monkeypatch.setattr(runner, "_POLL_SECONDS", 0.005)
     robots = []
 
     def make(name="store", **values):
@@ -31,5 +32,5 @@ def taught(robot):
     """Version 3 knows cup (1) and bowl (2); version 5 also pen (3). 2 and 4 are quick versions."""
     robot.teach("kitchen", {"cup": 1, "bowl": 2})
     robot.teach("desk", {"pen": 3})
-    robot.keeper.tidy()
+    robot.registry.tidy()
     return robot

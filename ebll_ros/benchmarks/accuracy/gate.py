@@ -8,23 +8,23 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from ebll_ros.benchmarks.accuracy.exam import Exam
+from ebll_ros.benchmarks.accuracy.cached_test_set import CachedTestSet
 from ebll_ros.benchmarks.accuracy.problem import Pictures, Problem, lesson_of
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.gate import judge, resemblance
 from ebll_ros.evaluation.holdout import given, held_out
 from ebll_ros.evaluation.outcomes import Outcome
-from ebll_ros.images.folders import Photo
-from ebll_ros.learning.training import learn
 from ebll_ros.model.create import new_model
 from ebll_ros.progress import Progress
-from ebll_ros.serving.recognizer import Namer
+from ebll_ros.recognition.recognizer import LabelDecoder
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.store.model import Model, is_finite
+from ebll_ros.sources.folders.photos import Photo
+from ebll_ros.store.model_state import ModelState, is_finite
+from ebll_ros.training.loop import learn
 
 _BARE = {"fit_encoder": False, "fisher_samples": 0}
 _QUICK = {"method": "frozen", "views": 1, **_BARE}
@@ -53,14 +53,20 @@ def measure_gate(
     size, most = model.architecture.image_size, LessonSettings.pick(values).holdout_frames
     lessons, holdout = {}, []
     for task, photos in problem.tasks.items():
-        held = held_out([(said.label, given(said.condition)) for _, said in photos], most)
+        held = held_out(
+            [(annotation.label, given(annotation.condition)) for _, annotation in photos], most
+        )
         lessons[task] = [photo for index, photo in enumerate(photos) if index not in held]
         holdout += [photos[index] for index in sorted(held)]
     scored, seen = [*holdout, *problem.test], set()
-    exam = Exam(Pictures([each.path for each in scored], size), model, settings, scratch, progress)
+    test_set = CachedTestSet(
+        Pictures([each.path for each in scored], size), model, settings, scratch, progress
+    )
 
-    def outcomes(candidate: Model) -> tuple[list[Outcome], float]:
-        answers = Namer(candidate, AnswerSettings.pick(values)).name(exam.embed(candidate))
+    def outcomes(candidate: ModelState) -> tuple[list[Outcome], float]:
+        answers = LabelDecoder(candidate, AnswerSettings.pick(values)).name(
+            test_set.embed(candidate)
+        )
         found = [_outcome(p, a.label, a.known) for p, a in zip(scored, answers, strict=True)]
         on_holdout, on_test = (
             [each for each in part if each.task in seen]
@@ -76,7 +82,7 @@ def measure_gate(
             base
         )
         live, accuracy = outcomes(model)
-        before = exam.embed(model)[: len(live)]
+        before = test_set.embed(model)[: len(live)]
         shuffled = np.random.default_rng(settings.seed).permutation(lesson.labels)
         for kind, changes in KINDS.items():
             shown = lesson._replace(labels=shuffled) if kind == "shuffled labels" else lesson
@@ -90,7 +96,7 @@ def measure_gate(
                 continue
             after, new_accuracy = outcomes(candidate)
             fresh = [each.task == task for each in live]
-            alike = resemblance(before, exam.embed(candidate)[: len(live)], candidate)
+            alike = resemblance(before, test_set.embed(candidate)[: len(live)], candidate)
             gate = GateSettings.pick(values)
             accepted = judge(live, after, fresh, "trained", gate, alike).accepted
             yield Trial(task=task, kind=kind, accepted=accepted, points=new_accuracy - accuracy)

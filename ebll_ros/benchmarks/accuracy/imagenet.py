@@ -6,20 +6,20 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ebll_ros.benchmarks.accuracy.exam import Exam
+from ebll_ros.benchmarks.accuracy.cached_test_set import CachedTestSet
 from ebll_ros.benchmarks.accuracy.problem import Pictures
 from ebll_ros.errors import EbllError
-from ebll_ros.images.folders import list_photos
-from ebll_ros.learning.late_stages import LateStages
-from ebll_ros.learning.protection import encoder_parts, fisher_parts
-from ebll_ros.learning.update import Lesson
-from ebll_ros.learning.views import Views
 from ebll_ros.model.head import Head
 from ebll_ros.progress import Progress
 from ebll_ros.readout.heads import head_logits
 from ebll_ros.settings.training import TrainingSettings
+from ebll_ros.sources.folders.photos import list_photos
 from ebll_ros.store.catalog import PRETRAINED_TASK
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
+from ebll_ros.training.protection import encoder_parts, fisher_parts
+from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.update import Lesson
+from ebll_ros.training.views import Views
 
 _HEAD = f"head.{PRETRAINED_TASK}"
 _CODE_FACTOR = 3
@@ -42,7 +42,7 @@ class ImageNet:
     def __init__(
         self,
         paths: list[Path],
-        first: Model,
+        first: ModelState,
         settings: TrainingSettings,
         scratch: Path,
         progress: Progress,
@@ -50,10 +50,12 @@ class ImageNet:
         size, classes = first.architecture.image_size, np.array([int(p.name[:3]) for p in paths])
         self._classes = classes[1::2]
         self.count = len(self._classes)
-        self.exam = Exam(Pictures(paths[1::2], size), first, settings, scratch, progress)
+        self.test_set = CachedTestSet(
+            Pictures(paths[1::2], size), first, settings, scratch, progress
+        )
 
         torch.manual_seed(settings.seed)
-        stages = LateStages(first, settings)
+        stages = SplitBackbone(first, settings)
         head = Head.load(first.parts[_HEAD]).to(stages.device)
         labels = first.parts[_HEAD]["labels"][classes[::2]]
         lesson = Lesson(PRETRAINED_TASK, Pictures(paths[::2], size), labels)
@@ -66,6 +68,6 @@ class ImageNet:
         )
         self.protected = replace(first, parts={**first.parts, **parts})
 
-    def accuracy(self, model: Model) -> float:
-        logits = head_logits(model.parts[_HEAD], self.exam.embed(model))
+    def accuracy(self, model: ModelState) -> float:
+        logits = head_logits(model.parts[_HEAD], self.test_set.embed(model))
         return float((logits.argmax(1) == self._classes).mean())

@@ -9,16 +9,16 @@ from typing import NamedTuple, overload
 import numpy as np
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.course import with_tasks
 from ebll_ros.images.errors import ImageError, Skipped
-from ebll_ros.images.folders import Photo, read_photo
 from ebll_ros.images.frame import Rgb
-from ebll_ros.images.layouts import Dataset, read_dataset
 from ebll_ros.images.preprocess import fit
-from ebll_ros.learning.update import Lesson
 from ebll_ros.progress import Progress, counted
 from ebll_ros.readout.statistics import BACKGROUND, Ids
+from ebll_ros.sources.folders.curriculum import with_tasks
+from ebll_ros.sources.folders.datasets import Dataset, read_dataset
+from ebll_ros.sources.folders.photos import Photo, read_photo
 from ebll_ros.store.catalog import Catalog
+from ebll_ros.training.update import Lesson
 
 DEFAULT_TASKS = 5
 
@@ -128,6 +128,9 @@ def problem_of(datasets: dict[str, Dataset], tasks: int | None, seed: int) -> Pr
 
 def _as_task(name: str, photos: list[Photo]) -> list[Photo]:
     return [
-        Photo(path, replace(said, task=name, label=said.label and f"{name}/{said.label}"))
-        for path, said in photos
+        Photo(
+            path,
+            replace(annotation, task=name, label=annotation.label and f"{name}/{annotation.label}"),
+        )
+        for path, annotation in photos
     ]

@@ -7,13 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ebll_ros.benchmarks.accuracy.coach import Coach
-from ebll_ros.benchmarks.accuracy.exam import Exam
+from ebll_ros.benchmarks.accuracy.cached_test_set import CachedTestSet
 from ebll_ros.benchmarks.accuracy.imagenet import ImageNet
 from ebll_ros.benchmarks.accuracy.problem import Pictures, Problem, label_ids
 from ebll_ros.benchmarks.accuracy.result import Matrix
 from ebll_ros.benchmarks.accuracy.schedules import REFERENCES, in_sequence
-from ebll_ros.learning.late_stages import LateStages
+from ebll_ros.benchmarks.accuracy.trainer import BenchmarkTrainer
 from ebll_ros.model.create import new_model
 from ebll_ros.progress import Progress
 from ebll_ros.readout.scores import Readout
@@ -21,7 +20,8 @@ from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import UnknownSettings
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
+from ebll_ros.training.split_backbone import SplitBackbone
 
 _GAUGED_PHOTOS = 32
 
@@ -54,9 +54,9 @@ def run(
     kept = {"keep_imagenet": True} if imagenet_paths else {}
     first = new_model(ModelSettings.pick(values | kept))
     pictures = Pictures([photo.path for photo in problem.test], first.architecture.image_size)
-    exam, coach = (
-        Exam(pictures, first, settings, folder, progress),
-        Coach(settings, folder, progress),
+    test_set, trainer = (
+        CachedTestSet(pictures, first, settings, folder, progress),
+        BenchmarkTrainer(settings, folder, progress),
     )
     columns = [
         np.flatnonzero([p.annotation.task == t for p in problem.test]) for t in problem.tasks
@@ -65,14 +65,14 @@ def run(
     if imagenet_paths:
         imagenet = ImageNet(imagenet_paths, first, settings, folder, progress)
         first, pretrained = imagenet.protected, [imagenet.accuracy(first)]
-        coach.gauge = _gauge(imagenet.exam, np.arange(imagenet.count), first, settings)
+        trainer.gauge = _gauge(imagenet.test_set, np.arange(imagenet.count), first, settings)
 
     matrix: Matrix = []
     task_known: Matrix = []
     marks: list[Marks] = []
-    for models in REFERENCES.get(method, in_sequence)(first, problem, coach):
+    for models in REFERENCES.get(method, in_sequence)(first, problem, trainer):
         progress("testing", len(matrix), len(problem.tasks))
-        marks = [*marks[: len(models) - 1], _marks(models[-1], exam.embed(models[-1]), problem)]
+        marks = [*marks[: len(models) - 1], _marks(models[-1], test_set.embed(models[-1]), problem)]
         surest = np.argmax([each.familiarity for each in marks], 0)[None]
         right, familiarity = (
             np.take_along_axis(np.array([each[field] for each in marks]), surest, 0)[0]
@@ -83,8 +83,8 @@ def run(
         if imagenet:
             # Duplicating leaves the pretrained network as it is.
             pretrained.append(imagenet.accuracy(first if method == "duplicate" else models[0]))
-        if not coach.gauge and len(columns[0]):
-            coach.gauge = _gauge(exam, columns[0], models[0], settings)
+        if not trainer.gauge and len(columns[0]):
+            trainer.gauge = _gauge(test_set, columns[0], models[0], settings)
     known, picked = familiarity >= UnknownSettings.pick(values).strictness, marks[-1].picked
     return {
         "tasks": list(problem.tasks),
@@ -95,11 +95,11 @@ def run(
         "matrix": matrix,
         "task_known_matrix": task_known,
         "imagenet": pretrained,
-        "costs": coach.costs,
+        "costs": trainer.costs,
     }
 
 
-def _marks(model: Model, features: Floats, problem: Problem) -> Marks:
+def _marks(model: ModelState, features: Floats, problem: Problem) -> Marks:
     catalog, truth = model.catalog, label_ids(problem.test, model.catalog)
 
     def answer(tasks: dict[int, Any] | None, rows: Any = slice(None)) -> tuple[Any, Floats]:
@@ -126,14 +126,14 @@ def _by_task(marks: NDArray[Any], columns: list[NDArray[np.intp]]) -> list[float
 
 
 def _gauge(
-    exam: Exam, rows: NDArray[np.intp], model: Model, settings: TrainingSettings
-) -> Callable[[LateStages], float]:
+    test_set: CachedTestSet, rows: NDArray[np.intp], model: ModelState, settings: TrainingSettings
+) -> Callable[[SplitBackbone], float]:
     """How far F(x) of some photos has moved since `model`, as a share of its length."""
     chosen = rows[:: -(-len(rows) // _GAUGED_PHOTOS)].tolist()
-    before = exam.through(LateStages(model, settings), chosen, "extracted")
+    before = test_set.through(SplitBackbone(model, settings), chosen, "extracted")
 
-    def moved(stages: LateStages) -> float:
-        change = exam.through(stages, chosen, "extracted") - before
+    def moved(stages: SplitBackbone) -> float:
+        change = test_set.through(stages, chosen, "extracted") - before
         return round(float(np.linalg.norm(change) / (np.linalg.norm(before) + 1e-12)), 4)
 
     return moved

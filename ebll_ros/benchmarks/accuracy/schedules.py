@@ -5,29 +5,35 @@
 
 from collections.abc import Iterator
 
-from ebll_ros.benchmarks.accuracy.coach import Coach
 from ebll_ros.benchmarks.accuracy.problem import Problem
-from ebll_ros.store.model import Model
+from ebll_ros.benchmarks.accuracy.trainer import BenchmarkTrainer
+from ebll_ros.store.model_state import ModelState
 
 
-def in_sequence(first: Model, problem: Problem, coach: Coach) -> Iterator[list[Model]]:
+def in_sequence(
+    first: ModelState, problem: Problem, trainer: BenchmarkTrainer
+) -> Iterator[list[ModelState]]:
     """One model learns the tasks in turn, and never sees an old photo again."""
     model = first
     for task, photos in problem.tasks.items():
-        model = coach.teach(model, task, photos)
+        model = trainer.teach(model, task, photos)
         yield [model]
 
 
-def joint(first: Model, problem: Problem, coach: Coach) -> Iterator[list[Model]]:
+def joint(
+    first: ModelState, problem: Problem, trainer: BenchmarkTrainer
+) -> Iterator[list[ModelState]]:
     """All photos at once: what could be had by keeping every image."""
-    yield [coach.teach(first, "all", [each for task in problem.tasks.values() for each in task])]
+    yield [trainer.teach(first, "all", [each for task in problem.tasks.values() for each in task])]
 
 
-def duplicate(first: Model, problem: Problem, coach: Coach) -> Iterator[list[Model]]:
+def duplicate(
+    first: ModelState, problem: Problem, trainer: BenchmarkTrainer
+) -> Iterator[list[ModelState]]:
     """A copy of the pretrained network for each task. With no task ID, the surest answers."""
-    copies: list[Model] = []
+    copies: list[ModelState] = []
     for task, photos in problem.tasks.items():
-        copies = [*copies, coach.teach(first, task, photos)]
+        copies = [*copies, trainer.teach(first, task, photos)]
         yield copies
 
 

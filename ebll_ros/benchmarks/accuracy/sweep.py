@@ -14,10 +14,10 @@ from pydantic import BaseModel
 from ebll_ros.benchmarks.accuracy.problem import problem_of
 from ebll_ros.benchmarks.accuracy.result import Result
 from ebll_ros.benchmarks.accuracy.run import run, training_settings
-from ebll_ros.images.layouts import Dataset
 from ebll_ros.progress import Progress
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import UnknownSettings
+from ebll_ros.sources.folders.datasets import Dataset
 from ebll_ros.store.files import digest_of, write_whole
 
 # Student's t for 95%, by degrees of freedom. The last serves for any more, and errs wide.
@@ -40,7 +40,10 @@ class Bench(NamedTuple):
         settings = {name: value for group in groups for name, value in group.model_dump().items()}
         problem = problem_of(self.datasets, self.tasks, training.seed)
         files = [
-            [(path.name, path.stat().st_size, said.task, said.label) for path, said in photos]
+            [
+                (path.name, path.stat().st_size, annotation.task, annotation.label)
+                for path, annotation in photos
+            ]
             for photos in (*problem.tasks.values(), problem.test)
         ]
         identity = json.dumps([method, settings, files, [path.name for path in self.imagenet]])

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel
 
-from ebll_ros.benchmarks.accuracy.coach import Coach
-from ebll_ros.benchmarks.accuracy.exam import Exam
+from ebll_ros.benchmarks.accuracy.cached_test_set import CachedTestSet
 from ebll_ros.benchmarks.accuracy.problem import Pictures
+from ebll_ros.benchmarks.accuracy.trainer import BenchmarkTrainer
 from ebll_ros.errors import EbllError
-from ebll_ros.images.layouts import Dataset
 from ebll_ros.model.create import new_model
 from ebll_ros.progress import Progress
 from ebll_ros.readout.scores import Readout
@@ -18,6 +17,7 @@ from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import UnknownSettings
 from ebll_ros.settings.training import TrainingSettings
+from ebll_ros.sources.folders.datasets import Dataset
 
 _LABELS_A_TASK = 5
 
@@ -59,9 +59,9 @@ def measure_unknown(
         raise EbllError(f"{known} known of {len(names)} labels leaves no stranger.")
     settings, first = TrainingSettings.pick(values), new_model(ModelSettings.pick(values))
     pictures = Pictures([photo.path for photo in dataset.test], first.architecture.image_size)
-    exam, coach = (
-        Exam(pictures, first, settings, scratch, progress),
-        Coach(settings, scratch, progress),
+    test_set, trainer = (
+        CachedTestSet(pictures, first, settings, scratch, progress),
+        BenchmarkTrainer(settings, scratch, progress),
     )
     order, rows = np.random.default_rng(settings.seed).permutation(names), []
     for trial in range(trials):
@@ -69,8 +69,10 @@ def measure_unknown(
         for start in range(0, known, _LABELS_A_TASK):
             labels = taught[start : start + _LABELS_A_TASK]
             photos = [photo for photo in dataset.train if photo.annotation.label in labels]
-            model = coach.teach(model, f"trial {trial + 1}, from label {start + 1}", photos)
-        found = Readout(model.statistics, model.parts, 0).answer(exam.embed(model), 1).familiarity
+            model = trainer.teach(model, f"trial {trial + 1}, from label {start + 1}", photos)
+        found = (
+            Readout(model.statistics, model.parts, 0).answer(test_set.embed(model), 1).familiarity
+        )
         is_known = np.array([photo.annotation.label in taught for photo in dataset.test])
         rows.append(
             separation(found[is_known], found[~is_known], UnknownSettings.pick(values).strictness)

@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebll_ros.images.course import Stage
 from ebll_ros.images.drawn import draw_background, draw_object, object_name
 from ebll_ros.images.errors import ImageError, Skipped
-from ebll_ros.images.folders import Photo, read_photo
 from ebll_ros.images.frame import Annotation, Rgb
-from ebll_ros.learning.job import State, Status
-from ebll_ros.nodes.client import Ticket
-from ebll_ros.nodes.simulated_camera import SimulatedCamera
-from ebll_ros.nodes.stack import Stack
+from ebll_ros.jobs.job import State, Status
+from ebll_ros.nodes.client.client import Ticket
+from ebll_ros.simulation.camera import SimulatedCamera
+from ebll_ros.simulation.stack import Stack
+from ebll_ros.sources.folders.curriculum import Stage
+from ebll_ros.sources.folders.photos import Photo, read_photo
 
 DRAWN_TASKS = {"shapes": (0, 1), "triangle": (2,), "more shapes": (3, 4)}
 _TEST_VIEWS = 20
@@ -91,8 +91,8 @@ class Demo:
             camera.await_subscribers(1)
             ticket = self._client.teach(task=stage.task)
             camera.await_subscribers(2)
-            for said, pixels in self._read(stage.teach):
-                camera.say(said)
+            for annotation, pixels in self._read(stage.teach):
+                camera.say(annotation)
                 camera.show(pixels)
                 self.frames += 1
                 if status := self._client.status(ticket):
@@ -102,7 +102,7 @@ class Demo:
             taught.add(stage.task)
             seconds = time.monotonic() - start
             photos = self._read(each for each in stage.test if each.annotation.task in taught)
-            shown = ((said.task, said.label, pixels) for said, pixels in photos)
+            shown = ((annotation.task, annotation.label, pixels) for annotation, pixels in photos)
             yield Round(status, seconds, self._score(shown))
 
     def _film(self, ticket: Ticket, views: Iterator[Rgb]) -> Status:
@@ -130,8 +130,8 @@ class Demo:
         return scores
 
     def _read(self, photos: Iterable[Photo]) -> Iterator[tuple[Annotation, Rgb]]:
-        for path, said in photos:
+        for path, annotation in photos:
             try:
-                yield said, read_photo(path)
+                yield annotation, read_photo(path)
             except ImageError as error:
                 self.skipped[str(path)] = Skipped(str(path), str(error))

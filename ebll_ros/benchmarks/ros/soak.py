@@ -11,10 +11,10 @@ import numpy as np
 import psutil
 
 from ebll_ros.images.drawn import draw_object, object_name
-from ebll_ros.nodes.client import Client
-from ebll_ros.nodes.simulated_camera import SimulatedCamera
-from ebll_ros.nodes.stack import Stack
+from ebll_ros.nodes.client.client import Client
 from ebll_ros.progress import Progress
+from ebll_ros.simulation.camera import SimulatedCamera
+from ebll_ros.simulation.stack import Stack
 
 _FRAME_SECONDS = 0.1
 _LABELS = 4

@@ -10,11 +10,11 @@ from aiohttp.typedefs import Handler
 from pydantic import TypeAdapter, ValidationError, validate_call
 
 from ebll_ros.errors import EbllError
-from ebll_ros.evaluation import wording
-from ebll_ros.evaluation.grid import grids, totals
-from ebll_ros.evaluation.report import Cell
+from ebll_ros.evaluation.reports import wording
+from ebll_ros.evaluation.reports.grid import grids, totals
+from ebll_ros.evaluation.reports.report import Cell
 from ebll_ros.images.frame import Region
-from ebll_ros.nodes.client import Client
+from ebll_ros.nodes.client.client import Client
 from ebll_ros.nodes.console.view import View
 
 _ARGUMENTS = TypeAdapter(dict[str, Any])

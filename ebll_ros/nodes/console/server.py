@@ -10,11 +10,11 @@ import cv2
 from aiohttp import web
 
 from ebll_ros.errors import EbllError
-from ebll_ros.nodes.client import Client
+from ebll_ros.nodes.client.client import Client
+from ebll_ros.nodes.common.parameters import Parameters
 from ebll_ros.nodes.console.api import Api, as_message
 from ebll_ros.nodes.console.guard import add_headers, guard, token_for
 from ebll_ros.nodes.console.view import View
-from ebll_ros.nodes.parameters import Parameters
 from ebll_ros.settings.console import ConsoleSettings
 
 _STATIC = Path(__file__).with_name("static")
@@ -27,7 +27,7 @@ def main() -> None:
         # The first rule that names the node wins, so this one is only a default.
         with Client(ros_args=[*sys.argv, "--ros-args", "-r", "__node:=console"]) as client:
             node = client.ros.node
-            parameters = node.soon(lambda: Parameters(node, (ConsoleSettings,))).result()
+            parameters = node.call_soon(lambda: Parameters(node, (ConsoleSettings,))).result()
             serve(client, parameters.of(ConsoleSettings))
     except EbllError as error:
         sys.exit(f"Error: {error}")

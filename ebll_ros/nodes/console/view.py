@@ -12,9 +12,9 @@ from ebll_ros.errors import EbllError
 from ebll_ros.images.decode import decode
 from ebll_ros.images.frame import Region, Rgb
 from ebll_ros.images.preprocess import crop
-from ebll_ros.nodes.client import Client
-from ebll_ros.nodes.feed import ImageFeed
-from ebll_ros.nodes.replies import Recognition
+from ebll_ros.nodes.client.client import Client
+from ebll_ros.nodes.client.replies import Recognition
+from ebll_ros.nodes.common.camera import ImageSubscription
 from ebll_ros.settings.base import check_names
 
 _LONGEST_SIDE = 960
@@ -32,12 +32,12 @@ class View:
         self._client, self._camera, self._node = client, camera, client.ros.node
         self._classifier = f"{self._node.get_namespace().rstrip('/')}/classifier: "
         self._topics: dict[str, str] = {}
-        self._feed: ImageFeed | None = None
+        self._feed: ImageSubscription | None = None
         self._image: Any = None
         self._silence = ""
         self._asked = -math.inf
         client.ros.subscribe(DiagnosticArray, "/diagnostics", self._on_health, 50)
-        self._node.soon(lambda: self._node.every(0.5, self._refresh))
+        self._node.call_soon(lambda: self._node.every(0.5, self._refresh))
 
     def look(self, region: Region | None) -> dict[str, Any]:
         """The answer is for `region` of this picture, or else the one that the robot gets."""
@@ -89,7 +89,7 @@ class View:
             self._feed.close()
             self._feed, self._image, self._silence = None, None, ""
         if topic and not self._feed:
-            self._feed = ImageFeed(self._node, topic, "auto", 1, self._on_image)
+            self._feed = ImageSubscription(self._node, topic, "auto", 1, self._on_image)
         if self._feed:
             self._feed.refresh()
             if now - self._feed.heard > _STALE_SECONDS:

@@ -11,9 +11,9 @@ import psutil
 from ebll_ros.benchmarks.ros.replay.cues import Playback, check
 from ebll_ros.benchmarks.ros.replay.run import Nodes, Run, replay
 from ebll_ros.errors import EbllError
-from ebll_ros.images.bags import Bag
-from ebll_ros.nodes.stack import Stack
 from ebll_ros.progress import Progress
+from ebll_ros.simulation.stack import Stack
+from ebll_ros.sources.bags.reader import Bag
 from ebll_ros.store.store import Store
 
 # The player ends each lesson itself, so a silence in the bag must not.

@@ -14,9 +14,9 @@ from ebll_ros.benchmarks.ros.replay.trace import Trace
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Annotation
 from ebll_ros.msg import Label
-from ebll_ros.nodes.capture import DEPTH
-from ebll_ros.nodes.connection import Connection
-from ebll_ros.nodes.messages import label_message, time_message
+from ebll_ros.nodes.client.connection import Connection
+from ebll_ros.nodes.common.capture import DEPTH
+from ebll_ros.nodes.common.messages import label_message, time_message
 
 _RAW_FIELDS = ("height", "width", "encoding", "is_bigendian", "step")
 
@@ -54,7 +54,9 @@ class BagCamera:
             self._clock.publish(Clock(clock=time_message(self._stamp)))
         self._say(marked)
         message = self._message(cue.image)
-        frame = Shown(cue.number, self._stamp, cue.said, len(self._trace.lessons), time.monotonic())
+        frame = Shown(
+            cue.number, self._stamp, cue.annotation, len(self._trace.lessons), time.monotonic()
+        )
         self._trace.add(frame)
         self.images.publish(message)
         return frame
@@ -63,10 +65,10 @@ class BagCamera:
         self._stamp += 1
         self._say(Annotation(task=task, role="end_of_task"))
 
-    def _say(self, said: Annotation) -> None:
-        if self.labels and said != self._announced:
-            self._announced = said
-            self.labels.publish(label_message(said, Header(stamp=time_message(self._stamp))))
+    def _say(self, annotation: Annotation) -> None:
+        if self.labels and annotation != self._announced:
+            self._announced = annotation
+            self.labels.publish(label_message(annotation, Header(stamp=time_message(self._stamp))))
 
     def _message(self, image: Any) -> Any:
         names = _RAW_FIELDS if self._kind is Image else ("format",)

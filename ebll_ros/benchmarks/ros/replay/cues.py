@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.bags import Bag, BagError
 from ebll_ros.images.decode import decode
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Annotation
+from ebll_ros.sources.bags.reader import Bag, BagError
 from ebll_ros.store.catalog import clean_name
 
 IGNORED = Annotation(role="ignore")
@@ -46,7 +46,7 @@ class Cue(NamedTuple):
     gap: float
     stamp_ns: int
     image: Any
-    said: Annotation
+    annotation: Annotation
 
 
 class End(NamedTuple):
@@ -61,20 +61,20 @@ def cues(bag: Bag, playback: Playback) -> Iterator[Cue | End]:
     gap = USUAL_GAP
     for _ in range(playback.repeat):
         lesson, last_time, passed = "", None, 0
-        for index, (time, stamp, image, said) in enumerate(bag.images()):
-            if not said or said.role not in ("test", "teach" if playback.teach else ""):
-                said = IGNORED
+        for index, (time, stamp, image, annotation) in enumerate(bag.images()):
+            if not annotation or annotation.role not in ("test", "teach" if playback.teach else ""):
+                annotation = IGNORED
             before, passed = passed, bisect_right(moments, stamp or time)
             ended = any(task in ("", lesson) for _, task in ends[before:passed])
-            task = said.lesson if said.role == "teach" else ""
-            if lesson and (ended or said.role == "test" or task not in ("", lesson)):
+            task = annotation.lesson if annotation.role == "teach" else ""
+            if lesson and (ended or annotation.role == "test" or task not in ("", lesson)):
                 lesson = ""
                 yield End()
             lesson = task or lesson
             if last_time is not None:
                 gap = max(time - last_time, 0) / 1e9
             last_time = time
-            yield Cue(index, 1 / playback.rate if playback.rate else gap, stamp, image, said)
+            yield Cue(index, 1 / playback.rate if playback.rate else gap, stamp, image, annotation)
         if lesson:
             yield End()
 
@@ -90,9 +90,9 @@ def fault_of(image: Any) -> str:
 
 def check(bag: Bag, playback: Playback) -> Any:
     """Refuses a bag that the nodes could do nothing with. Gives its first usable frame."""
-    for said in dict.fromkeys(each.annotation for each in bag.labels):
-        if said.role == "teach" and playback.teach:
-            clean_name(said.lesson, "task")
+    for annotation in dict.fromkeys(each.annotation for each in bag.labels):
+        if annotation.role == "teach" and playback.teach:
+            clean_name(annotation.lesson, "task")
     fault = ""
     for record in bag.images():
         if not (fault := fault_of(record.message)):

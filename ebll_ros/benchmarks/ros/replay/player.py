@@ -16,8 +16,8 @@ from ebll_ros.images.decode import message_size
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.preprocess import clip
 from ebll_ros.msg import JobStatus
-from ebll_ros.nodes.capture import DEPTH
-from ebll_ros.nodes.connection import Connection
+from ebll_ros.nodes.client.connection import Connection
+from ebll_ros.nodes.common.capture import DEPTH
 
 _PATIENCE = 120
 _START_PATIENCE = 900
@@ -79,11 +79,11 @@ class Player:
             # A pause that was recorded as time to learn has been waited out already.
             self._pace(min(cue.gap, self._gap) if self._resumes else cue.gap)
         self._resumes, self._gap = False, cue.gap
-        if cue.said.role == "teach":
+        if cue.annotation.role == "teach":
             self._teach(cue)
         else:
             self._let_learner_catch_up(0)
-            self._answered(self._camera.show(cue, cue.said), cue)
+            self._answered(self._camera.show(cue, cue.annotation), cue)
 
     def finish(self) -> None:
         """Wait for the jobs, and for the last answer if one is to come."""
@@ -95,15 +95,15 @@ class Player:
 
     def _teach(self, cue: Cue) -> None:
         if not self._lesson:
-            self._lesson = Lesson(cue.said.lesson, time.monotonic())
+            self._lesson = Lesson(cue.annotation.lesson, time.monotonic())
             self.trace.lessons.append(self._lesson)
-        frame = self._camera.show(cue, cue.said)
+        frame = self._camera.show(cue, cue.annotation)
         self._lesson.last_frame = frame.sent
         self._answered(frame, cue)
         if not frame.fault and _has_its_region(cue):
             self._lesson.frames += 1
-        if cue.said.label in self._views or len(self._views) < _HELD_LABELS:
-            self._views[cue.said.label] = cue
+        if cue.annotation.label in self._views or len(self._views) < _HELD_LABELS:
+            self._views[cue.annotation.label] = cue
         self._let_learner_catch_up(min(_AHEAD_FRAMES, _AHEAD_BYTES // (len(cue.image.data) + 1)))
 
     def _end_lesson(self) -> None:
@@ -111,7 +111,7 @@ class Player:
         assert self._lesson
         self._let_learner_catch_up(0)
         lesson, views, self._lesson, self._views = self._lesson, self._views, None, {}
-        self._camera.end(next(iter(views.values())).said.task)
+        self._camera.end(next(iter(views.values())).annotation.task)
         if not self._playback.wait:
             return
         held = cycle([cue for cue in views.values() if not fault_of(cue.image)])
@@ -204,6 +204,8 @@ def value_of(health: Any, key: str) -> str:
 def _has_its_region(cue: Cue) -> bool:
     """The learner skips a frame whose region lies outside it."""
     try:
-        return not cue.said.region or bool(clip(cue.said.region, *message_size(cue.image)))
+        return not cue.annotation.region or bool(
+            clip(cue.annotation.region, *message_size(cue.image))
+        )
     except ImageError:
         return False

@@ -26,7 +26,7 @@ class Shown:
 
     index: int
     stamp_ns: int
-    said: Annotation
+    annotation: Annotation
     lessons: int
     sent: float
     phase: Phase = Phase.IDLE

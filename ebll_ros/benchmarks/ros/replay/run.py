@@ -14,11 +14,11 @@ from ebll_ros.benchmarks.ros.replay.result import Result
 from ebll_ros.benchmarks.ros.replay.timing import costs, lesson_timing, timings
 from ebll_ros.benchmarks.ros.replay.trace import Trace
 from ebll_ros.benchmarks.ros.replay.usage import Meter, Sample
-from ebll_ros.images.bags import Bag
 from ebll_ros.images.errors import Skipped, describe_skipped
-from ebll_ros.images.timeline import SOURCES
-from ebll_ros.nodes.connection import Connection, ServiceError
+from ebll_ros.nodes.client.connection import Connection, ServiceError
 from ebll_ros.progress import Progress
+from ebll_ros.sources.bags.reader import Bag
+from ebll_ros.sources.label_messages import SOURCES
 from ebll_ros.srv import GetReport
 
 _REPORT_TRIES = 20

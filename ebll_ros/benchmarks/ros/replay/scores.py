@@ -22,7 +22,7 @@ class Score(BaseModel):
 
     def add(self, frame: Shown) -> None:
         # The right answer to the background is unknown, whatever the guess.
-        label = frame.said.label
+        label = frame.annotation.label
         self.frames += 1
         self.named += frame.label == label
         self.guessed += (frame.guess if label else frame.label) == label
@@ -58,8 +58,8 @@ class Comparison(BaseModel):
 
 
 def tested(frames: Iterable[Shown]) -> list[Shown]:
-    marked = (frame for frame in frames if frame.said.role == "test" and frame.answered)
-    return [frame for frame in marked if frame.said.label or frame.said.background]
+    marked = (frame for frame in frames if frame.annotation.role == "test" and frame.answered)
+    return [frame for frame in marked if frame.annotation.label or frame.annotation.background]
 
 
 def matrix(frames: Sequence[Shown], lessons: Sequence[str], homes: Mapping[str, str]) -> list[Row]:
@@ -84,11 +84,14 @@ def table(frames: Iterable[Shown], homes: Mapping[str, str]) -> dict[Key, Score]
     """As the manager does, it leaves out the labels that were never taught."""
     cells: defaultdict[Key, Score] = defaultdict(Score)
     for frame in frames:
-        if frame.said.background or frame.said.label in homes:
+        if frame.annotation.background or frame.annotation.label in homes:
             # Nor does a simulated frame count in any figure but its own.
-            altered = [level for level in frame.said.condition if level.source == "simulated"]
+            altered = [level for level in frame.annotation.condition if level.source == "simulated"]
             for task in {"", _task(frame, homes)}:
-                for factor, level, source in altered or [Level("", ""), *frame.said.condition]:
+                for factor, level, source in altered or [
+                    Level("", ""),
+                    *frame.annotation.condition,
+                ]:
                     cells[task, factor, level, source].add(frame)
     return dict(cells)
 
@@ -113,4 +116,4 @@ def compare(
 
 
 def _task(frame: Shown, homes: Mapping[str, str]) -> str:
-    return frame.said.task or homes.get(frame.said.label, "")
+    return frame.annotation.task or homes.get(frame.annotation.label, "")

@@ -9,8 +9,8 @@ from rich.text import Text
 from ebll_ros.benchmarks.ros.replay.result import Result
 from ebll_ros.benchmarks.ros.replay.scores import Comparison, Row, Score
 from ebll_ros.benchmarks.ros.replay.timing import Timing
-from ebll_ros.evaluation.table import plain_table
-from ebll_ros.evaluation.wording import percent, task_name
+from ebll_ros.evaluation.reports.terminal import plain_table
+from ebll_ros.evaluation.reports.wording import percent, task_name
 
 _TASKS_PER_TABLE = 4
 _ANSWERS_SHOWN = 10

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ebll_ros.benchmarks.ros.replay.records import Lesson, Phase, Shown
 from ebll_ros.benchmarks.ros.replay.usage import Sample
-from ebll_ros.learning.job import State
+from ebll_ros.jobs.job import State
 
 
 class Timing(BaseModel):
@@ -88,18 +88,18 @@ def lesson_timing(lesson: Lesson, frames: Sequence[Shown]) -> LessonTiming:
     """`frames` are those sent from this lesson's start on."""
     job = lesson.job
     taught = {
-        frame.said.label
+        frame.annotation.label
         for frame in frames
-        if frame.said.role == "teach" and frame.sent <= lesson.last_frame
+        if frame.annotation.role == "teach" and frame.sent <= lesson.last_frame
     }
     # A label that was known before is named by the old version too, which proves nothing.
     right = (
         frame.sent + (frame.latency or 0)
         for frame in frames
         if 0 < job.quick_version <= (frame.version or 0)
-        and (frame.said.label or frame.said.background)
-        and frame.said.label in taught
-        and frame.label == frame.said.label
+        and (frame.annotation.label or frame.annotation.background)
+        and frame.annotation.label in taught
+        and frame.label == frame.annotation.label
         and frame.answered
     )
 

@@ -9,10 +9,10 @@ from diagnostic_msgs.msg import DiagnosticArray
 from vision_msgs.msg import Classification
 
 from ebll_ros.benchmarks.ros.replay.records import Lesson, Phase, Shown
-from ebll_ros.images.timeline import stamp_of
 from ebll_ros.msg import JobStatus, ModelStatus, Recognition
-from ebll_ros.nodes.connection import Connection
-from ebll_ros.nodes.threaded import JOB_STATUS, LATCHED
+from ebll_ros.nodes.client.connection import Connection
+from ebll_ros.nodes.common.threaded import JOB_STATUS, LATCHED
+from ebll_ros.sources.label_messages import stamp_of
 
 _AFTER_SWAP = 0.5
 """Seconds in which the old version is still being freed, and the store pruned."""

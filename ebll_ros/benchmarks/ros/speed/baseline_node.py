@@ -12,15 +12,15 @@ import rclpy
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Classification, ObjectHypothesis
 
+from ebll_ros.engines.runtimes import import_onnxruntime, import_openvino
 from ebll_ros.images.frame import Rgb
-from ebll_ros.serving.runtimes import import_onnxruntime, import_openvino
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 
 Scorer = Callable[[Rgb], Any]
 
 
-def torch_node(model: Model, graph: str, threads: int) -> Scorer:
+def torch_node(model: ModelState, graph: str, threads: int) -> Scorer:
     import torch
     from torchvision import transforms
 
@@ -45,7 +45,7 @@ def torch_node(model: Model, graph: str, threads: int) -> Scorer:
     return score
 
 
-def onnxruntime_node(model: Model, graph: str, threads: int) -> Scorer:
+def onnxruntime_node(model: ModelState, graph: str, threads: int) -> Scorer:
     onnxruntime, prepare = import_onnxruntime(), _opencv_input(model)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
@@ -56,7 +56,7 @@ def onnxruntime_node(model: Model, graph: str, threads: int) -> Scorer:
     return lambda pixels: session.run(None, {"x": prepare(pixels)})[0][0]
 
 
-def openvino_node(model: Model, graph: str, threads: int) -> Scorer:
+def openvino_node(model: ModelState, graph: str, threads: int) -> Scorer:
     """OpenVINO picks its own precision: bf16 where the CPU has it."""
     properties = {
         "PERFORMANCE_HINT": "LATENCY",
@@ -68,13 +68,13 @@ def openvino_node(model: Model, graph: str, threads: int) -> Scorer:
     return lambda pixels: request.infer(prepare(pixels), share_inputs=True)[0][0]
 
 
-def echo_node(model: Model, graph: str, threads: int) -> Scorer:
+def echo_node(model: ModelState, graph: str, threads: int) -> Scorer:
     """Looks at nothing, so its latency is that of DDS and rclpy."""
     scores = np.zeros(len(model.catalog.labels), np.float32)
     return lambda pixels: scores
 
 
-def _opencv_input(model: Model) -> Scorer:
+def _opencv_input(model: ModelState) -> Scorer:
     import cv2
 
     cv2.setNumThreads(1)

@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 
 from ebll_ros.benchmarks.ros.speed.stores import commit
+from ebll_ros.engines.autotune.engine import REFERENCE, TunedEngine
+from ebll_ros.engines.autotune.trial import feature_errors
 from ebll_ros.errors import EbllError
-from ebll_ros.images.folders import Photo, read_photo
 from ebll_ros.images.frame import Rgb
-from ebll_ros.images.layouts import Dataset
 from ebll_ros.images.preprocess import fit
-from ebll_ros.learning.keeper import Keeper
 from ebll_ros.progress import Progress
-from ebll_ros.readout.statistics import Statistics
-from ebll_ros.serving.engine import REFERENCE, TunedEngine
-from ebll_ros.serving.recognizer import Namer
-from ebll_ros.serving.trial import feature_errors
+from ebll_ros.readout.statistics import ClassStatistics
+from ebll_ros.recognition.recognizer import LabelDecoder
+from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
+from ebll_ros.sources.folders.datasets import Dataset
+from ebll_ros.sources.folders.photos import Photo, read_photo
 from ebll_ros.store.store import Store
 from ebll_ros.store.writer import Writer
 
@@ -36,7 +36,7 @@ def measure_fidelity(
         raise EbllError("The data has no photos to test on. Expected {train,test}/LABEL/.")
     store = Store(path)
     with closing(Writer(store)) as writer:
-        Keeper(writer, values).create(progress)
+        ModelRegistry(writer, values).create(progress)
     model = store.open_live()[0].model
     exact = TunedEngine(store, model, REFERENCE)
 
@@ -53,7 +53,7 @@ def measure_fidelity(
     catalog = model.catalog.taught("all", sorted({photo.annotation.label for photo in train}))
     labels = np.array([catalog.label_id(photo.annotation.label) for photo in train])
     model = replace(
-        model, catalog=catalog, statistics=Statistics.of(features(exact, train), labels)
+        model, catalog=catalog, statistics=ClassStatistics.of(features(exact, train), labels)
     )
     commit(store, model, [pixels(photo) for photo in train[:: len(train) // _KEPT_FRAMES + 1]])
     progress("choosing the engine", 0, 0)
@@ -61,9 +61,12 @@ def measure_fidelity(
     if fast.can_improve():
         fast.improve()
 
-    namer, truth = Namer(model, AnswerSettings.pick(values)), [p.annotation.label for p in test]
+    decoder, truth = (
+        LabelDecoder(model, AnswerSettings.pick(values)),
+        [p.annotation.label for p in test],
+    )
     found = [features(engine, test) for engine in (exact, fast)]
-    answers = [namer.name(each) for each in found]
+    answers = [decoder.name(each) for each in found]
     guesses = np.array([[answer.label for answer in each] for each in answers])
     right, known = guesses == truth, np.array([[a.known for a in each] for each in answers])
     return {

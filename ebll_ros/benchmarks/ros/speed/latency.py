@@ -21,10 +21,10 @@ from ebll_ros.benchmarks.ros.speed.stores import crowded_copy
 from ebll_ros.benchmarks.ros.speed.teaching import await_engine
 from ebll_ros.errors import EbllError
 from ebll_ros.images.decode import decode_for_network
-from ebll_ros.nodes.stack import Stack
 from ebll_ros.progress import Progress
-from ebll_ros.serving.recognizer import Recognizer
+from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
+from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store
 
 _TURN_FRAMES = 20
@@ -112,7 +112,7 @@ class _Stages:
     """The classifier's steps, in this process. `time` gives that of the network alone."""
 
     def __init__(self, recognizer: Recognizer, answers: AnswerSettings) -> None:
-        self._recognizer, self._namer = recognizer, recognizer.namer(answers)
+        self._recognizer, self._decoder = recognizer, recognizer.decoder(answers)
         self._seconds: dict[str, list[float]] = {"resize": [], "readout": []}
 
     def time(self, image: Any) -> float:
@@ -121,7 +121,7 @@ class _Stages:
         resized = time.perf_counter()
         features = self._recognizer.engine.embed(pixels)
         embedded = time.perf_counter()
-        self._namer.name(features)
+        self._decoder.name(features)
         self._seconds["readout"].append(time.perf_counter() - embedded)
         self._seconds["resize"].append(resized - start)
         return embedded - resized

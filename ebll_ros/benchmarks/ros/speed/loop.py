@@ -13,19 +13,19 @@ from torch import Tensor
 
 from ebll_ros.images.augment import augmented
 from ebll_ros.images.drawn import draw_object, object_name
-from ebll_ros.learning.late_stages import LateStages
-from ebll_ros.learning.objective import Objective
-from ebll_ros.learning.training import learn, train
-from ebll_ros.learning.update import Lesson
-from ebll_ros.learning.views import Views
 from ebll_ros.methods import method_named
 from ebll_ros.model.create import new_model
 from ebll_ros.model.network import Features, Network
 from ebll_ros.progress import Progress, silent
-from ebll_ros.readout.statistics import Statistics
+from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
+from ebll_ros.training.loop import learn, train
+from ebll_ros.training.objective import Objective
+from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.update import Lesson
+from ebll_ros.training.views import Views
 
 _ROUNDS = 3
 
@@ -43,7 +43,7 @@ def measure_loop(
     for done in range(_ROUNDS):
         progress("timing the training loops", done, _ROUNDS)
         for name, times in seconds.items():
-            stages = LateStages(model, settings)
+            stages = SplitBackbone(model, settings)
             method = method_named(settings.method)(model, stages.shared, settings).to(stages.device)
             objective = _objective(stages, model, lesson, settings)
             start = time.perf_counter()
@@ -69,7 +69,7 @@ def measure_loop(
     }
 
 
-def _lesson(model: Model, things: tuple[int, ...], frames: int) -> tuple[Model, Lesson]:
+def _lesson(model: ModelState, things: tuple[int, ...], frames: int) -> tuple[ModelState, Lesson]:
     size, rng = model.architecture.image_size, np.random.default_rng(0)
     catalog = model.catalog.taught(str(things), [object_name(thing) for thing in things])
     shown = np.resize(things, frames)
@@ -78,15 +78,15 @@ def _lesson(model: Model, things: tuple[int, ...], frames: int) -> tuple[Model, 
 
 
 @torch.no_grad()
-def _recorded(stages: LateStages, lesson: Lesson) -> Features:
+def _recorded(stages: SplitBackbone, lesson: Lesson) -> Features:
     return stages.finish(stages.begin(lesson.images))
 
 
 def _objective(
-    stages: LateStages, model: Model, lesson: Lesson, settings: TrainingSettings
+    stages: SplitBackbone, model: ModelState, lesson: Lesson, settings: TrainingSettings
 ) -> Objective:
     features, shown = _recorded(stages, lesson), torch.tensor(lesson.labels).to(stages.device)
-    centres = Statistics.of(features.embedding.cpu().numpy(), lesson.labels)
+    centres = ClassStatistics.of(features.embedding.cpu().numpy(), lesson.labels)
     labels = centres.labels.tolist()
     return Objective(
         features.output, shown, labels, model.statistics, centres, settings.compactness, 0
@@ -97,7 +97,7 @@ def _plain_loop(network: Network, objective: Objective, method: Any, lesson: Les
     """A frozen copy as the teacher, and whole forward passes in fp32."""
     head = objective.head
     settings, device, rng = method.settings, head.weight.device, np.random.default_rng(0)
-    teacher = copy.deepcopy(network).requires_grad_(False)
+    scheduler = copy.deepcopy(network).requires_grad_(False)
     moving = [each for each in (*network.parameters(), *head.parameters()) if each.requires_grad]
     optimiser = torch.optim.Adam(moving, settings.learning_rate)
 
@@ -110,7 +110,7 @@ def _plain_loop(network: Network, objective: Objective, method: Any, lesson: Les
             views = np.stack([augmented(lesson.images[row], rng) for row in rows.tolist()])
             pixels = torch.from_numpy(views).to(device).permute(0, 3, 1, 2).float()
             now, labels = features(network, pixels), torch.tensor(lesson.labels)[rows].to(device)
-            loss = objective(now.output, labels) + method.penalty(now, features(teacher, pixels))
+            loss = objective(now.output, labels) + method.penalty(now, features(scheduler, pixels))
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

@@ -7,13 +7,13 @@ import torch
 from torch import Tensor, nn
 
 from ebll_ros.model.network import embedder, pool
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
 
 
 class PlainClassifier(nn.Module):
     """Takes normalised pictures, N x 3 x S x S. Its head is untrained, which costs no less."""
 
-    def __init__(self, model: Model) -> None:
+    def __init__(self, model: ModelState) -> None:
         super().__init__()
         size = model.architecture.image_size
         self.backbone = nn.Sequential(*embedder(model).stages)
@@ -26,7 +26,7 @@ class PlainClassifier(nn.Module):
         return scores
 
 
-def export_plain(model: Model, path: Path) -> None:
+def export_plain(model: ModelState, path: Path) -> None:
     """With a fixed shape, which both runtimes run fastest."""
     classifier = PlainClassifier(model)
     with warnings.catch_warnings():

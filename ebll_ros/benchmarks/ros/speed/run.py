@@ -16,13 +16,13 @@ from ebll_ros.benchmarks.ros.speed.stopwatch import Stopwatch, views
 from ebll_ros.benchmarks.ros.speed.teaching import await_engine, teach_labels
 from ebll_ros.benchmarks.ros.speed.under_load import measure_under_load
 from ebll_ros.child import usable_cores
-from ebll_ros.images.layouts import Dataset
-from ebll_ros.nodes.stack import Stack
+from ebll_ros.engines.machine import cpu_name, gpu_name
+from ebll_ros.engines.plans import plans_for
 from ebll_ros.progress import Progress
-from ebll_ros.serving.machine import cpu_name, gpu_name
-from ebll_ros.serving.plans import plans_for
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import EngineSettings
+from ebll_ros.simulation.stack import Stack
+from ebll_ros.sources.folders.datasets import Dataset
 
 
 class Setup(NamedTuple):

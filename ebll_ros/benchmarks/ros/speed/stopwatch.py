@@ -11,10 +11,10 @@ from std_msgs.msg import Header
 from vision_msgs.msg import Classification
 
 from ebll_ros.images.drawn import draw_object
-from ebll_ros.images.timeline import stamp_of
-from ebll_ros.nodes.camera import topic_of
-from ebll_ros.nodes.connection import Connection
-from ebll_ros.nodes.messages import image_message, time_message
+from ebll_ros.nodes.client.connection import Connection
+from ebll_ros.nodes.common.camera import topic_of
+from ebll_ros.nodes.common.messages import image_message, time_message
+from ebll_ros.sources.label_messages import stamp_of
 
 _START_SECONDS = 120
 _ANSWER_SECONDS = 30

@@ -10,16 +10,16 @@ import numpy as np
 
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.png import to_png
-from ebll_ros.readout.statistics import Statistics
+from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.store.manifest import Sample
-from ebll_ros.store.model import Model
+from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 from ebll_ros.store.writer import Writer
 
 LABELS, TASKS = 1000, 100
 
 
-def commit(store: Store, model: Model, holdout: Sequence[Rgb] = ()) -> None:
+def commit(store: Store, model: ModelState, holdout: Sequence[Rgb] = ()) -> None:
     """A live version with the statistics and the catalog of `model`, and no report of its own."""
     with closing(Writer(store)) as writer:
         before, number = store.open_live()[0].manifest, writer.next_number()
@@ -46,5 +46,5 @@ def crowded_copy(store: Store, path: Path) -> None:
     labels = np.repeat(added + model.catalog.next_label, 2)
     noise = np.random.default_rng(0).normal(size=(len(labels), known.dimension))
     features = (known.means.mean(0) + known.means.std() * noise).astype(np.float32)
-    statistics = known + Statistics.of(features, labels, weight=0.01)
+    statistics = known + ClassStatistics.of(features, labels, weight=0.01)
     commit(Store(path), replace(model, catalog=catalog, statistics=statistics))

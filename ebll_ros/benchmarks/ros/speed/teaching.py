@@ -6,15 +6,15 @@ from typing import Any
 from diagnostic_msgs.msg import DiagnosticArray
 
 from ebll_ros.benchmarks.ros.speed.stopwatch import Lap, Stopwatch, views
+from ebll_ros.engines.autotune.choice import choice_file, read_choice
+from ebll_ros.engines.plans import PLAIN, plans_for
 from ebll_ros.images.drawn import object_name
-from ebll_ros.learning.job import State
-from ebll_ros.nodes.client import Ticket
-from ebll_ros.nodes.stack import Stack
+from ebll_ros.jobs.job import State
+from ebll_ros.nodes.client.client import Ticket
 from ebll_ros.progress import Progress
-from ebll_ros.serving.choice import choice_file, read_choice
-from ebll_ros.serving.plans import PLAIN, plans_for
 from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.serving import EngineSettings
+from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store
 
 FRAME_SECONDS = 1 / 30
@@ -73,18 +73,22 @@ def await_engine(stack: Stack) -> str:
     store, settings = Store(stack.store), EngineSettings.pick(stack.parameters)
     if plans_for(settings) == [PLAIN]:
         return str(PLAIN)
-    path, ros, said = choice_file(store, store.open_live()[0].model, settings), stack.client.ros, {}
+    path, ros, health = (
+        choice_file(store, store.open_live()[0].model, settings),
+        stack.client.ros,
+        {},
+    )
 
     def listen(message: Any) -> None:
-        said.update({pair.key: pair.value for each in message.status for pair in each.values})
+        health.update({pair.key: pair.value for each in message.status for pair in each.values})
 
     def chosen() -> str | None:
         stack.check()
         choice = read_choice(path)
         name = str(choice.winner.plan if choice and choice.winner else PLAIN)
-        return name if choice and said.get("engine") == name else None
+        return name if choice and health.get("engine") == name else None
 
     subscription = ros.subscribe(DiagnosticArray, "/diagnostics", listen, 10)
     name = ros.until(chosen, _COMPILE_SECONDS, "the classifier to choose its engine")
-    ros.node.soon(lambda: ros.node.destroy_subscription(subscription)).result()
+    ros.node.call_soon(lambda: ros.node.destroy_subscription(subscription)).result()
     return name

@@ -12,10 +12,10 @@ from PIL import Image
 
 from ebll_ros.benchmarks.ros.speed.stopwatch import Lap, Stopwatch, spread, views
 from ebll_ros.images.drawn import draw_object, object_name
-from ebll_ros.learning.job import State, Status
-from ebll_ros.nodes.client import Ticket
-from ebll_ros.nodes.stack import Stack
+from ebll_ros.jobs.job import State, Status
+from ebll_ros.nodes.client.client import Ticket
 from ebll_ros.progress import Progress
+from ebll_ros.simulation.stack import Stack
 
 _LABELS = 2
 _SAMPLE_SECONDS = 0.2

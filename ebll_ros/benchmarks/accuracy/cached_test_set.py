@@ -1,0 +1,50 @@
+"""Test photos, kept as the frozen stages leave them so that each model costs only its late ones."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ebll_ros.images.frame import Rgb
+from ebll_ros.progress import Progress
+from ebll_ros.readout.statistics import Floats
+from ebll_ros.settings.training import TrainingSettings
+from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.version import network_key
+from ebll_ros.training.split_backbone import Latents, SplitBackbone
+from ebll_ros.training.views import FeatureCache
+
+_BATCH = 32
+
+
+class CachedTestSet:
+    """For models that descend from `first` by trainings with these `settings`."""
+
+    def __init__(
+        self,
+        pictures: Sequence[Rgb],
+        first: ModelState,
+        settings: TrainingSettings,
+        scratch: Path,
+        progress: Progress,
+    ) -> None:
+        self._count, self._settings, self._cache = len(pictures), settings, FeatureCache(scratch)
+        self._last: dict[str, Floats] = {}
+        stages = SplitBackbone(first, settings)
+        for start in range(0, len(pictures), _BATCH):
+            progress("reading the test photos", start, len(pictures))
+            self._cache.append(*stages.begin(list(pictures[start : start + _BATCH])))
+
+    def embed(self, model: ModelState) -> Floats:
+        if (key := network_key(model)) not in self._last:
+            stages = SplitBackbone(model, self._settings)
+            self._last = {key: self.through(stages, range(self._count), "embedding")}
+        return self._last[key]
+
+    @torch.no_grad()
+    def through(self, stages: SplitBackbone, rows: Sequence[int], which: str) -> Floats:
+        """`which` names a field of `Features`."""
+        batches = (self._cache[rows[i : i + _BATCH]] for i in range(0, len(rows), _BATCH))
+        features = (getattr(stages.finish(Latents(*batch)), which) for batch in batches)
+        return np.concatenate([each.cpu().numpy() for each in features])

@@ -1,0 +1,77 @@
+"""Runs a benchmark's trainings, measures their cost, and keeps each so that a run can resume."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import psutil
+
+from ebll_ros.benchmarks.accuracy.problem import lesson_of
+from ebll_ros.benchmarks.accuracy.result import Cost
+from ebll_ros.progress import Progress
+from ebll_ros.settings.training import TrainingSettings
+from ebll_ros.sources.folders.photos import Photo
+from ebll_ros.store.files import write_whole
+from ebll_ros.store.model_state import NETWORK_PREFIX, ModelState
+from ebll_ros.training.loop import learn
+from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.update import Lesson, Update
+
+_SIGHTINGS = 8
+
+
+class BenchmarkTrainer:
+    """`gauge`, if set, says how far a network has moved some old features."""
+
+    def __init__(self, settings: TrainingSettings, folder: Path, progress: Progress) -> None:
+        self._settings, self._folder, self._progress = settings, folder, progress
+        self.gauge: Callable[[SplitBackbone], float] | None = None
+        self.costs: list[Cost] = []
+
+    def teach(self, model: ModelState, task: str, photos: list[Photo]) -> ModelState:
+        catalog, lesson = lesson_of(task, photos, model.catalog, model.architecture.image_size)
+        model, step = replace(model, catalog=catalog), self._folder / str(len(self.costs))
+        if step.with_suffix(".json").exists():
+            update = Update.load(step)
+            cost = Cost.model_validate_json(step.with_suffix(".json").read_bytes())
+        else:
+            update, cost = self._learn(model, task, lesson)
+            update.save(step)
+            write_whole(step.with_suffix(".json"), cost.model_dump_json().encode())
+        self.costs.append(cost)
+        return update.apply(model)
+
+    def _learn(self, model: ModelState, task: str, lesson: Lesson) -> tuple[Update, Cost]:
+        process, peak, moved, aside = psutil.Process(), 0, list[float](), [0.0, 0.0]
+
+        def progress(stage: str, done: int, total: int) -> None:
+            nonlocal peak
+            peak = max(peak, process.memory_info().rss)
+            self._progress(f"{task}: {stage}", done, total)
+
+        def watch(stages: SplitBackbone, done: int, total: int) -> None:
+            if self.gauge and done * _SIGHTINGS // total > len(moved):
+                wall, cpu = time.perf_counter(), time.process_time()
+                moved.append(self.gauge(stages))
+                aside[0] += time.perf_counter() - wall
+                aside[1] += time.process_time() - cpu
+
+        seed = (self._settings.seed * 1000 + len(self.costs)) % 2**31
+        settings = self._settings.model_copy(update={"seed": seed})
+        wall, cpu = time.perf_counter(), time.process_time()
+        update = learn(model, lesson, settings, progress, self._folder, watch)
+        own = (
+            array
+            for name, part in update.parts.items()
+            if name.endswith(f".{lesson.task}") and not name.startswith(NETWORK_PREFIX)
+            for array in part.values()
+        )
+        return update, Cost(
+            task=task,
+            training_seconds=round(time.perf_counter() - wall - aside[0], 2),
+            training_cpu_seconds=round(time.process_time() - cpu - aside[1], 2),
+            peak_memory_mb=round(peak / 1e6),
+            stored_bytes=sum(array.nbytes for array in own) + update.statistics.means.nbytes,
+            moved=moved,
+        )

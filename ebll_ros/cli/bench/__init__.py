@@ -1,0 +1,1 @@
+"""The `ebll bench` subcommands."""

@@ -1,0 +1,152 @@
+"""`ebll bench replay` and `ebll play`"""
+
+import tempfile
+from contextlib import ExitStack, closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from ebll_ros.cli.common import (
+    JsonFlag,
+    PlotOption,
+    SetOption,
+    TopicOption,
+    check_plot,
+    needing_ros,
+    out,
+    overrides,
+    progress_bars,
+    warn,
+)
+from ebll_ros.errors import EbllError
+from ebll_ros.progress import Progress
+
+if TYPE_CHECKING:
+    from ebll_ros.benchmarks.ros.replay.result import Result
+
+Lossless = Annotated[
+    bool,
+    typer.Option("--lossless/--paced", help="Wait for each answer, or keep the recorded pace."),
+]
+Rate = Annotated[
+    float, typer.Option(metavar="HZ", help="Frames a second, when paced. 0: as recorded.")
+]
+Repeat = Annotated[int, typer.Option(min=1, help="Play the bag this many times.")]
+Wait = Annotated[bool, typer.Option(help="After a lesson, hold the bag until its job has ended.")]
+Teach = Annotated[bool, typer.Option(help="Learn from the frames that are marked TEACH.")]
+
+
+def command(
+    source: Annotated[Path, typer.Argument(help="A bag, or photos as for `ebll bag`.")],
+    topic: TopicOption = "",
+    lossless: Lossless = False,
+    rate: Rate = 0.0,
+    repeat: Repeat = 1,
+    wait: Wait = True,
+    teach: Teach = True,
+    store: Annotated[
+        Path | None, typer.Option(help="Start from a copy of this store.", show_default="a new one")
+    ] = None,
+    in_place: Annotated[
+        bool, typer.Option("--in-place", help="Use --store itself, and create it if absent.")
+    ] = False,
+    tasks: Annotated[int | None, typer.Option(help="For photos, as in `ebll bag`.")] = None,
+    matrix: Annotated[
+        bool, typer.Option(help="For photos: test after every task, not only after the last.")
+    ] = True,
+    method: Annotated[str, typer.Option(help="ebll (default), lwf, ewc, frozen, ...")] = "",
+    image_size: Annotated[int | None, typer.Option(help="Input size of a new store.")] = None,
+    plot: PlotOption = None,
+    settings: SetOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Rate, latency, losses and accuracy of a bag or of photos, through the real nodes."""
+    from ebll_ros.benchmarks.ros.replay.cues import Playback
+    from ebll_ros.settings.nodes import NODE_SETTINGS
+    from ebll_ros.sources.bags.reader import Bag, is_bag
+
+    with needing_ros():
+        from ebll_ros.benchmarks.ros.replay.bench import bench, copy_store
+
+    flags = {"method": method or None, "image_size": image_size}
+    pairs = [*(settings or ()), *(f"{k}={v}" for k, v in flags.items() if v is not None)]
+    values = overrides(pairs, *(group for groups in NODE_SETTINGS.values() for group in groups))
+    playback = Playback(lossless, rate, repeat, wait, teach)
+    check_plot(plot)
+    if in_place and not store:
+        raise EbllError("--in-place needs a --store.")
+    if not source.exists():
+        raise EbllError(f"There is no bag or folder {source}.")
+    photos = source.is_dir() and not is_bag(source)
+    if not photos and (tasks is not None or not matrix):
+        raise EbllError("--tasks and --no-matrix are for photos. A bag's labels decide both.")
+    with ExitStack() as undo:
+        progress = undo.enter_context(progress_bars())
+        scratch = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="ebll-replay-")))
+        if store and not in_place:
+            copy_store(store, scratch / "store")
+        skipped = _record(source, scratch / "photos", tasks, matrix, progress) if photos else []
+        bag = Bag(scratch / "photos" if photos else source, topic)
+        used = store.expanduser().absolute() if store and in_place else scratch / "store"
+        result, trace, samples = bench(bag, used, playback, values, progress)
+    result.source, result.warnings = str(source), [*skipped, *result.warnings]
+    if plot:
+        from ebll_ros.benchmarks.ros.replay.plot import save_timeline
+
+        save_timeline(trace.frames, samples, plot)
+    _print(result, as_json)
+
+
+def play(
+    source: Annotated[Path, typer.Argument(metavar="BAG", help="ROS 1, sqlite3 or MCAP.")],
+    topic: TopicOption = "",
+    lossless: Lossless = False,
+    rate: Rate = 0.0,
+    repeat: Repeat = 1,
+    wait: Wait = True,
+    teach: Teach = True,
+    clock: Annotated[bool, typer.Option("--clock", help="Publish the stamps on /clock.")] = False,
+    namespace: Annotated[str, typer.Option(help="Of the nodes.")] = "",
+    as_json: JsonFlag = False,
+) -> None:
+    """Play a bag's images and labels to nodes that are running, and report what they answer."""
+    from ebll_ros.benchmarks.ros.replay.cues import Playback, check
+    from ebll_ros.sources.bags.reader import Bag
+
+    with needing_ros():
+        from ebll_ros.benchmarks.ros.replay.run import Nodes, replay
+        from ebll_ros.nodes.client.connection import Connection
+
+    bag, playback = Bag(source, topic), Playback(lossless, rate, repeat, wait, teach, clock)
+    check(bag, playback)
+    with progress_bars() as progress, closing(Connection(namespace)) as ros:
+        result = replay(Nodes(ros), bag, playback, progress).result
+    _print(result, as_json)
+
+
+def _record(
+    folder: Path, bag: Path, tasks: int | None, matrix: bool, progress: Progress
+) -> list[str]:
+    """Write the photos as a bag, and say what was skipped."""
+    from ebll_ros.images.errors import describe_skipped
+    from ebll_ros.sources.bags.options import Recording
+    from ebll_ros.sources.bags.writer import write_bag
+    from ebll_ros.sources.folders.curriculum import plan_curriculum, with_tasks
+    from ebll_ros.sources.folders.datasets import read_dataset
+
+    dataset = with_tasks(read_dataset(folder), tasks, None)
+    written = write_bag(plan_curriculum(dataset, matrix), bag, Recording(), progress)
+    return describe_skipped(dataset.skipped + written.skipped)
+
+
+def _print(result: "Result", as_json: bool) -> None:
+    from ebll_ros.benchmarks.ros.replay.table import print_result
+
+    warn(result.warnings)
+    if as_json:
+        print(result.model_dump_json())
+    else:
+        print_result(result, out)
+    if failed := [each for each in result.lessons if each.state != "SUCCEEDED"]:
+        raise EbllError(" ".join(f"Task {each.task!r}: {each.message}" for each in failed))

@@ -1,0 +1,1 @@
+"""Inference engines: one file for each runtime that can run the network."""

@@ -1,0 +1,1 @@
+"""Finds the fastest engine that is accurate enough on this machine, and remembers it."""

@@ -1,0 +1,101 @@
+"""Tries plans, each in a child, and records the best."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+
+from ebll_ros.child import run_child
+from ebll_ros.engines.autotune.choice import Choice, Trial, choice_file, device_folder, read_choice
+from ebll_ros.engines.graph import network_text
+from ebll_ros.engines.plans import Plan
+from ebll_ros.errors import EbllError
+from ebll_ros.progress import Progress, silent
+from ebll_ros.settings.serving import EngineSettings
+from ebll_ros.store.files import writing
+from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.store import Store
+
+log = logging.getLogger(__name__)
+
+# TensorRT can take many minutes on a small Jetson.
+_TRIAL_SECONDS = 3600
+_WORTHWHILE = 1.1
+
+
+def tune(
+    store: Store,
+    model: ModelState,
+    settings: EngineSettings,
+    plans: Sequence[Plan],
+    check: Callable[[], None] = lambda: None,
+) -> Choice:
+    """`check` gives up by raising anything but an `EbllError`."""
+    choice = _contest(store, model, settings, plans, check)
+    choice.write(choice_file(store, model, settings))
+    return choice
+
+
+def carry_over(store: Store, old: ModelState, new: ModelState, progress: Progress = silent) -> None:
+    """Compile a trained network with the plans that won for its parent.
+
+    The classifier can then swap to it at full speed. A plan that fails now is left unrecorded,
+    so that the classifier tries them all.
+    """
+    report = partial(progress, "compiling", 0, 1)
+    for path in device_folder(store, old).glob("*.json"):
+        before = read_choice(path)
+        if before and before.winner:
+            choice = _contest(
+                store,
+                new,
+                before.settings,
+                [before.winner.plan],
+                report,
+            )
+            # What could not be tried for the parent is still to be tried.
+            untried = [each for each in before.trials if each.lacks_frames]
+            if choice.winner:
+                choice = choice.model_copy(update={"trials": (*choice.trials, *untried)})
+                choice.write(choice_file(store, new, before.settings))
+
+
+def best(trials: Sequence[Trial]) -> Trial | None:
+    """The most exact of those that are about as fast as the fastest."""
+    passed = [each for each in trials if each.passed]
+    fastest = min((each.seconds for each in passed), default=0)
+    near = (each for each in passed if each.seconds <= _WORTHWHILE * fastest)
+    return min(near, key=lambda each: (round(each.error, 3), each.seconds), default=None)
+
+
+def _contest(
+    store: Store,
+    model: ModelState,
+    settings: EngineSettings,
+    plans: Sequence[Plan],
+    check: Callable[[], None],
+) -> Choice:
+    folder = device_folder(store, model)
+    with writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+    with writing(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
+        trials = []
+        for plan in plans:
+            arguments = [json.dumps(plan), str(settings.threads), network_text(model)]
+            try:
+                command = [str(store.path), scratch, *arguments]
+                run_child("ebll_ros.engines.autotune.trial", command, silent, check, _TRIAL_SECONDS)
+                trial = Trial.read(Path(scratch, "trial.json"))
+            except EbllError as error:
+                trial = Trial(plan=plan, fault=str(error), crashed=True)
+            trials.append(trial)
+            if trial.fault:
+                log.warning("The engine %s gives way to the next. %s", plan, trial.fault)
+            if trial.passed and plan.gpu:
+                break
+        winner = best(trials)
+        if winner and winner.compiled:
+            Path(scratch, winner.compiled).replace(folder / winner.compiled)
+    return Choice(settings=settings, winner=winner, trials=tuple(trials))

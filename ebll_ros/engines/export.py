@@ -1,0 +1,58 @@
+"""From torch to ONNX. Run as a module, it fills the cache for a stored network."""
+
+import io
+import os
+import warnings
+
+import torch
+
+from ebll_ros.child import child_main
+from ebll_ros.engines.graph import INPUT, OUTPUT, network_from, save_graph
+from ebll_ros.model.network import embedder
+from ebll_ros.progress import Progress
+from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.store import Store
+
+
+class PixelNetwork(torch.nn.Module):
+    """The embedder, for pictures as they lie in memory: N x S x S x 3 bytes."""
+
+    def __init__(self, model: ModelState) -> None:
+        super().__init__()
+        self.network = embedder(model)
+        self.eval()
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        # The cast comes first, since TensorRT can do nothing else with bytes.
+        embedding: torch.Tensor = self.network(images.float().permute(0, 3, 1, 2))
+        return embedding
+
+
+def export_graph(model: ModelState) -> bytes:
+    size = model.architecture.image_size
+    graph = io.BytesIO()
+    with warnings.catch_warnings():
+        # The tracing exporter calls itself deprecated, but is the one that JetPack's torch has.
+        warnings.simplefilter("ignore")
+        torch.onnx.utils.export(
+            PixelNetwork(model),
+            (torch.zeros(1, size, size, 3, dtype=torch.uint8),),
+            graph,  # type: ignore[arg-type]
+            input_names=[INPUT],
+            output_names=[OUTPUT],
+            dynamic_axes={INPUT: {0: "batch"}, OUTPUT: {0: "batch"}},
+            opset_version=17,
+        )
+    return graph.getvalue()
+
+
+def _fill_cache(arguments: list[str], progress: Progress) -> None:
+    os.nice(10)
+    torch.set_num_threads(1)
+    store = Store(arguments[0])
+    model = network_from(store, arguments[1])
+    save_graph(store, model, export_graph(model))
+
+
+if __name__ == "__main__":
+    child_main(_fill_cache)

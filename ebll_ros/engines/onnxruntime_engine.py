@@ -1,0 +1,32 @@
+"""Inference on the CPU with onnxruntime."""
+
+from ebll_ros.engines.graph import INPUT
+from ebll_ros.engines.machine import weight_limit
+from ebll_ros.engines.plans import Plan
+from ebll_ros.engines.runtimes import open_session
+from ebll_ros.images.frame import Rgb
+from ebll_ros.readout.statistics import Floats
+from ebll_ros.store.model_state import ModelState
+
+
+class OnnxruntimeEngine:
+    def __init__(self, graph: bytes, plan: Plan, threads: int) -> None:
+        self.name = str(plan)
+        self._session = open_session(graph, threads)
+
+    def embed(self, images: Rgb) -> Floats:
+        features: Floats = self._session.run(None, {INPUT: images})[0]
+        return features
+
+
+def compile_graph(graph: bytes, plan: Plan, threads: int, frames: Rgb) -> bytes:
+    if plan.precision != "int8":
+        return graph
+    # Only the child that compiles pays for importing onnx.
+    from ebll_ros.engines.quantization.quantize import quantize
+
+    return quantize(graph, frames, weight_limit(), sums=True)
+
+
+def load(compiled: bytes, model: ModelState, plan: Plan, threads: int) -> OnnxruntimeEngine:
+    return OnnxruntimeEngine(compiled, plan, threads)

@@ -1,0 +1,69 @@
+"""Inference on the CPU with OpenVINO."""
+
+import io
+import threading
+from typing import Any
+
+import numpy as np
+
+from ebll_ros.engines.machine import weight_limit
+from ebll_ros.engines.plans import Plan
+from ebll_ros.engines.runtimes import import_openvino
+from ebll_ros.images.frame import Rgb
+from ebll_ros.readout.statistics import Floats
+from ebll_ros.store.model_state import ModelState
+
+openvino = import_openvino()
+
+_FLOATS = {"fp32": "f32", "fp16": "f16", "bf16": "bf16", "int8": "f32"}
+
+
+class OpenvinoEngine:
+    """Compiled for one picture at a time, which is faster than for any number."""
+
+    def __init__(self, compiled: Any, plan: Plan) -> None:
+        self.name = str(plan)
+        self._request = compiled.create_infer_request()
+        self._input = self._request.get_input_tensor().data
+        self._output = self._request.get_output_tensor().data
+        self._lock = threading.Lock()
+
+    def embed(self, images: Rgb) -> Floats:
+        features = np.empty((len(images), self._output.shape[1]), np.float32)
+        with self._lock:
+            for row, image in zip(features, images, strict=True):
+                self._input[0] = image
+                self._request.infer(share_outputs=True)
+                row[:] = self._output[0]
+        return features
+
+
+def compile_graph(graph: bytes, plan: Plan, threads: int, frames: Rgb) -> bytes:
+    if plan.precision == "int8":
+        # Only the child that compiles pays for importing onnx.
+        from ebll_ros.engines.quantization.quantize import quantize
+
+        graph = quantize(graph, frames, weight_limit(), sums=False)
+    core = openvino.Core()
+    network = core.read_model(graph)
+    shape = network.input().get_partial_shape()
+    shape[0] = 1
+    network.reshape(shape)
+    exported = io.BytesIO()
+    core.compile_model(network, "CPU", _properties(plan, threads)).export_model(exported)
+    return exported.getvalue()
+
+
+def load(compiled: bytes, model: ModelState, plan: Plan, threads: int) -> OpenvinoEngine:
+    imported = openvino.Core().import_model(io.BytesIO(compiled), "CPU", _properties(plan, threads))
+    return OpenvinoEngine(imported, plan)
+
+
+def _properties(plan: Plan, threads: int) -> dict[str, Any]:
+    return {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": threads,
+        "INFERENCE_PRECISION_HINT": _FLOATS[plan.precision],
+        # A pinned thread would wait for its core while another stands free.
+        "ENABLE_CPU_PINNING": False,
+    }

@@ -1,0 +1,66 @@
+"""Inference with TensorRT 8.6 or newer. torch lends it memory, a stream and a CUDA graph."""
+
+import tensorrt
+import torch
+
+from ebll_ros.engines.cuda_graph import CudaGraphEngine, require_cuda
+from ebll_ros.engines.graph import INPUT, OUTPUT
+from ebll_ros.engines.plans import Plan
+from ebll_ros.errors import EbllError
+from ebll_ros.images.frame import Rgb
+from ebll_ros.store.model_state import ModelState
+
+# A Jetson's GPU shares its memory with everything else.
+_WORKSPACE_BYTES = 512 * 2**20
+_LOGGER = tensorrt.Logger(tensorrt.Logger.ERROR)
+
+
+class _Forward:
+    def __init__(self, compiled: bytes) -> None:
+        self._runtime = tensorrt.Runtime(_LOGGER)
+        self._engine = self._runtime.deserialize_cuda_engine(compiled)
+        self._context = None if self._engine is None else self._engine.create_execution_context()
+        if self._context is None:
+            raise EbllError("TensorRT cannot load the engine that it built.")
+        shape = tuple(self._engine.get_tensor_shape(OUTPUT))
+        self._features = torch.empty(shape, dtype=torch.float32, device="cuda")
+
+    def __call__(self, image: torch.Tensor) -> torch.Tensor:
+        assert self._context is not None
+        self._context.set_tensor_address(INPUT, image.data_ptr())
+        self._context.set_tensor_address(OUTPUT, self._features.data_ptr())
+        if not self._context.execute_async_v3(torch.cuda.current_stream().cuda_stream):
+            raise EbllError("TensorRT cannot run its engine.")
+        return self._features
+
+
+def compile_graph(graph: bytes, plan: Plan, threads: int, frames: Rgb) -> bytes:
+    # Only the child that compiles pays for importing onnx.
+    from ebll_ros.engines.static_graph import static_graph
+
+    require_cuda()
+    builder = tensorrt.Builder(_LOGGER)
+    config = builder.create_builder_config()
+    config.set_memory_pool_limit(tensorrt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
+    # From release 11 on there is no such flag, and the graph's own types decide.
+    half, flag = plan.precision == "fp16", getattr(tensorrt.BuilderFlag, "FP16", None)
+    if half and flag is not None:
+        config.set_flag(flag)
+    flags = 0
+    if tensorrt.__version__.startswith("8."):
+        flags = 1 << int(tensorrt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)
+    network = builder.create_network(flags)
+    parser = tensorrt.OnnxParser(network, _LOGGER)
+    graph = static_graph(graph, half=half and flag is None)
+    if not parser.parse(graph):
+        faults = "; ".join(str(parser.get_error(i)) for i in range(parser.num_errors))
+        raise EbllError(f"TensorRT cannot read the network: {faults}")
+    built = builder.build_serialized_network(network, config)
+    if built is None:
+        raise EbllError("TensorRT cannot build an engine for the network.")
+    return bytes(built)
+
+
+def load(compiled: bytes, model: ModelState, plan: Plan, threads: int) -> CudaGraphEngine:
+    require_cuda()
+    return CudaGraphEngine(str(plan), _Forward(compiled), model.architecture.image_size)

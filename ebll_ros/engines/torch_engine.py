@@ -1,0 +1,55 @@
+"""Inference with torch: as a CUDA graph on a GPU, or eagerly on the CPU."""
+
+import torch
+
+from ebll_ros.engines.cuda_graph import CudaGraphEngine, require_cuda
+from ebll_ros.engines.export import PixelNetwork
+from ebll_ros.engines.plans import Engine, Plan
+from ebll_ros.images.frame import Rgb
+from ebll_ros.readout.statistics import Floats
+from ebll_ros.store.model_state import ModelState
+
+
+class HalfNetwork(torch.nn.Module):
+    """Convolutions and products in 16 bits; normalisation and pooling stay in 32."""
+
+    def __init__(self, network: torch.nn.Module, dtype: torch.dtype) -> None:
+        super().__init__()
+        self.network, self._dtype = network, dtype
+        # Autocast alone would convert these weights again with each frame.
+        for layer in network.modules():
+            if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
+                layer.to(dtype)
+
+    def forward(self, images: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(images.device.type, self._dtype, cache_enabled=False):
+            features: torch.Tensor = self.network(images)
+        return features.float()
+
+
+class EagerEngine:
+    def __init__(self, name: str, network: torch.nn.Module) -> None:
+        self.name, self._network = name, network
+
+    def embed(self, images: Rgb) -> Floats:
+        with torch.inference_mode():
+            features: Floats = self._network(torch.tensor(images)).numpy()
+        return features
+
+
+def compile_graph(graph: bytes, plan: Plan, threads: int, frames: Rgb) -> bytes:
+    """Nothing: torch runs from the weights, and a CUDA graph cannot be saved."""
+    return b""
+
+
+def load(compiled: bytes, model: ModelState, plan: Plan, threads: int) -> Engine:
+    torch.set_num_threads(threads)
+    network: torch.nn.Module = PixelNetwork(model)
+    network.to(memory_format=torch.channels_last)
+    if not plan.gpu:
+        return EagerEngine(str(plan), network)
+    require_cuda()
+    torch.backends.cudnn.benchmark = True
+    if plan.precision == "fp16":
+        network = HalfNetwork(network, torch.float16)
+    return CudaGraphEngine(str(plan), network.cuda(), model.architecture.image_size)

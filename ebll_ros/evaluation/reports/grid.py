@@ -1,0 +1,62 @@
+"""A report's cells as tables of task by level, with the empty cells filled in."""
+
+from typing import NamedTuple, get_args
+
+from ebll_ros.evaluation.reports.report import ALL_TASKS, Cell, Report, cell_of
+from ebll_ros.images.frame import FACTORS, Source
+
+BUILT_IN_LEVELS = ("1", "2", "3")
+
+
+class Grid(NamedTuple):
+    """The cells of one source. Each row holds one task's cell for every level in `levels`."""
+
+    source: Source
+    levels: dict[str, list[str]]
+    rows: dict[str, list[Cell]]
+
+
+def totals(report: Report) -> list[Cell]:
+    """All tasks together, then each task, over all their plain frames."""
+    return [cell for cell in report.cells if not cell.factor]
+
+
+def grids(report: Report) -> list[Grid]:
+    """One grid for each source that has frames."""
+    measured = {(cell.task, cell.factor, cell.level, cell.source): cell for cell in report.cells}
+    found = []
+    for source in get_args(Source):
+        if levels := _levels(report, source):
+            columns = [(factor, level, source) for factor in levels for level in levels[factor]]
+            rows = {
+                task: [measured.get((task, *each)) or cell_of((task, *each)) for each in columns]
+                for task in (ALL_TASKS, *report.tasks)
+            }
+            found.append(Grid(source, levels, rows))
+    return found
+
+
+def full_cells(report: Report) -> list[Cell]:
+    """Every cell of the report, those with no frames included."""
+    by_level = (cell for grid in grids(report) for row in grid.rows.values() for cell in row)
+    return [*totals(report), *by_level]
+
+
+def _levels(report: Report, source: Source) -> dict[str, list[str]]:
+    seen: dict[str, set[str]] = {}
+    for cell in report.cells:
+        if cell.factor and cell.source == source:
+            seen.setdefault(cell.factor, set()).add(cell.level)
+    built_in = [factor for factor in FACTORS if factor in seen]
+    # The stress test never makes a factor's usual level, so that is no gap to show.
+    if source != "simulated":
+        for factor in built_in:
+            seen[factor].update(BUILT_IN_LEVELS)
+    return {
+        factor: sorted(seen[factor], key=_numbers_first)
+        for factor in (*built_in, *sorted(seen.keys() - FACTORS))
+    }
+
+
+def _numbers_first(level: str) -> tuple[bool, int, str]:
+    return (False, len(level), level) if level.isdecimal() else (True, 0, level)

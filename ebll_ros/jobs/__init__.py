@@ -1,0 +1,1 @@
+"""Teaching jobs: collecting their frames, queueing them and running them."""

@@ -1,0 +1,156 @@
+"""From a request's frames to a take in the spool."""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable
+from statistics import median
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from ebll_ros.evaluation.conditions import estimate_condition
+from ebll_ros.evaluation.holdout import given, held_out
+from ebll_ros.images.errors import describe_skipped
+from ebll_ros.images.frame import Frame, Rgb
+from ebll_ros.images.png import to_png
+from ebll_ros.images.preprocess import fit
+from ebll_ros.jobs.job import Code, Job, JobError, Request
+from ebll_ros.limits import MAX_FRAMES_PER_TASK, MAX_SPOOL_BYTES
+from ebll_ros.store.catalog import clean_name
+from ebll_ros.store.spool import CaptureBatch, Entry, spooled_bytes
+
+_THUMBNAIL = (24, 24)
+_ALIKE = 1.5  # mean difference between thumbnails, in grey levels: about a camera's noise
+_BLURRED = 0.25  # of the sharpness of the frames just before
+_FLAT = 8.0  # variance of the Laplacian
+_DARK = 35.0
+_MOST_DROPPED_IN_A_ROW = 3
+_ENOUGH_TO_JUDGE = 5
+
+_WARNINGS = {
+    "alike": "The frames are all alike: turn and move the object while teaching.",
+    "blurred": "The frames are blurred: check the focus, and move more slowly.",
+    "dark": "The frames are dark: add light, unless that is the condition to learn.",
+}
+
+
+class FrameFilter:
+    """For the frames of one camera. A still scene gets through too, only more slowly."""
+
+    def __init__(self) -> None:
+        self._last: NDArray[np.float32] | None = None
+        self._label = ""
+        self._sharpness: deque[float] = deque(maxlen=10)
+        self._dropped = 0
+        self._kept: Counter[str] = Counter()
+
+    def keeps(self, pixels: Rgb, label: str, may_drop: bool) -> bool:
+        if label != self._label:
+            self._label, self._last = label, None
+            self._sharpness.clear()
+        grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+        thumbnail = cv2.resize(pixels, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
+        sharpness = float(cv2.Laplacian(grey, cv2.CV_32F).var())
+        alike = self._last is not None and float(np.abs(thumbnail - self._last).mean()) < _ALIKE
+        shaken = bool(self._sharpness) and sharpness < _BLURRED * median(self._sharpness)
+        self._sharpness.append(sharpness)
+        if may_drop and (alike or shaken) and self._dropped < _MOST_DROPPED_IN_A_ROW:
+            self._dropped += 1
+            return False
+        self._last, self._dropped = thumbnail, 0
+        dark = float(grey.mean()) < _DARK
+        self._kept.update(frames=1, alike=alike, dark=dark, blurred=sharpness < _FLAT and not dark)
+        return True
+
+    def warnings(self) -> list[str]:
+        frames = self._kept["frames"]
+        if frames < _ENOUGH_TO_JUDGE:
+            return []
+        return [text for fault, text in _WARNINGS.items() if self._kept[fault] > frames / 2]
+
+
+def collect(job: Job, request: Request, size: int, check: Callable[[], None]) -> CaptureBatch:
+    """Spool the frames, fitted to the network's `size`. `check` raises to stop early."""
+    spool = job.spool
+    room = MAX_FRAMES_PER_TASK - len(spool.entries(spool.takes()))
+    spooled = spooled_bytes(spool.folder.parent)
+    frame_filters: defaultdict[str, FrameFilter] = defaultdict(FrameFilter)
+    entries: list[Entry] = []
+    kept: Counter[str] = Counter()
+    seen = 0
+    for frame in request.frames or ():
+        check()
+        seen += frame is not None
+        if frame and _is_lesson(frame):
+            annotation = frame.annotation
+            label = "" if annotation.background else clean_name(annotation.label, "label")
+            pixels = fit(frame.pixels, size, annotation.region)
+            frame_filter = frame_filters[frame.source.rpartition("@")[0] if request.video else ""]
+            if frame_filter.keeps(
+                pixels, label, request.video and kept[label] >= job.lesson.min_frames
+            ):
+                kept[label] += 1
+                image = to_png(pixels)
+                spooled += len(image)
+                _check_limits(len(entries) < room, spooled)
+                condition = annotation.also(
+                    estimate_condition(frame.pixels, annotation.region)
+                ).condition
+                entries.append(
+                    Entry(image=spool.images.put(image), label=label, condition=condition)
+                )
+                job.warn(frame_filter.warnings())
+        job.count(frames_seen=seen, frames_kept=len(entries))
+        if 0 < request.wanted <= len(entries):
+            break
+    job.warn(describe_skipped(request.skipped))
+    if 0 < len(entries) < request.wanted:
+        job.warn([f"Only {len(entries)} of the {request.wanted} frames asked for came."])
+    return _take(job, entries)
+
+
+def _is_lesson(frame: Frame) -> bool:
+    annotation = frame.annotation
+    if annotation.role == "teach" and not (annotation.label or annotation.background):
+        raise JobError(
+            Code.BAD_REQUEST,
+            f"{frame.source} has no label. Give a label, or put each label's photos in a folder "
+            "of its name.",
+        )
+    return annotation.role == "teach"
+
+
+def _check_limits(has_room: bool, spooled: int) -> None:
+    if not has_room:
+        raise JobError(
+            Code.BAD_REQUEST, f"A task takes at most {MAX_FRAMES_PER_TASK:,} frames at a time."
+        )
+    if spooled > MAX_SPOOL_BYTES:
+        raise JobError(
+            Code.BUSY,
+            f"Frames waiting to be learned fill the limit of {MAX_SPOOL_BYTES // 2**30} GiB. "
+            "Wait for a job to end.",
+        )
+
+
+def _take(job: Job, entries: list[Entry]) -> CaptureBatch:
+    least = job.lesson.min_frames
+    counts = Counter(entry.label for entry in entries)
+    short = ", ".join(
+        f"{label or 'the background'} has {count}"
+        for label, count in counts.items()
+        if count < least
+    )
+    entries = [entry for entry in entries if counts[entry.label] >= least]
+    cause = f"a label needs {least} (min_frames), and {short or 'none was marked for teaching'}."
+    if not entries:
+        raise JobError(Code.TOO_FEW_FRAMES, f"Too few frames: {cause}")
+    if short:
+        job.warn([f"Not taught, for too few frames: {cause}"])
+    groups = [(entry.label, given(entry.condition)) for entry in entries]
+    held = held_out(groups, job.lesson.holdout_frames)
+    return CaptureBatch(
+        entries=tuple(
+            entry.model_copy(update={"held": index in held}) for index, entry in enumerate(entries)
+        )
+    )

@@ -1,0 +1,151 @@
+"""A teaching job: what was asked, and where it stands."""
+
+import queue
+import threading
+import time
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from enum import IntEnum
+from typing import Any
+
+from ebll_ros.errors import EbllError
+from ebll_ros.images.errors import Skipped
+from ebll_ros.images.frame import Frame
+from ebll_ros.settings.lessons import LessonSettings
+from ebll_ros.settings.training import TrainingSettings
+from ebll_ros.store.spool import Spool
+
+_REPORT_SECONDS = 0.1
+
+
+class State(IntEnum):
+    """As in JobStatus.msg."""
+
+    COLLECTING = 0
+    CHECKING = 1
+    OPEN = 2
+    QUEUED = 3
+    TRAINING = 4
+    PAUSED = 5
+    SUCCEEDED = 6
+    FAILED = 7
+    CANCELLED = 8
+
+
+class Code(IntEnum):
+    """As JobStatus.ERROR_*."""
+
+    NONE = 0
+    BAD_REQUEST = 1
+    BUSY = 2
+    NO_IMAGES = 3
+    TOO_FEW_FRAMES = 4
+    REFUSED = 5
+    TRAINING = 6
+    STORE = 7
+    CANCELLED = 8
+    INTERRUPTED = 9
+
+
+class JobError(EbllError):
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+@dataclass(frozen=True)
+class Request:
+    """Frames to learn from, already annotated.
+
+    A live source yields None while it waits, so that the job can be cancelled. `wanted` 0 takes
+    all. `video` allows near-duplicate and shaken frames to be dropped. With no `frames`, the
+    request only closes an open task. `release` is called once the frames are no longer read.
+    `total` is how many frames a folder or bag holds.
+    """
+
+    task: str
+    frames: Iterable[Frame | None] | None
+    label: str = ""
+    method: str = ""
+    wanted: int = 0
+    video: bool = False
+    more_follow: bool = False
+    skipped: Sequence[Skipped] = ()
+    release: Callable[[], None] = lambda: None
+    total: int = 0
+
+
+@dataclass(frozen=True)
+class Status:
+    """The content of a JobStatus message."""
+
+    job_id: str
+    task: str
+    method: str
+    label: str = ""
+    state: State = State.COLLECTING
+    request: int = 0
+    frames_wanted: int = 0
+    frames_seen: int = 0
+    frames_kept: int = 0
+    stage: str = ""
+    progress: float = 0.0
+    quick_version: int = 0
+    trained_version: int = 0
+    warnings: tuple[str, ...] = ()
+    error_code: Code = Code.NONE
+    message: str = ""
+
+    @property
+    def ended(self) -> bool:
+        return self.state >= State.SUCCEEDED
+
+
+@dataclass(eq=False)
+class Job:
+    """Its own thread runs it; others read `status`, `accept` requests and `cancel` it."""
+
+    spool: Spool
+    lesson: LessonSettings
+    training: TrainingSettings
+    status: Status
+    listener: Callable[[Status], None]
+    requests: "queue.SimpleQueue[Request]" = field(default_factory=queue.SimpleQueue)
+    accepting: bool = True
+    cancel_reason: str = ""
+    done: threading.Event = field(default_factory=threading.Event)
+    _accepted: int = 0
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+    _told: Status | None = None
+    _told_at: float = 0.0
+
+    def accept(self, request: Request) -> int:
+        """Queue a request and give its number, or 0 if the task has closed."""
+        with self._lock:
+            if not self.accepting:
+                return 0
+            self.accepting = request.more_follow
+            self._accepted += 1
+            self.requests.put(request)
+            return self._accepted
+
+    def set_open(self, accepting: bool) -> None:
+        with self._lock:
+            self.accepting = accepting
+
+    def cancel(self, reason: str) -> None:
+        self.cancel_reason = self.cancel_reason or reason
+
+    def report(self, **changes: Any) -> None:
+        self._told = self.status = replace(self.status, **changes)
+        self._told_at = time.monotonic()
+        self.listener(self.status)
+
+    def count(self, **changes: Any) -> None:
+        """As `report`, for what changes too often to tell each time."""
+        self.status = replace(self.status, **changes)
+        if self.status != self._told and time.monotonic() - self._told_at > _REPORT_SECONDS:
+            self.report()
+
+    def warn(self, warnings: Iterable[str]) -> None:
+        self.count(warnings=tuple(dict.fromkeys((*self.status.warnings, *warnings))))

@@ -1,0 +1,60 @@
+"""Learning with no nodes: a keeper and a teacher in one process."""
+
+import threading
+from collections.abc import Callable
+from contextlib import closing
+from typing import Any
+
+from ebll_ros.errors import EbllError
+from ebll_ros.jobs.job import Request, Status
+from ebll_ros.jobs.scheduler import JobScheduler, check_request
+from ebll_ros.progress import Progress, silent
+from ebll_ros.registry.registry import Decision, ModelRegistry
+from ebll_ros.settings.gate import GateSettings
+from ebll_ros.settings.lessons import LessonSettings, RegistrySettings
+from ebll_ros.settings.model import ModelSettings
+from ebll_ros.settings.serving import UnknownSettings
+from ebll_ros.settings.training import TrainingSettings
+from ebll_ros.store.store import Store
+from ebll_ros.store.writer import Writer
+
+GROUPS = (
+    ModelSettings,
+    TrainingSettings,
+    LessonSettings,
+    RegistrySettings,
+    GateSettings,
+    UnknownSettings,
+)
+
+
+def teach(
+    store: Store,
+    request: Request,
+    values: dict[str, Any],
+    progress: Progress = silent,
+    listener: Callable[[Status], None] = lambda status: None,
+) -> Status:
+    """Run one job to its end, and any that a kill left unfinished. Creates the store if absent."""
+    check_request(request, values)
+    with closing(Writer(store)) as writer:
+        registry, one_at_a_time = ModelRegistry(writer, values), threading.Lock()
+        registry.create(progress)
+        if ignored := registry.fixed_settings():
+            raise EbllError(ignored)
+
+        def submit(job: str, method: str, check: Callable[[], None]) -> Decision:
+            def checked(stage: str, done: int, total: int) -> None:
+                check()
+                progress(stage, done, total)
+
+            with one_at_a_time:
+                return registry.submit(job, method, checked)
+
+        with closing(JobScheduler(store, lambda: values, submit, listener)) as scheduler:
+            scheduler.resume()
+            job, _ = scheduler.start(request)
+            for each in scheduler.jobs():
+                each.done.wait()
+        registry.tidy()
+        return job.status

@@ -1,0 +1,131 @@
+"""The jobs in progress: which request joins which, and whose turn it is to train."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from ebll_ros.errors import EbllError
+from ebll_ros.jobs.job import Code, Job, JobError, Request, Status
+from ebll_ros.jobs.runner import JobRunner, Submit, TrainingQueue
+from ebll_ros.limits import MAX_FRAMES_PER_TASK, MAX_QUEUED_JOBS
+from ebll_ros.settings.base import check_names
+from ebll_ros.settings.lessons import LessonSettings
+from ebll_ros.settings.training import METHODS, TrainingSettings
+from ebll_ros.store.catalog import clean_name
+from ebll_ros.store.files import DamagedError
+from ebll_ros.store.locks import claim
+from ebll_ros.store.spool import Spool, spools, sweep
+from ebll_ros.store.store import Store
+
+
+def check_request(
+    request: Request, values: dict[str, Any]
+) -> tuple[str, LessonSettings, TrainingSettings]:
+    """A request's task and settings, or an error that says what is wrong with it."""
+    task = clean_name(request.task, "task")
+    if request.method:
+        check_names([request.method], METHODS, "method")
+    values = values | ({"method": request.method} if request.method else {})
+    lesson, training = LessonSettings.pick(values), TrainingSettings.pick(values)
+    if 0 < request.wanted < lesson.min_frames:
+        raise JobError(
+            Code.TOO_FEW_FRAMES,
+            f"Too few frames: {request.wanted} asked for, and a label needs "
+            f"{lesson.min_frames} (min_frames).",
+        )
+    if request.wanted > MAX_FRAMES_PER_TASK:
+        raise EbllError(f"A task takes at most {MAX_FRAMES_PER_TASK:,} frames at a time.")
+    return task, lesson, training
+
+
+class JobScheduler:
+    """Owns the store's spool. Each job runs in a thread of its own, and tells `listener`."""
+
+    def __init__(
+        self,
+        store: Store,
+        values: Callable[[], dict[str, Any]],
+        submit: Submit,
+        listener: Callable[[Status], None],
+    ) -> None:
+        self._claim = claim(store, "learner")
+        self._store, self._values, self._submit, self._listener = store, values, submit, listener
+        self._jobs: dict[str, Job] = {}
+        self._lock = threading.Lock()
+        self.training_queue = TrainingQueue()
+
+    def jobs(self) -> list[Job]:
+        """Those that have not ended."""
+        with self._lock:
+            self._jobs = {key: job for key, job in self._jobs.items() if not job.done.is_set()}
+            return list(self._jobs.values())
+
+    def open_job(self, task: str) -> Job | None:
+        """The job that waits for more labels of `task`."""
+        return next((job for job in self.jobs() if job.accepting and job.status.task == task), None)
+
+    def start(self, request: Request) -> tuple[Job, int]:
+        """Begin a job, or join the task's open one. Also gives the request's number in it."""
+        task, lesson, training = check_request(request, self._values())
+        job = self.open_job(task)
+        if job and request.method not in ("", job.training.method):
+            raise EbllError(f"Task {task!r} is open with the method {job.training.method}.")
+        if job and (number := job.accept(request)):
+            return job, number
+        if len(self.jobs()) >= MAX_QUEUED_JOBS:
+            raise JobError(Code.BUSY, f"{MAX_QUEUED_JOBS} jobs are waiting, which is the limit.")
+        job = self._new_job(Spool(self._store, uuid.uuid4().hex[:12]), task, lesson, training)
+        number = job.accept(request)
+        self._run(job)
+        return job, number
+
+    def resume(self) -> None:
+        """Go on with the jobs that a kill interrupted."""
+        sweep(self._store)
+        lesson = LessonSettings.pick(self._values())
+        # A finished training fits only the network that it started from, so it goes first.
+        for spool in sorted(
+            spools(self._store), key=lambda each: (not each.is_trained(), each.begun())
+        ):
+            try:
+                order = spool.order()
+            except DamagedError:
+                spool.delete()
+                continue
+            job = self._new_job(spool, order.task, lesson, order.settings)
+            job.set_open(False)
+            self.training_queue.join(job)
+            self._run(job)
+
+    def cancel(self, job_id: str, reason: str) -> int:
+        """Cancel one job, or all if `job_id` is empty, and say how many."""
+        jobs = [job for job in self.jobs() if job_id in ("", job.status.job_id)]
+        if job_id and not jobs:
+            raise EbllError(f"No job {job_id!r} is in progress.")
+        for job in jobs:
+            job.cancel(reason)
+        return len(jobs)
+
+    def close(self) -> None:
+        """Cancel every job, which deletes its frames and keeps its quick version."""
+        jobs, deadline = self.jobs(), time.monotonic() + 4
+        self.cancel("", "The learner was shut down.")
+        for job in jobs:
+            if not job.done.wait(max(0, deadline - time.monotonic())):
+                job.spool.delete()
+        self._claim.release()
+
+    def _new_job(
+        self, spool: Spool, task: str, lesson: LessonSettings, training: TrainingSettings
+    ) -> Job:
+        return Job(
+            spool, lesson, training, Status(spool.job, task, training.method), self._listener
+        )
+
+    def _run(self, job: Job) -> None:
+        with self._lock:
+            self._jobs[job.status.job_id] = job
+        course = JobRunner(self._store, job, self._submit, self.training_queue)
+        threading.Thread(target=course.run, name=f"job {job.status.job_id}", daemon=True).start()

@@ -1,0 +1,136 @@
+"""The classifier node: names what the camera sees, with whichever version is live."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from typing import Any
+
+from vision_msgs.msg import LabelInfo, VisionClass, VisionInfo
+
+from ebll_ros.errors import EbllError
+from ebll_ros.images.decode import decode_for_network
+from ebll_ros.msg import ModelStatus
+from ebll_ros.nodes.classifier.stream import Stream, recognition_message
+from ebll_ros.nodes.common.base import Base, Health, run
+from ebll_ros.nodes.common.camera import camera_names
+from ebll_ros.nodes.common.messages import image_message
+from ebll_ros.nodes.common.threaded import LATCHED, Pool, cause_of, printable
+from ebll_ros.recognition.live_model import LiveModel
+from ebll_ros.recognition.recognizer import Recognizer
+from ebll_ros.settings.base import check_names
+from ebll_ros.settings.nodes import CameraSettings
+from ebll_ros.settings.serving import AnswerSettings, EngineSettings
+from ebll_ros.sources.label_messages import region_of, stamp_of
+from ebll_ros.srv import ClassifyImage, GetRecentFrames, PrepareModel
+
+log = logging.getLogger(__name__)
+
+
+class Classifier(Base):
+    def __init__(self) -> None:
+        super().__init__("classifier")
+        of = self.settings.of
+        self._live = LiveModel(self.store, of(EngineSettings), lambda: of(AnswerSettings))
+        self._fault = ""
+        self._frame_waits = threading.Event()
+        self._engine_in_use = threading.Lock()
+        self._streams = {
+            name: Stream(self, name, self._frame_waits.set)
+            for name in camera_names(of(CameraSettings))
+        }
+        self._label_info = self.create_publisher(LabelInfo, "label_info", LATCHED)
+        self._vision_info = self.create_publisher(VisionInfo, "vision_info", LATCHED)
+
+        loader = Pool(1, "loader")
+        follow = self.coalesced_task(loader, self._load_model)
+        # The store is the truth, so a manager's word only makes the swap prompt.
+        self.create_subscription(ModelStatus, "model_status", lambda _: follow(), LATCHED)
+        self.every(1.0, follow)
+        self.call_soon(follow)
+        self.serve(PrepareModel, "prepare_model", self._prepare, loader)
+        self.serve(ClassifyImage, "classify_image", self._classify, Pool(1, "classify"))
+        self.serve(GetRecentFrames, "recent_frames", self._recent)
+        threading.Thread(target=self._serve_frames, name="serving", daemon=True).start()
+
+    def close(self) -> None:
+        self._live.close()
+        self._engine_in_use.acquire(timeout=2)
+
+    def health(self) -> Iterator[Health]:
+        current = self._live.current
+        fault = " ".join([self._fault, *self._live.faults]).strip()
+        if current:
+            values = {"version": current.version.number, "engine": current.engine.name}
+            yield Health("model", fault, values, grave=True)
+        else:
+            yield Health("model", fault or "No model is loaded yet.", {}, grave=bool(fault))
+        for stream in self._streams.values():
+            yield stream.health()
+
+    def _serve_frames(self) -> None:
+        while self._frame_waits.wait():
+            self._frame_waits.clear()
+            for stream in self._streams.values():
+                with self._engine_in_use:
+                    stream.answer(self._live.current)
+
+    def _load_model(self) -> None:
+        try:
+            swapped = self._live.follow()
+        except Exception as error:
+            self._fault = cause_of(error)
+            raise
+        self._fault = ""
+        if swapped and self._live.current:
+            self._announce(self._live.current)
+
+    def _announce(self, current: Recognizer) -> None:
+        for fault in self._live.faults:
+            log.error("%s", fault)
+        manifest, header = current.version.manifest, self.header()
+        labels = manifest.catalog.labels
+        log.info("Serving version %d, with %d labels.", manifest.number, len(labels))
+        # vision_msgs has 16 bits for an ID. Results name their label, so nothing depends on it.
+        classes = [VisionClass(class_id=i, class_name=labels[i]) for i in labels if i < 2**16]
+        self._label_info.publish(LabelInfo(header=header, class_map=classes))
+        self._vision_info.publish(
+            VisionInfo(
+                header=header,
+                method=printable(f"ebll_ros {manifest.architecture.backbone}"),
+                database_location=self._label_info.topic_name,
+                database_version=self._live.swaps,
+            )
+        )
+
+    def _prepare(self, request: Any, response: Any) -> None:
+        if not self.store.exists() or request.store_id != self.store.id:
+            raise EbllError(f"The classifier reads {self.store.path}, which is another store.")
+        self._live.prepare(request.version)
+
+    def _classify(self, request: Any, response: Any) -> None:
+        arrived, current = time.monotonic(), self._live.current
+        if not current:
+            raise EbllError(f"No model is loaded yet. {self._fault}".strip())
+        image = request.compressed if request.compressed.data else request.image
+        image = request.image if request.image.data else image
+        pixels = decode_for_network(image, current.size, region_of(request.region))
+        asked = self.settings.of(AnswerSettings).model_copy(update={"task": request.task})
+        with self._engine_in_use:
+            answer = current.recognise(pixels[None], asked)[0]
+        response.recognition = recognition_message(
+            answer, image.header, current, request.task, arrived
+        )
+
+    def _recent(self, request: Any, response: Any) -> None:
+        name = request.camera or next(iter(self._streams))
+        check_names([name], self._streams, "camera")
+        until = request.until.sec * 10**9 + request.until.nanosec or float("inf")
+        frames = [each for each in list(self._streams[name].recent) if stamp_of(each[0]) <= until]
+        if not frames:
+            raise EbllError("The classifier holds no frame from that time (recent_frames).")
+        response.images = [image_message(pixels, at) for at, pixels in frames[-request.frames :]]
+
+
+def main() -> None:
+    run(Classifier)

@@ -1,0 +1,156 @@
+"""One camera in the classifier: its newest frame in, its answers out."""
+
+import time
+from collections import Counter, deque
+from collections.abc import Callable
+from statistics import median
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import Image
+from vision_msgs.msg import (
+    Classification,
+    Detection2DArray,
+    ObjectHypothesis,
+    ObjectHypothesisWithPose,
+)
+
+from ebll_ros.images.decode import decode, decode_for_network
+from ebll_ros.images.frame import Region, Rgb
+from ebll_ros.images.preprocess import fit
+from ebll_ros.msg import Guess, Recognition
+from ebll_ros.nodes.common.base import Base, Health
+from ebll_ros.nodes.common.camera import Camera, SyncedFrame, topic_of
+from ebll_ros.nodes.common.messages import image_message
+from ebll_ros.nodes.common.threaded import cause_of
+from ebll_ros.recognition.overlay import overlaid
+from ebll_ros.recognition.recognizer import Answer, Recognizer
+from ebll_ros.recognition.smoothing import Smoother
+from ebll_ros.settings.nodes import CameraSettings, RegionSettings, StreamSettings
+from ebll_ros.settings.serving import AnswerSettings
+
+NOTHING = Answer([], False, 0.0)
+MOST_BOXES = 32
+_SILENT_SECONDS = 5
+# Deeper than one, so that a frame is dropped here, where it is counted, and not inside DDS.
+_DEPTH = 5
+
+
+def recognition_message(
+    answer: Answer, header: Any, recognizer: Recognizer | None, task: str, arrived: float
+) -> Recognition:
+    return Recognition(
+        header=header,
+        guesses=[Guess(label_id=i, label=name, score=score) for i, name, score in answer.guesses],
+        known=answer.known,
+        familiarity=answer.familiarity,
+        task=task,
+        store_id=recognizer.store_id if recognizer else "",
+        version=recognizer.version.number if recognizer else 0,
+        latency=time.monotonic() - arrived,
+    )
+
+
+def _hypotheses(answer: Answer) -> list[ObjectHypothesis]:
+    guesses = answer.guesses if answer.known else []
+    return [ObjectHypothesis(class_id=guess.label, score=guess.score) for guess in guesses]
+
+
+class Stream:
+    """The executor's thread offers frames and calls `ready`; the serving thread calls `answer`."""
+
+    def __init__(self, node: Base, name: str, ready: Callable[[], None]) -> None:
+        self._node, self._name, self._ready = node, name, ready
+        self._newest: deque[SyncedFrame] = deque(maxlen=1)
+        self._smoother = Smoother()
+        self._counts: Counter[str] = Counter(received=0, answered=0, dropped=0, failed=0)
+        self._latencies: deque[float] = deque(maxlen=100)
+        self._fault = ""
+        self.recent: deque[tuple[Any, Rgb]] = deque()
+        """Headers and network inputs, oldest first."""
+        cameras = node.settings.of(CameraSettings)
+
+        def publisher(kind: Any, topic: str, depth: int = 10) -> Any:
+            return node.create_publisher(kind, topic_of(name, topic), depth)
+
+        self._classification = publisher(Classification, "classification")
+        self._recognition = publisher(Recognition, "recognition")
+        self._debug = publisher(Image, "debug_image", 1)
+        if cameras.use_detections:
+            self._labelled = publisher(Detection2DArray, "labelled_detections")
+        self._camera = Camera(node, name, cameras, _DEPTH, self._offer)
+
+    def answer(self, recognizer: Recognizer | None) -> None:
+        """Answer the newest frame, if one is waiting."""
+        if not self._newest:
+            return
+        shot = self._newest.pop()
+        try:
+            self._answer(shot, recognizer)
+        except Exception as error:
+            self._counts["failed"] += 1
+            self._fault = cause_of(error)
+            self._node.warn_throttled(self._camera.topic, error)
+        else:
+            self._counts["answered"] += 1
+            self._fault = ""
+
+    def health(self) -> Health:
+        fault = self._fault
+        if time.monotonic() - self._camera.passed > _SILENT_SECONDS:
+            fault = self._camera.why_silent()
+            self._node.warn_throttled(f"No images from {self._camera.topic}", fault)
+        latency = f"{1000 * median(list(self._latencies)):.1f}" if self._latencies else ""
+        values = {"camera": self._name, **self._counts, "latency_ms": latency}
+        return Health(self._camera.topic, fault, values)
+
+    def _offer(self, shot: SyncedFrame) -> None:
+        self._counts["received"] += 1
+        self._counts["dropped"] += len(self._newest)
+        self._newest.append(shot)
+        self._ready()
+
+    def _answer(self, shot: SyncedFrame, recognizer: Recognizer | None) -> None:
+        of, header = self._node.settings.of, shot.image.header
+        asked, stream = of(AnswerSettings), of(StreamSettings)
+        boxes = dict([*shot.boxes().items()][:MOST_BOXES]) if shot.detections else {}
+        fixed = of(RegionSettings).region
+        regions = [*boxes.values()] if shot.detections else [Region(*fixed) if fixed else None]
+        answers, crops = [NOTHING] * len(regions), None
+        if recognizer and regions:
+            crops = _crops(shot.image, recognizer.size, regions)
+            answers = recognizer.recognise(crops, asked)
+        answer = answers[0] if answers else NOTHING
+        if stream.smoothing:
+            source = (recognizer and recognizer.version.number, asked)
+            answer = self._smoother.smoothed(answer, shot.arrived, stream.smoothing, source)
+        self._classification.publish(Classification(header=header, results=_hypotheses(answer)))
+        recognition = recognition_message(answer, header, recognizer, asked.task, shot.arrived)
+        self._recognition.publish(recognition)
+        self._latencies.append(recognition.latency)
+        if shot.detections:
+            self._publish_labelled(shot.detections, dict(zip(boxes, answers, strict=True)))
+        if crops is not None:
+            self.recent.append((header, crops[0].copy()))
+        while len(self.recent) > stream.recent_frames:
+            self.recent.popleft()
+        if self._debug.get_subscription_count():
+            drawn = overlaid(decode(shot.image), zip(regions, [answer, *answers[1:]], strict=False))
+            self._debug.publish(image_message(drawn, header))
+
+    def _publish_labelled(self, detections: Any, answers: dict[int, Answer]) -> None:
+        for index, detection in enumerate(detections.detections):
+            # A detector's pose is the object's, whatever it is called.
+            pose = (detection.results or [ObjectHypothesisWithPose()])[0].pose
+            detection.results = [
+                ObjectHypothesisWithPose(hypothesis=hypothesis, pose=pose)
+                for hypothesis in _hypotheses(answers.get(index, NOTHING))
+            ]
+        self._labelled.publish(detections)
+
+
+def _crops(image: Any, size: int, regions: "list[Region] | list[Region | None]") -> Rgb:
+    if len(regions) == 1:
+        return decode_for_network(image, size, regions[0])[None]
+    pixels = decode(image)
+    return np.stack([fit(pixels, size, region) for region in regions])

@@ -1,0 +1,1 @@
+"""Talks to running nodes from a program that is not a node."""

@@ -1,0 +1,171 @@
+"""A node that spins by itself, for programs that are not nodes."""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+
+from ebll_ros.errors import EbllError
+from ebll_ros.nodes.common.threaded import ThreadedNode, log_unexpected, printable
+
+T = TypeVar("T")
+
+_POLL_SECONDS = 0.1
+
+
+class ServiceError(EbllError):
+    """A node refused a request, or a job failed. `code` is one of JobStatus.ERROR_*, or 0."""
+
+    def __init__(self, message: str, code: int = 0) -> None:
+        super().__init__(message)
+        self.code = code
+
+
+class Connection:
+    """Has a ROS context of its own, so it works beside any other rclpy code. Thread-safe.
+
+    `timeout` is how long a missing node is waited for. `ros_args` are as on a node's command line.
+    """
+
+    def __init__(
+        self,
+        namespace: str = "",
+        domain_id: int | None = None,
+        timeout: float = 10.0,
+        ros_args: Sequence[str] = (),
+    ) -> None:
+        self.timeout = timeout
+        self._context = rclpy.Context()
+        try:
+            self._context.init(args=list(ros_args), domain_id=domain_id)
+            self.node = ThreadedNode(
+                f"ebll_client_{uuid.uuid4().hex[:8]}",
+                namespace=namespace,
+                context=self._context,
+                start_parameter_services=False,
+                enable_rosout=False,
+            )
+        except Exception as error:
+            self._context.try_shutdown()
+            raise EbllError(f"Cannot join ROS in the namespace {namespace!r}. {error}") from None
+        self._clients: dict[str, Any] = {}
+        self._changed = threading.Condition()
+        self._open = self._spinning = True
+        self._users = 0
+        self._thread = threading.Thread(target=self._spin, name="ebll client", daemon=True)
+        self._thread.start()
+
+    def close(self) -> None:
+        """Calls that other threads still wait in end with an error."""
+        with self._changed:
+            if not self._open:
+                return
+            self._open = False
+            self._changed.wait_for(lambda: not self._users)
+        self.node.call_soon(lambda: setattr(self, "_spinning", False))
+        self._thread.join()
+        self.node.destroy_node()
+        self._context.shutdown()
+
+    def subscribe(self, kind: Any, topic: str, callback: Callable[[Any], None], qos: Any) -> Any:
+        """`callback` runs on the connection's thread, and must not wait."""
+
+        def receive(message: Any) -> None:
+            with self._changed:
+                callback(message)
+                self._changed.notify_all()
+
+        return self._do(lambda: self.node.create_subscription(kind, topic, receive, qos))
+
+    def publisher(self, kind: Any, topic: str, qos: Any) -> Any:
+        return self._do(lambda: self.node.create_publisher(kind, topic, qos))
+
+    def until(self, found: Callable[[], T | None], seconds: float, what: str) -> T:
+        """The first true value of `found`, which is tried after each message and now and then."""
+        deadline = time.monotonic() + seconds
+        with self._changed:
+            self._check_open()
+            while not (value := found()):
+                if time.monotonic() > deadline:
+                    raise EbllError(f"Waited {seconds:g} s for {what}.")
+                self._changed.wait(_POLL_SECONDS)
+                self._check_open()
+        return value
+
+    def watchdog(self, present: Callable[[], bool], message: str) -> Callable[[], None]:
+        """A check that raises once a node has not been `present` for the timeout."""
+        seen = time.monotonic()
+
+        def check() -> None:
+            nonlocal seen
+            self._check_open()
+            if present():
+                seen = time.monotonic()
+            elif time.monotonic() - seen > self.timeout:
+                raise EbllError(message)
+
+        return check
+
+    def call(self, kind: Any, name: str, **fields: Any) -> Any:
+        """A service's response, however long it takes. A failure is a `ServiceError`."""
+        for field, value in fields.items():
+            _check_field(field, value)
+        with self._in_use():
+            client = self._do(lambda: self._client(kind, name))
+            service = self.node.resolve_service_name(name)
+            absent = f"No node offers {service}. Check the namespace and ROS_DOMAIN_ID."
+            check = self.watchdog(client.service_is_ready, absent)
+            response = self.node.call(client, kind.Request(**fields), check)
+        if not response.success:
+            raise ServiceError(response.message, getattr(response, "error_code", 0))
+        return response
+
+    def _check_open(self) -> None:
+        if not self._open:
+            raise EbllError("The connection is closed.")
+
+    @contextmanager
+    def _in_use(self) -> Iterator[None]:
+        """Keeps `close` from destroying the node meanwhile."""
+        with self._changed:
+            self._check_open()
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._users -= 1
+                self._changed.notify_all()
+
+    def _do(self, work: Callable[[], T]) -> T:
+        with self._in_use():
+            return self.node.call_soon(work).result()
+
+    def _client(self, kind: Any, name: str) -> Any:
+        if name not in self._clients:
+            self._clients[name] = self.node.create_client(kind, name)
+        return self._clients[name]
+
+    def _spin(self) -> None:
+        executor = SingleThreadedExecutor(context=self._context)
+        executor.add_node(self.node)
+        while self._spinning:
+            try:
+                executor.spin_once()
+            except Exception as error:
+                log_unexpected(error)
+        executor.shutdown()
+
+
+def _check_field(field: str, value: Any) -> None:
+    """rclpy would abort on text that is not Unicode, cut it at a NUL, and wrap a number round."""
+    for each in value if isinstance(value, list) else [value]:
+        if isinstance(each, str) and ("\0" in each or printable(each) != each):
+            raise EbllError(f"The {field} {each!r} holds a NUL, or is not Unicode text.")
+        if isinstance(each, int) and not 0 <= each < 2**32:
+            raise EbllError(f"The {field} must lie between 0 and {2**32 - 1}, not {each}.")

@@ -1,0 +1,158 @@
+"""Whether ROS 2 works, and whether a camera's images would reach the nodes."""
+
+import os
+import time
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.node import Node
+from rclpy.qos import QoSCompatibility, ReliabilityPolicy, qos_check_compatible
+from rclpy.utilities import get_rmw_implementation_identifier
+
+from ebll_ros.findings import Finding
+from ebll_ros.images.decode import ImageError, decode
+from ebll_ros.nodes.common.camera import IMAGE_TYPES, ImageSubscription
+
+_INTERFACES = {
+    "ebll_ros.msg": "Build ebll_ros with colcon, then source install/setup.bash.",
+    "vision_msgs.msg": "sudo apt install ros-$ROS_DISTRO-vision-msgs",
+    "diagnostic_msgs.msg": "sudo apt install ros-$ROS_DISTRO-diagnostic-msgs",
+}
+_MOST_CAMERAS = 4
+# Larger best-effort messages overflow the default buffers of Fast DDS.
+_LARGE_BYTES = 500_000
+
+
+def check_ros(topic: str, seconds: float) -> Iterator[Finding]:
+    """Allows `seconds` for discovery, and as long again for each camera's first image."""
+    for module, fix in _INTERFACES.items():
+        try:
+            import_module(module)
+        except ImportError as error:
+            yield Finding("ros", "problem", f"{module} cannot be imported: {error}", fix)
+    context = rclpy.Context()
+    try:
+        context.init(args=[])
+        node = Node(f"ebll_doctor_{os.getpid()}", context=context, start_parameter_services=False)
+    except Exception as error:
+        fix = "Check ROS_DOMAIN_ID, RMW_IMPLEMENTATION and any DDS profile that you have set."
+        yield Finding("ros", "problem", f"A node cannot start: {error}", fix)
+        return
+    try:
+        middleware, domain = get_rmw_implementation_identifier(), context.get_domain_id()
+        yield Finding("ros", "ok", f"ROS 2 runs on {middleware}, in domain {domain}.")
+        time.sleep(seconds)
+        yield from check_cameras(node, topic, seconds)
+    finally:
+        node.destroy_node()
+        context.shutdown()
+
+
+def check_cameras(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
+    """With no `topic`: those that running classifiers read, or else the cameras in sight."""
+    if wanted := [topic] if topic else _read_by_classifiers(node):
+        for name in wanted:
+            yield from _check_camera(node, name, seconds)
+        return
+    offered = [
+        name
+        for name, types in node.get_topic_names_and_types()
+        if IMAGE_TYPES.keys() & types and node.count_publishers(name)
+    ]
+    for name in sorted(offered, key=len)[:_MOST_CAMERAS]:
+        # Nobody has chosen this one, and it may well be a depth image.
+        for finding in _check_camera(node, name, seconds):
+            yield finding if finding.status == "ok" else finding._replace(status="warning")
+    if not offered:
+        fix = "Start the camera's driver, with the same ROS_DOMAIN_ID as here."
+        yield Finding("camera", "warning", "No topic carries images.", fix)
+
+
+def _read_by_classifiers(node: Node) -> list[str]:
+    topics = node.get_topic_names_and_types()
+    classifiers = {
+        _owner(publisher)
+        for name, types in topics
+        if "ebll_ros/msg/Recognition" in types
+        for publisher in node.get_publishers_info_by_topic(name)
+    }
+    return [
+        name
+        for name, types in topics
+        if IMAGE_TYPES.keys() & types
+        and classifiers & set(map(_owner, node.get_subscriptions_info_by_topic(name)))
+    ]
+
+
+def _check_camera(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
+    images: list[Any] = []
+    try:
+        node.resolve_topic_name(topic)
+    except Exception:
+        fix = "Give a name from `ros2 topic list`."
+        yield Finding("camera", "problem", f"{topic!r} is not a valid topic name.", fix)
+        return
+    feed = ImageSubscription(node, topic, "auto", 1, images.append)
+    executor = SingleThreadedExecutor(context=node.context)
+    executor.add_node(node)
+    deadline = time.monotonic() + seconds
+    while not images and time.monotonic() < deadline:
+        feed.refresh()
+        executor.spin_once(timeout_sec=0.1)
+    executor.remove_node(node)
+    feed.close()
+    name, publishers = feed.publishers()
+    if images:
+        yield _judge_image(images[0], name, publishers)
+    elif publishers:
+        fix = "Check the camera's driver, and that no firewall drops UDP. For a slow one: --wait."
+        yield Finding("camera", "problem", feed.why_silent(), fix)
+    else:
+        fix = (
+            "Launch with the camera's topic, as in image:=/camera/image_raw, "
+            "and with the camera's ROS_DOMAIN_ID."
+        )
+        yield Finding("camera", "problem", feed.why_silent(), fix)
+    yield from _mismatches(node, name, publishers)
+
+
+def _judge_image(image: Any, topic: str, publishers: list[Any]) -> Finding:
+    try:
+        height, width, _ = decode(image).shape
+    except ImageError as error:
+        fix = "Use the camera's colour or grey topic, raw or as JPEG or PNG."
+        return Finding("camera", "problem", f"{topic}: {error}", fix)
+    form = image.encoding if hasattr(image, "encoding") else image.format
+    message = f"{topic} sends {width} x {height} {form}."
+    if len(image.data) > _LARGE_BYTES and any(map(_is_best_effort, publishers)):
+        message += " It is best-effort, so DDS may lose many frames this large."
+        fix = "Use its compressed topic, or give it larger buffers as docs/robot.md shows."
+        return Finding("camera", "warning", message, fix)
+    return Finding("camera", "ok", message)
+
+
+def _mismatches(node: Node, topic: str, publishers: list[Any]) -> Iterator[Finding]:
+    for reader in node.get_subscriptions_info_by_topic(topic):
+        if reader.node_name == node.get_name():
+            continue
+        for writer in publishers:
+            verdict, reason = qos_check_compatible(writer.qos_profile, reader.qos_profile)
+            if verdict != QoSCompatibility.ERROR:
+                continue
+            cause = reason.removeprefix("ERROR: ").partition(";")[0]
+            message = f"{_owner(reader)} cannot hear {_owner(writer)} on {topic}: {cause}."
+            fix = "Give the subscriber the publisher's QoS."
+            if _is_best_effort(writer) and not _is_best_effort(reader):
+                fix += " On the ebll_ros nodes, set the parameter reliability to auto."
+            yield Finding("qos", "problem", message, fix)
+
+
+def _is_best_effort(endpoint: Any) -> bool:
+    return bool(endpoint.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT)
+
+
+def _owner(endpoint: Any) -> str:
+    return f"{endpoint.node_namespace.rstrip('/')}/{endpoint.node_name}"

@@ -1,0 +1,68 @@
+"""What the nodes say, as plain typed records."""
+
+import math
+from dataclasses import fields
+from typing import Any, NamedTuple
+
+from ebll_ros.jobs.job import Code, State, Status
+from ebll_ros.recognition.recognizer import Guess
+from ebll_ros.sources.label_messages import stamp_of
+from ebll_ros.store.entries import LabelEntry, VersionEntry
+
+
+class Ticket(NamedTuple):
+    """A request that the learner has accepted: its job, and its number within that job."""
+
+    job_id: str
+    request: int
+
+
+class Change(NamedTuple):
+    """The version that a change made or chose, and what the manager says of it."""
+
+    version: int
+    message: str
+
+
+class Recognition(NamedTuple):
+    """`label` is empty when the object is unknown. `guesses` are given even then, best first."""
+
+    label: str
+    known: bool
+    guesses: list[Guess]
+    familiarity: float
+    version: int
+    stamp_ns: int
+
+
+def recognition_of(message: Any) -> Recognition:
+    guesses = [Guess(each.label_id, each.label, each.score) for each in message.guesses]
+    return Recognition(
+        label=guesses[0].label if message.known else "",
+        known=message.known,
+        guesses=guesses,
+        familiarity=message.familiarity,
+        version=message.version,
+        stamp_ns=stamp_of(message.header),
+    )
+
+
+def status_of(message: Any) -> Status:
+    values = {field.name: getattr(message, field.name) for field in fields(Status)}
+    values |= {
+        "state": State(message.state),
+        "error_code": Code(message.error_code),
+        "warnings": tuple(message.warnings),
+    }
+    return Status(**values)
+
+
+def label_of(message: Any) -> LabelEntry:
+    return LabelEntry(message.id, message.name, list(message.tasks), message.frames)
+
+
+def version_of(message: Any) -> VersionEntry:
+    return VersionEntry(*(getattr(message, name) for name in VersionEntry._fields))._replace(
+        created=message.created.sec + message.created.nanosec / 1e9,
+        accuracy=None if math.isnan(message.accuracy) else message.accuracy,
+    )

@@ -1,0 +1,1 @@
+"""What the nodes share: parameters, threads, cameras and message conversion."""

@@ -1,0 +1,225 @@
+"""One camera's images, each with a detector's boxes if those are in use."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from rclpy.node import Node
+from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
+from sensor_msgs.msg import CompressedImage, Image
+from vision_msgs.msg import Detection2DArray
+
+from ebll_ros.errors import EbllError
+from ebll_ros.images.decode import message_size
+from ebll_ros.images.errors import ImageError
+from ebll_ros.images.frame import Region
+from ebll_ros.images.preprocess import clip
+from ebll_ros.nodes.common.threaded import ThreadedNode
+from ebll_ros.settings.nodes import CameraSettings
+from ebll_ros.sources.label_messages import stamp_of
+
+IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
+
+
+class ImageSubscription:
+    """Subscribes again whenever `refresh` finds the publishers changed. For the executor's thread.
+
+    With no publisher on `topic`, it takes `topic`/compressed.
+    """
+
+    def __init__(
+        self, node: Node, topic: str, reliability: str, depth: int, callback: Callable[[Any], None]
+    ) -> None:
+        self._node, self._name, self._reliability = node, topic, reliability
+        self._depth, self._callback = depth, callback
+        self.topic: str = node.resolve_topic_name(topic)
+        self._choice: tuple[str, Any, bool] | None = None
+        self._subscription: Any = None
+        self.heard = time.monotonic()
+        self.refresh()
+
+    def refresh(self) -> None:
+        choice = self._choose()
+        if choice and choice != self._choice:
+            self.close()
+            name, kind, reliable = self._choice = choice
+            policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
+            qos = QoSProfile(depth=self._depth, reliability=policy)
+            self._subscription = self._node.create_subscription(kind, name, self._receive, qos)
+
+    def close(self) -> None:
+        if self._subscription:
+            self._node.destroy_subscription(self._subscription)
+        self._subscription = None
+
+    def why_silent(self) -> str:
+        """The likely cause, if no image comes."""
+        _, publishers = self.publishers()
+        if not publishers:
+            if others := self._node.get_publishers_info_by_topic(self._name):
+                return f"{self.topic} carries {others[0].topic_type}, which is not an image."
+            cameras = [
+                name
+                for name, types in self._node.get_topic_names_and_types()
+                if IMAGE_TYPES.keys() & types
+                and self._node.count_publishers(name)
+                and not name.endswith("/debug_image")
+            ]
+            hint = f"Images are on: {', '.join(cameras[:10])}." if cameras else "Is a camera on?"
+            return f"Nothing publishes on {self.topic}. {hint}"
+        if _all_reliable(publishers):
+            return (
+                f"{self.topic} has a publisher, but it sends no images. If a subscriber was just "
+                "killed, restart the camera with config/large_images.xml: see docs/robot.md."
+            )
+        if self._reliability == "reliable":
+            return (
+                f"{self.topic} is published best-effort, which a reliable subscriber cannot hear. "
+                "Set reliability to auto."
+            )
+        return (
+            f"{self.topic} has a best-effort publisher, but no image arrives. DDS may be losing "
+            "large frames: make the camera reliable, or use its compressed topic."
+        )
+
+    def _receive(self, message: Any) -> None:
+        self.heard = time.monotonic()
+        self._callback(message)
+
+    def publishers(self) -> tuple[str, list[Any]]:
+        for name in (self._name, f"{self.topic}/compressed"):
+            found = self._node.get_publishers_info_by_topic(name)
+            if images := [each for each in found if each.topic_type in IMAGE_TYPES]:
+                return name, images
+        return self._name, []
+
+    def _choose(self) -> tuple[str, Any, bool] | None:
+        name, publishers = self.publishers()
+        if not publishers and self._choice:
+            return None
+        guess = CompressedImage if self.topic.endswith("/compressed") else Image
+        kind = IMAGE_TYPES[publishers[0].topic_type] if publishers else guess
+        if self._reliability == "auto":
+            # Reliable where possible, since best-effort loses large frames.
+            return name, kind, _all_reliable(publishers)
+        return name, kind, self._reliability == "reliable"
+
+
+def _all_reliable(publishers: list[Any]) -> bool:
+    return all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers)
+
+
+_UNPAIRED = 30
+_REFRESH_SECONDS = 0.5
+
+
+class SyncedFrame(NamedTuple):
+    """An image message, and when it was complete, on the monotonic clock."""
+
+    image: Any
+    detections: Any
+    arrived: float
+
+    def boxes(self) -> dict[int, Region]:
+        """Those that reach into the picture, by their place in `detections`, largest first."""
+        size, boxes = message_size(self.image), {}
+        for index, detection in enumerate(self.detections.detections):
+            if region := _region(detection.bbox):
+                with suppress(ImageError):
+                    boxes[index] = clip(region, *size)
+        return dict(sorted(boxes.items(), key=lambda item: -item[1].width * item[1].height))
+
+
+def _region(box: Any) -> Region | None:
+    centre, turn = box.center.position, box.center.theta
+    if not math.isfinite(centre.x + centre.y + turn + box.size_x + box.size_y):
+        return None
+    cos, sin = abs(math.cos(turn)), abs(math.sin(turn))
+    width, height = box.size_x * cos + box.size_y * sin, box.size_x * sin + box.size_y * cos
+    if min(width, height) < 1:
+        return None
+    return Region(*map(round, (centre.x - width / 2, centre.y - height / 2, width, height)))
+
+
+def camera_names(settings: CameraSettings) -> list[str]:
+    return list(dict.fromkeys(settings.cameras)) or [""]
+
+
+def topic_of(camera: str, name: str) -> str:
+    return f"{camera}/{name}" if camera else name
+
+
+class Camera:
+    """Calls back on the executor's thread, where it must also be made and closed."""
+
+    def __init__(
+        self,
+        node: ThreadedNode,
+        name: str,
+        settings: CameraSettings,
+        depth: int,
+        callback: Callable[[SyncedFrame], None],
+        topic: str = "",
+    ) -> None:
+        """`topic` takes the place of the camera's own, and then has no detections."""
+        self._node, self._callback = node, callback
+        self._images: dict[int, Any] = {}
+        self._boxes: dict[int, Any] = {}
+        self.passed = time.monotonic()
+        self._detections: Any = None
+        self._feed = ImageSubscription(
+            node, topic or topic_of(name, "image"), settings.reliability, depth, self._on_image
+        )
+        self.topic = self._feed.topic
+        if settings.use_detections and not topic:
+            self._detections = node.create_subscription(
+                Detection2DArray,
+                topic_of(name, "detections"),
+                lambda message: self._pair(message, self._boxes),
+                qos_profile_sensor_data,
+            )
+        self._timer = node.every(_REFRESH_SECONDS, self._refresh)
+
+    def close(self) -> None:
+        self._node.destroy_timer(self._timer)
+        self._feed.close()
+        if self._detections:
+            self._node.destroy_subscription(self._detections)
+
+    def why_silent(self) -> str:
+        if self._detections and self._feed.heard > self.passed + 1:
+            return f"Nothing on {self._detections.topic_name} has the stamp of an image."
+        return self._feed.why_silent()
+
+    def _refresh(self) -> None:
+        # While images come, the subscription is right.
+        if time.monotonic() - self._feed.heard > _REFRESH_SECONDS / 2:
+            self._feed.refresh()
+
+    def _on_image(self, image: Any) -> None:
+        if self._detections:
+            self._pair(image, self._images)
+        else:
+            self._pass(image, None)
+
+    def _pair(self, message: Any, waiting: dict[int, Any]) -> None:
+        stamp = stamp_of(message.header)
+        waiting[stamp] = message
+        if stamp in self._images and stamp in self._boxes:
+            self._pass(self._images.pop(stamp), self._boxes.pop(stamp))
+        elif len(waiting) > _UNPAIRED:
+            del waiting[next(iter(waiting))]
+
+    def _pass(self, image: Any, detections: Any) -> None:
+        self.passed = time.monotonic()
+        self._callback(SyncedFrame(image, detections, self.passed))
+
+
+def resolved(node: ThreadedNode, topic: str) -> str:
+    """The full name of a topic that a request names."""
+    try:
+        return str(node.resolve_topic_name(topic))
+    except Exception:
+        raise EbllError(f"{topic!r} is not a valid topic name.") from None

@@ -1,0 +1,191 @@
+"""Subscribes to cameras for one request, and gives their frames its label."""
+
+import queue
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from ebll_ros.errors import EbllError
+from ebll_ros.images.decode import decode
+from ebll_ros.images.errors import ImageError, Skipped
+from ebll_ros.images.frame import Annotation, Frame, Region
+from ebll_ros.images.preprocess import clip
+from ebll_ros.jobs.job import Code, JobError
+from ebll_ros.nodes.common.base import Base
+from ebll_ros.nodes.common.camera import Camera, SyncedFrame, camera_names, resolved, topic_of
+from ebll_ros.nodes.common.label_topic import LabelTopic
+from ebll_ros.settings.nodes import CameraSettings, RegionSettings
+from ebll_ros.sources.label_messages import stamp_of
+
+_MOST_BYTES = 256 * 2**20
+_MOST_SKIPS_NAMED = 1000
+_POLL_SECONDS = 0.05
+
+
+class LiveFrames:
+    """Yields decoded frames, and None while it waits.
+
+    It ends after `end`, or after `timeout` seconds without a usable frame. If it had none at all,
+    it raises with the cause.
+    """
+
+    def __init__(self, timeout: float, why_silent: Callable[[], str]) -> None:
+        self._timeout, self._why_silent = timeout, why_silent
+        self._queue: queue.SimpleQueue[tuple[str, SyncedFrame, Annotation] | None] = (
+            queue.SimpleQueue()
+        )
+        self._alive = 0.0
+        self.skipped: list[Skipped] = []
+        self.closed = self.timed_out = False
+
+    def put(self, topic: str, shot: SyncedFrame, annotation: Annotation) -> None:
+        if self.closed:
+            return
+        # When full it keeps the oldest, which show what the person held up when they asked.
+        if self._queue.qsize() * max(len(shot.image.data), 2**14) < _MOST_BYTES:
+            self._queue.put((topic, shot, annotation))
+        else:
+            self._skip(topic, shot, "Frames came faster than they could be stored.")
+
+    def keep_alive(self) -> None:
+        self._alive = time.monotonic()
+
+    def end(self) -> None:
+        self.closed = True
+        self._queue.put(None)
+
+    def __iter__(self) -> Iterator[Frame | None]:
+        self.keep_alive()
+        usable = False
+        while time.monotonic() - self._alive < self._timeout:
+            try:
+                item = self._queue.get(timeout=_POLL_SECONDS)
+            except queue.Empty:
+                yield None
+                continue
+            if item is None:
+                return
+            frame = self._decoded(*item)
+            yield frame
+            if frame:
+                usable = True
+                self.keep_alive()
+        self.closed = self.timed_out = True
+        if not usable:
+            cause = ": ".join(self.skipped[-1]) if self.skipped else self._why_silent()
+            raise JobError(Code.NO_IMAGES, f"No usable image came in {self._timeout:g} s. {cause}")
+
+    def _decoded(self, topic: str, shot: SyncedFrame, annotation: Annotation) -> Frame | None:
+        try:
+            if shot.detections and not annotation.region:
+                if not (boxes := shot.boxes()):
+                    raise ImageError("The detector found no box.")
+                annotation = replace(annotation, region=next(iter(boxes.values())))
+            pixels = decode(shot.image)
+            clip(annotation.region, pixels.shape[1], pixels.shape[0])
+        except ImageError as error:
+            self._skip(topic, shot, str(error))
+            return None
+        return Frame(pixels, _source(topic, shot), annotation, stamp_of(shot.image.header))
+
+    def _skip(self, topic: str, shot: SyncedFrame, reason: str) -> None:
+        if len(self.skipped) < _MOST_SKIPS_NAMED:
+            self.skipped.append(Skipped(_source(topic, shot), reason))
+
+
+def _source(topic: str, shot: SyncedFrame) -> str:
+    stamp = shot.image.header.stamp
+    return f"{topic}@{stamp.sec}.{stamp.nanosec:09d}"
+
+
+DEPTH = 30
+
+
+def sources_of(node: Base, topics: Sequence[str]) -> dict[str, tuple[str, str]]:
+    """By full topic name, the `name` and `topic` for a `Camera`. No topics: the first camera."""
+    names = camera_names(node.settings.of(CameraSettings))
+    own = {resolved(node, topic_of(name, "image")): (name, "") for name in names}
+    full = [resolved(node, topic) for topic in topics] or [next(iter(own))]
+    return {topic: own.get(topic, ("", topic)) for topic in full}
+
+
+def framed(node: Base, annotation: Annotation, shot: SyncedFrame) -> Annotation:
+    """With the `region` parameter, unless a label, a request or a detector gives one."""
+    box = node.settings.of(RegionSettings).region
+    if box and not (annotation.region or shot.detections):
+        return replace(annotation, region=Region(*box))
+    return annotation
+
+
+class Capture:
+    """To be made on the executor's thread. Any thread may read `frames`, and `release` it.
+
+    With no label in `annotation`, it takes the frames that `track` marks with the role and task of
+    `annotation`, until that task ends.
+    """
+
+    def __init__(
+        self,
+        node: Base,
+        track: LabelTopic,
+        topics: Sequence[str],
+        annotation: Annotation,
+        timeout: float,
+    ) -> None:
+        self._node, self._track, self._annotation = node, track, annotation
+        self._follows = not (annotation.label or annotation.background)
+        if self._follows and not track.has_publisher():
+            raise EbllError(f"The label is empty, and nothing publishes on {track.topic}.")
+        self.frames = LiveFrames(timeout, lambda: node.call_soon(self._why_silent).result())
+        self._unmarked = False
+        settings = node.settings.of(CameraSettings)
+        self._cameras = [
+            Camera(node, name, settings, DEPTH, partial(self._on_shot, full), topic)
+            for full, (name, topic) in sources_of(node, topics).items()
+        ]
+        self.topics = {camera.topic for camera in self._cameras}
+        track.on_end.append(self._on_end)
+
+    def release(self) -> None:
+        self.frames.end()
+        self._node.call_soon(self._close)
+
+    def _close(self) -> None:
+        if self._cameras:
+            self._track.on_end.remove(self._on_end)
+        while self._cameras:
+            self._cameras.pop().close()
+
+    def _on_shot(self, topic: str, shot: SyncedFrame) -> None:
+        if self._follows:
+            self._track.match(stamp_of(shot.image.header), partial(self._on_label, topic, shot))
+        else:
+            self.frames.put(topic, shot, framed(self._node, self._annotation, shot))
+
+    def _on_label(self, topic: str, shot: SyncedFrame, annotation: Annotation | None) -> None:
+        self._unmarked = True
+        if (
+            annotation
+            and annotation.role == self._annotation.role
+            and self._is_ours(annotation.task)
+        ):
+            self.frames.put(
+                topic, shot, framed(self._node, annotation.within(self._annotation), shot)
+            )
+        elif annotation and annotation.role == "ignore":
+            self.frames.keep_alive()
+
+    def _on_end(self, task: str) -> None:
+        if self._follows and self._annotation.role == "teach" and self._is_ours(task):
+            self.frames.end()
+
+    def _is_ours(self, task: str) -> bool:
+        return not (task and self._annotation.task) or task == self._annotation.task
+
+    def _why_silent(self) -> str:
+        if self._unmarked:
+            task = f" for the task {self._annotation.task!r}" if self._annotation.task else ""
+            role = self._annotation.role.upper()
+            return f"Images came, but {self._track.topic} marks none as {role}{task}."
+        return " ".join(camera.why_silent() for camera in self._cameras)

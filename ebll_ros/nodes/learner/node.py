@@ -1,0 +1,201 @@
+"""The learner node: turns requests into jobs, and tells how they go."""
+
+import logging
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+from std_srvs.srv import SetBool
+
+from ebll_ros.errors import EbllError
+from ebll_ros.images.decode import decode
+from ebll_ros.images.frame import Annotation, Frame
+from ebll_ros.jobs.job import Code, Job, JobError, Request, Status
+from ebll_ros.jobs.requests import from_source
+from ebll_ros.jobs.scheduler import JobScheduler, check_request
+from ebll_ros.msg import JobStatus
+from ebll_ros.nodes.common.base import Base, Health, run
+from ebll_ros.nodes.common.capture import Capture, sources_of
+from ebll_ros.nodes.common.data_folders import confined
+from ebll_ros.nodes.common.label_topic import LabelTopic
+from ebll_ros.nodes.common.messages import job_message
+from ebll_ros.nodes.common.threaded import JOB_STATUS, Pool, within
+from ebll_ros.nodes.learner.label_topic_teacher import LabelTopicTeacher
+from ebll_ros.nodes.learner.teach_action import TeachAction
+from ebll_ros.registry.registry import Decision
+from ebll_ros.settings.lessons import LessonSettings
+from ebll_ros.settings.nodes import FolderSettings, FollowSettings
+from ebll_ros.sources.label_messages import condition_of, region_of
+from ebll_ros.srv import CancelJob, Correct, GetRecentFrames, LearnTask, SubmitCandidate
+from ebll_ros.store.catalog import clean_name
+from ebll_ros.store.files import StoreError
+
+log = logging.getLogger(__name__)
+
+
+class Learner(Base):
+    def __init__(self) -> None:
+        super().__init__("learner")
+        self._scheduler = JobScheduler(
+            self.store, lambda: self.settings.given, self._submit, self._on_job
+        )
+        self._status = self.create_publisher(JobStatus, "job_status", JOB_STATUS)
+        self._manager = self.create_client(SubmitCandidate, "submit_candidate")
+        self._classifier = self.create_client(GetRecentFrames, "recent_frames")
+        self._track = LabelTopic(self)
+        self._captures: list[Capture] = []
+        self._failure = ""
+        self._logged: dict[str, set[str]] = {}
+        if self.settings.of(FollowSettings).follow_labels:
+            LabelTopicTeacher(self, self._track, self._scheduler.start)
+
+        # One thread, so that requests join their task in the order in which they came.
+        pool = Pool(1, "requests")
+        self.serve(LearnTask, "learn_task", self._starting(self._learn), pool)
+        self.serve(Correct, "correct", self._starting(self._correct), pool)
+        self.serve(CancelJob, "cancel_job", self._cancel)
+        self.serve(SetBool, "pause_training", self._pause)
+        self._action = TeachAction(self, pool, self._learn)
+        self._scheduler.resume()
+
+    def close(self) -> None:
+        self._scheduler.close()
+
+    def health(self) -> Iterator[Health]:
+        values = {
+            "jobs": len(self._scheduler.jobs()),
+            "paused": self._scheduler.training_queue.paused.is_set(),
+        }
+        yield Health("jobs", self._failure, values)
+
+    def refuse(self, name: str, error: Exception, response: Any) -> None:
+        super().refuse(name, error, response)
+        if hasattr(response, "error_code"):
+            plain = Code.STORE if isinstance(error, StoreError) else Code.BAD_REQUEST
+            response.error_code = int(error.code if isinstance(error, JobError) else plain)
+
+    def _starting(self, start: Callable[[Any], tuple[Job, int]]) -> Callable[[Any, Any], None]:
+        def handler(request: Any, response: Any) -> None:
+            job, response.request = start(request)
+            response.job_id = job.status.job_id
+            response.message = f"Job {response.job_id} has begun. Follow it on job_status."
+
+        return handler
+
+    def _learn(self, asked: Any) -> tuple[Job, int]:
+        """For a LearnTask request or a Teach goal."""
+        annotation = replace(
+            _annotation(asked),
+            region=region_of(asked.region),
+            condition=condition_of(asked.condition),
+        )
+        request = Request(annotation.task, None, annotation.label, asked.method, asked.frames)
+        check_request(request, self.settings.given)
+        named = annotation.label or annotation.background
+        if asked.source:
+            if len(asked.image_topics) > 1:
+                raise EbllError("A bag is read from one image topic at a time.")
+            path = confined(asked.source, self.settings.of(FolderSettings))
+            topic = "".join(asked.image_topics)
+            request = from_source(
+                path, topic, task=annotation.task, label=annotation.label, annotation=annotation
+            )
+            request = replace(request, method=asked.method, wanted=asked.frames)
+        elif named or self._track.has_publisher() or not self._scheduler.open_job(annotation.task):
+            capture = self.call_soon(lambda: self._capture(asked.image_topics, annotation)).result()
+            request = replace(
+                request,
+                frames=capture.frames,
+                wanted=asked.frames or (self.settings.of(LessonSettings).frames if named else 0),
+                video=True,
+                skipped=capture.frames.skipped,
+                release=capture.release,
+            )
+        try:
+            return self._scheduler.start(replace(request, more_follow=asked.more_labels_follow))
+        except Exception:
+            request.release()
+            raise
+
+    def _capture(self, topics: list[str], annotation: Annotation) -> Capture:
+        self._captures = [each for each in self._captures if not each.frames.closed]
+        for topic in sources_of(self, topics):
+            if any(topic in each.topics for each in self._captures):
+                raise JobError(
+                    Code.BUSY, f"A lesson is still collecting from {topic}. Wait, or cancel it."
+                )
+        timeout = self.settings.of(LessonSettings).frame_timeout
+        self._captures.append(Capture(self, self._track, topics, annotation, timeout))
+        return self._captures[-1]
+
+    def _correct(self, asked: Any) -> tuple[Job, int]:
+        if not asked.background:
+            clean_name(asked.label, "label")
+        annotation = _annotation(asked)
+        count = asked.frames or self.settings.of(LessonSettings).frames
+        recent = self.call(
+            self._classifier,
+            GetRecentFrames.Request(camera=asked.camera, frames=count, until=asked.until),
+            within(5, "The classifier does not answer. Is it running?"),
+        )
+        if not recent.success:
+            raise JobError(Code.NO_IMAGES, recent.message)
+        frames = [Frame(decode(image), "a recent frame", annotation) for image in recent.images]
+        return self._scheduler.start(
+            Request(annotation.task, frames, annotation.label, wanted=len(frames))
+        )
+
+    def _cancel(self, request: Any, response: Any) -> None:
+        count = self._scheduler.cancel(request.job_id, "Cancelled on request.")
+        response.message = f"Cancelling {count} {'job' if count == 1 else 'jobs'}."
+
+    def _pause(self, request: Any, response: Any) -> None:
+        paused = self._scheduler.training_queue.paused
+        (paused.set if request.data else paused.clear)()
+        response.message = "Training is paused." if request.data else "Training goes on."
+
+    def _submit(self, job: str, method: str, check: Callable[[], None]) -> Decision:
+        def waiting() -> None:
+            check()
+            if not self._manager.service_is_ready():
+                self.warn_throttled("Waiting for the manager", f"it has to score job {job}.")
+
+        request = SubmitCandidate.Request(store_id=self.store.id, job_id=job, method=method)
+        response = self.call(self._manager, request, waiting, again=5)
+        if not response.success:
+            raise StoreError(response.message)
+        entry = response.version
+        warnings = tuple(response.warnings)
+        return Decision(entry.version, entry.accepted, entry.live, entry.reason, warnings)
+
+    def _on_job(self, status: Status) -> None:
+        self.call_soon(lambda: self._tell(status))
+
+    def _tell(self, status: Status) -> None:
+        self._status.publish(job_message(status, self.header()))
+        self._action.tell(status)
+        logged = self._logged.setdefault(status.job_id, {""})
+        for text in (*status.warnings, status.message):
+            if text not in logged:
+                logged.add(text)
+                good = text == status.message and not status.error_code
+                level = logging.INFO if good else logging.WARNING
+                log.log(level, "Task %r, job %s: %s", status.task, status.job_id, text)
+        if status.ended:
+            del self._logged[status.job_id]
+            failed = status.error_code not in (Code.NONE, Code.CANCELLED)
+            self._failure = f"The last job failed. {status.message}" if failed else ""
+
+
+def _annotation(asked: Any) -> Annotation:
+    """The names in a request."""
+    # A label of spaces is a mistake, and not a wish to follow the label topic.
+    label = clean_name(asked.label, "label") if asked.label and not asked.background else ""
+    task = asked.task or label or ("background" if asked.background else "")
+    if not task:
+        raise EbllError("The label is empty, and so is the task: give at least one a name.")
+    return Annotation(label, clean_name(task, "task"), background=asked.background)
+
+
+def main() -> None:
+    run(Learner)

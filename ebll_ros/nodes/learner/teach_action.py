@@ -1,0 +1,76 @@
+"""The `teach` action: a request, followed to its end."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from rclpy.action import ActionServer, CancelResponse
+from rclpy.task import Future
+
+from ebll_ros.action import Teach
+from ebll_ros.jobs.job import Code, Job, State, Status
+from ebll_ros.nodes.common.base import Base
+from ebll_ros.nodes.common.messages import job_message
+from ebll_ros.nodes.common.threaded import Pool
+
+_CANCELLED = "Cancelled on request."
+
+
+class _Watch(NamedTuple):
+    goal: Any
+    job: Job
+    request: int
+    settled: Future
+
+
+class TeachAction:
+    """A goal ends with its job, or as soon as the job waits for more labels."""
+
+    def __init__(self, node: Base, pool: Pool, start: Callable[[Any], tuple[Job, int]]) -> None:
+        self._node, self._pool, self._start = node, pool, start
+        self._watches: dict[bytes, _Watch] = {}
+        self._server = ActionServer(
+            node,
+            Teach,
+            "teach",
+            self._execute,
+            callback_group=node.reentrant,
+            cancel_callback=self._cancel,
+        )
+
+    def tell(self, status: Status) -> None:
+        """On the executor's thread."""
+        for goal, job, request, settled in self._watches.values():
+            if job.status.job_id == status.job_id and not settled.done():
+                message = job_message(status, self._node.header())
+                goal.publish_feedback(Teach.Feedback(status=message))
+                if status.ended or (status.state == State.OPEN and status.request >= request):
+                    settled.set_result(message)
+
+    async def _execute(self, goal: Any) -> Any:
+        result, key = Teach.Result(), bytes(goal.goal_id.uuid)
+        try:
+            job, request = await self._node.offload(self._pool, lambda: self._start(goal.request))
+        except Exception as error:
+            self._node.refuse("teach", error, result)
+            goal.abort()
+            return result
+        watch = self._watches[key] = _Watch(goal, job, request, Future())
+        if goal.is_cancel_requested:
+            job.cancel(_CANCELLED)
+        self.tell(job.status)
+        status = result.status = await watch.settled
+        del self._watches[key]
+        result.message, result.error_code = status.message, status.error_code
+        result.success = status.error_code == Code.NONE
+        if result.success:
+            goal.succeed()
+        elif goal.is_cancel_requested:
+            goal.canceled()
+        else:
+            goal.abort()
+        return result
+
+    def _cancel(self, goal: Any) -> CancelResponse:
+        if watch := self._watches.get(bytes(goal.goal_id.uuid)):
+            watch.job.cancel(_CANCELLED)
+        return CancelResponse.ACCEPT

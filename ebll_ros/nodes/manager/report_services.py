@@ -1,0 +1,100 @@
+"""The manager's services for reports."""
+
+from collections.abc import Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+from ebll_ros.evaluation import survey
+from ebll_ros.evaluation.reports.report import Report
+from ebll_ros.images.errors import describe_skipped
+from ebll_ros.images.frame import Annotation, Frame
+from ebll_ros.nodes.common.base import Base
+from ebll_ros.nodes.common.capture import Capture
+from ebll_ros.nodes.common.data_folders import confined
+from ebll_ros.nodes.common.label_topic import LabelTopic
+from ebll_ros.nodes.common.messages import accuracy_message
+from ebll_ros.nodes.common.threaded import Pool, printable
+from ebll_ros.nodes.manager.online_accuracy import OnlineAccuracy
+from ebll_ros.settings.base import check_names
+from ebll_ros.settings.nodes import FolderSettings
+from ebll_ros.settings.serving import UnknownSettings
+from ebll_ros.sources.frames import open_source, open_test_source
+from ebll_ros.sources.label_messages import condition_of, region_of
+from ebll_ros.srv import Evaluate, GetReport
+from ebll_ros.store.catalog import clean_name
+from ebll_ros.store.version import Version
+
+_LIVE_FRAMES = 30
+_LIVE_TIMEOUT = 10.0
+
+
+class ReportServices:
+    """On threads of its own, so that a long evaluation holds up no lesson."""
+
+    def __init__(self, node: Base) -> None:
+        self._node, self._store = node, node.store
+        self._strictness = node.settings.of(UnknownSettings).strictness
+        self._track = LabelTopic(node)
+        self._tally = OnlineAccuracy(node, self._track)
+        node.serve(GetReport, "get_report", self._get_report, Pool(2, "report"))
+        node.serve(Evaluate, "evaluate", self._evaluate, Pool(1, "evaluate"))
+
+    def _get_report(self, request: Any, response: Any) -> None:
+        data = request.data or "holdout"
+        check_names([data], ["holdout", "stress", "test"], "data")
+        version = self._version(request)
+        if data == "test":
+            report = self._tally.report(version.number)
+        elif data == "stress":
+            report = survey.stress_report(self._store, version, self._strictness)
+        else:
+            report = survey.stored_report(version)
+        self._fill(request, response, report)
+
+    def _evaluate(self, request: Any, response: Any) -> None:
+        version, node = self._version(request), self._node
+        annotation = Annotation(
+            label=clean_name(request.label, "label") if request.label else "",
+            condition=condition_of(request.condition),
+            region=region_of(request.region),
+            role="test",
+        )
+        topic = request.image_topic
+        frames: Iterable[Frame]
+        with ExitStack() as stack:
+            if request.source:
+                path = confined(request.source, node.settings.of(FolderSettings))
+                source = (
+                    open_source(path, topic, annotation.label)
+                    if annotation.label
+                    else open_test_source(path, topic)
+                )
+                frames = (
+                    replace(each, annotation=each.annotation.within(annotation)) for each in source
+                )
+                data, skipped, count = request.source, source.skipped, request.frames or None
+            else:
+                capture = node.call_soon(
+                    lambda: Capture(
+                        node, self._track, [topic] if topic else [], annotation, _LIVE_TIMEOUT
+                    )
+                ).result()
+                stack.callback(capture.release)
+                frames, skipped = filter(None, capture.frames), capture.frames.skipped
+                data, count = min(capture.topics), request.frames or _LIVE_FRAMES
+            frames = islice(frames, count)
+            report = survey.evaluate(self._store, version, frames, data, self._strictness)
+        response.message = printable(" ".join(describe_skipped(skipped)))
+        self._fill(request, response, report)
+
+    def _version(self, request: Any) -> Version:
+        """Also checks the format, before any long work."""
+        check_names([request.format or "json"], survey.FORMS, "format")
+        _ = self._store.id
+        return self._store.version(request.version or self._store.pointer().live)
+
+    def _fill(self, request: Any, response: Any, report: Report) -> None:
+        response.accuracy = accuracy_message(report, self._store.id, self._node.header())
+        response.text = survey.FORMS[request.format or "json"](report)

@@ -1,0 +1,109 @@
+"""A version as one ONNX file that needs nothing of ours: network, readout, labels, instructions."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import onnx.compose
+import onnx.parser
+
+from ebll_ros.engines.graph import INPUT, OUTPUT, load_graph
+from ebll_ros.errors import EbllError
+from ebll_ros.readout.scores import lda_of
+from ebll_ros.readout.statistics import BACKGROUND
+from ebll_ros.readout.streaming_lda import FAINTNESS, SOFTNESS
+from ebll_ros.store.files import creating
+from ebll_ros.store.store import Store
+from ebll_ros.store.version import Version
+
+# `Readout.answer` and `StreamingLDA`, step for step.
+_READOUT = """
+readout (float[batch, SIZE] features) => (float[batch, LABELS] scores, float[batch] familiarity) {
+    from_centre = Sub(features, centre)
+    along = MatMul(from_centre, weight)
+    shifted = Sub(along, half_reach)
+    logits = Div(shifted, temperature)
+    shares = Softmax<axis = 1>(logits)
+    scores = Gather<axis = 1>(shares, objects)
+
+    winner = ArgMax<axis = 1>(logits)
+    best = Squeeze(winner, second_axis)
+    mean = Gather(means, best)
+    offset = Sub(features, mean)
+    squared = Mul(offset, offset)
+    whole = ReduceSum<keepdims = 0>(squared, second_axis)
+    turned = MatMul(offset, usual)
+    turned_squared = Mul(turned, turned)
+    expected = ReduceSum<keepdims = 0>(turned_squared, second_axis)
+    distance = Sub(whole, expected)
+    share = Div(distance, limit)
+    safe_share = Max(share, tiny)
+    log_distance = Log(safe_share)
+    far = Mul(log_distance, half)
+    missing = Sub(reach, along)
+    shortfalls = Div(missing, safe_reach)
+    chosen = GatherElements<axis = 1>(shortfalls, winner)
+    shortfall = Squeeze(chosen, second_axis)
+    overlap = Mul(offset, mean)
+    excess = MatMul(overlap, last)
+    mean_squared = Mul(mean, mean)
+    strength = MatMul(mean_squared, last)
+    safe_strength = Add(strength, tiny)
+    relative = Div(excess, safe_strength)
+    lack = Neg(relative)
+    faintness = Relu(lack)
+    faint = Mul(faintness, faintness_weight)
+    strangeness = Sum(shortfall, faint, far)
+    room = Neg(strangeness)
+    odds = Div(room, softness)
+    likeness = Sigmoid(odds)
+    shows_object = Gather(is_object, best)
+    familiarity = Mul(likeness, shows_object)
+}"""
+
+
+def export_onnx(store: Store, version: Version, path: Path) -> None:
+    """An existing file is never replaced."""
+    model = version.model
+    if not model.catalog.labels:
+        raise EbllError(f"Version {version.number} knows no label, so there is nothing to export.")
+    rule = lda_of(model.statistics, model.parts)
+    objects = np.flatnonzero(rule.labels != BACKGROUND)
+    numbers = {
+        **{name: value for name, value in vars(rule).items() if name != "labels"},
+        "faintness_weight": FAINTNESS,
+        "half": 0.5,
+        "tiny": 1e-12,
+        "half_reach": rule.reach / 2,
+        "safe_reach": rule.reach + 1e-6,
+        "softness": SOFTNESS,
+        "is_object": rule.labels != BACKGROUND,
+    }
+    constants = {name: np.asarray(value, np.float32) for name, value in numbers.items()}
+    constants |= {"objects": objects, "second_axis": np.array([1])}
+
+    network = onnx.load_from_string(load_graph(store, model))
+    text = _READOUT.replace("SIZE", str(len(rule.centre))).replace("LABELS", str(len(objects)))
+    readout = onnx.helper.make_model(
+        onnx.parser.parse_graph(text),
+        ir_version=network.ir_version,
+        opset_imports=network.opset_import,
+    )
+    readout.graph.initializer.extend(
+        onnx.numpy_helper.from_array(value, name) for name, value in constants.items()
+    )
+    whole = onnx.compose.merge_models(network, readout, [(OUTPUT, "features")])
+    size = model.architecture.image_size
+    names = [model.catalog.labels[label] for label in rule.labels[objects].tolist()]
+    about = {
+        "labels": json.dumps(names, ensure_ascii=False),
+        "preprocessing": f"{INPUT}: N x {size} x {size} x 3 bytes, RGB. Squash the whole picture "
+        "to that size with antialiasing (INTER_AREA). The graph normalises it.",
+        "outputs": "scores has a column for each of labels. Below a familiarity of 0.5, the "
+        "picture shows none of them.",
+        "version": f"{store.id}:{version.number}",
+    }
+    onnx.helper.set_model_props(whole, about)
+    with creating(path) as file:
+        file.write(whole.SerializeToString())

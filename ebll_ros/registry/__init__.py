@@ -1,0 +1,1 @@
+"""Makes, checks and commits versions. It is the store's only writer."""

@@ -1,0 +1,92 @@
+"""Another store's version, checked and given this store's IDs."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+
+from ebll_ros.errors import EbllError
+from ebll_ros.evaluation.evaluator import Evaluator
+from ebll_ros.images.png import from_png
+from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
+from ebll_ros.settings.model import ModelSettings
+from ebll_ros.store.archive import unpack_archive
+from ebll_ros.store.blobs import Blobs
+from ebll_ros.store.catalog import PRETRAINED_TASK, Catalog
+from ebll_ros.store.manifest import Manifest, Origin
+from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState, is_finite
+from ebll_ros.store.store import Store
+from ebll_ros.store.version import model_of
+
+
+def imported(path: Path, store: Store, known: Catalog, evaluator: Evaluator) -> Manifest:
+    """A draft of the export at `path`. Names in `known` keep their IDs; the others get new ones."""
+    foreign = unpack_archive(path, store.blobs)
+    try:
+        draft = _renumbered(foreign, store.blobs, known)
+        _try_out(draft, store.blobs, evaluator)
+    except (EbllError, SafetensorError, LookupError, ValueError, TypeError) as error:
+        cause = error if isinstance(error, EbllError) else f"Its parts do not fit ({error!r})."
+        raise EbllError(f"{path} cannot be used. {cause}") from error
+    reason = f"Imported {len(draft.catalog.labels)} labels from {path.name}."
+    return draft.model_copy(update={"origin": Origin(kind="import", reason=reason)})
+
+
+def _renumbered(foreign: Manifest, blobs: Blobs, known: Catalog) -> Manifest:
+    model = model_of(foreign, blobs)
+    catalog, labels, tasks = known.replaced_by(foreign.catalog)
+    labels[BACKGROUND], tasks[PRETRAINED_TASK] = BACKGROUND, PRETRAINED_TASK
+    parts = {}
+    for name, arrays in model.parts.items():
+        kind, _, task = name.rpartition(".")
+        if name.startswith(NETWORK_PREFIX) or not task.isdigit():
+            parts[name] = foreign.parts[name]
+            continue
+        if "labels" in arrays:
+            # A head keeps its rows for forgotten labels, whose IDs must stay out of use too.
+            for label in arrays["labels"].tolist():
+                if label > 0 and label not in labels:
+                    labels[label] = catalog.next_label
+                    catalog = catalog.model_copy(update={"next_label": catalog.next_label + 1})
+            arrays = _relabelled(arrays, labels)
+        parts[f"{kind}.{tasks[int(task)]}"] = blobs.put_arrays(arrays)
+    holdout = tuple(
+        sample.model_copy(update={"task": tasks[sample.task], "label": labels[sample.label]})
+        for sample in foreign.holdout
+    )
+    statistics = blobs.put_arrays(_relabelled_statistics(model, labels).to_arrays())
+    changes = {"catalog": catalog, "parts": parts, "statistics": statistics, "holdout": holdout}
+    return foreign.model_copy(update=changes | {"lessons": {}})
+
+
+def _relabelled(arrays: Arrays, ids: dict[int, int]) -> Arrays:
+    """Negative IDs are not labels, and stay."""
+    labels = [old if old < 0 else ids[old] for old in arrays["labels"].tolist()]
+    return {**arrays, "labels": np.array(labels, np.int64)}
+
+
+def _relabelled_statistics(model: ModelState, ids: dict[int, int]) -> ClassStatistics:
+    old = model.statistics
+    labels = np.array([ids[label] for label in old.labels.tolist()], np.int64)
+    order = np.argsort(labels)
+    return replace(old, labels=labels[order], counts=old.counts[order], means=old.means[order])
+
+
+def _try_out(draft: Manifest, blobs: Blobs, evaluator: Evaluator) -> None:
+    model, size = model_of(draft, blobs), draft.architecture.image_size
+    ModelSettings.parse({"image_size": size})
+    # timm would take a name such as hf-hub:owner/model as a place to download from.
+    if not re.fullmatch(r"[\w.-]+", draft.architecture.backbone):
+        raise EbllError(f"{draft.architecture.backbone!r} is not the plain name of a backbone.")
+    if not is_finite(model):
+        raise EbllError("Its weights are not finite.")
+    if not set(model.catalog.labels) <= set(model.statistics.labels.tolist()):
+        raise EbllError("It names labels of which it knows nothing.")
+    if any(from_png(blobs.get(each.image)).shape != (size, size, 3) for each in draft.holdout):
+        raise EbllError("Its holdout is not of the network's size.")
+    features = evaluator.engine(model).embed(np.full((1, size, size, 3), 128, np.uint8))
+    if not np.isfinite(features).all():
+        raise EbllError("Its network gives features that are not finite.")
+    evaluator.answers(model, features)

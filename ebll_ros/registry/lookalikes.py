@@ -1,0 +1,39 @@
+"""Notices that a lesson shows an object that is already known by another name."""
+
+from collections import Counter, defaultdict
+
+from ebll_ros.evaluation.evaluator import Evaluator
+from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.spool import Spool
+
+_FRAMES_PER_LABEL = 20
+_MOST_WARNINGS = 10
+_SHARE = 0.8
+
+
+def lookalikes(evaluator: Evaluator, before: ModelState, spool: Spool) -> tuple[str, ...]:
+    """Warnings about a job's newest take, from what the model answered `before` learning it."""
+    if not before.catalog.labels:
+        return ()
+    frames = defaultdict(list)
+    for entry in spool.entries(spool.takes()[-1:]):
+        frames[entry.label].append(entry.image)
+    chosen = [
+        (label, image)
+        for label, images in frames.items()
+        for image in images[:: -(-len(images) // _FRAMES_PER_LABEL)]
+    ]
+    features = evaluator.features(before, spool.images, [image for _, image in chosen])
+    totals = Counter(label for label, _ in chosen)
+    mistaken = Counter(
+        (label, answer.label)
+        for (label, _), answer in zip(chosen, evaluator.answers(before, features), strict=True)
+        if answer.known and answer.label != label
+    )
+    return tuple(
+        f"{repr(label) if label else 'The background'} looks like {other!r}, which is known "
+        f"already ({count} of {totals[label]} frames). If they differ, show how; "
+        "if not, use one name."
+        for (label, other), count in mistaken.most_common()
+        if count >= _SHARE * totals[label]
+    )[:_MOST_WARNINGS]

@@ -1,0 +1,1 @@
+"""A simulated camera and the nodes as child processes, for demos, benchmarks and tests."""

@@ -1,0 +1,1 @@
+"""Labelled frames from photos, folders, data sets and bags."""

@@ -1,0 +1,160 @@
+"""Streams one camera and its labels out of a ROS 1, sqlite3 or MCAP bag."""
+
+from bisect import bisect_right
+from collections.abc import Iterator
+from contextlib import contextmanager
+from heapq import merge
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from rosbags import rosbag1, rosbag2
+
+from ebll_ros.errors import EbllError
+from ebll_ros.images.frame import Annotation
+from ebll_ros.sources.bags.message_types import COMPRESSED_IMAGE, IMAGE, LABEL, typestore
+from ebll_ros.sources.label_messages import Timeline, annotation_of, stamp_of
+
+_ROS1_SUFFIXES = (".bag", ".active")
+_ROS2_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
+_METADATA = "metadata.yaml"
+
+
+class BagError(EbllError):
+    """A bag cannot be read or written."""
+
+
+class ImageRecord(NamedTuple):
+    """An undecoded `Image` or `CompressedImage`, with the annotation that covers it, if any."""
+
+    time_ns: int
+    stamp_ns: int
+    message: Any
+    annotation: Annotation | None
+
+
+class LabelRecord(NamedTuple):
+    """A `Label`. As in `ImageRecord`, `time_ns` is when it was recorded."""
+
+    time_ns: int
+    stamp_ns: int
+    annotation: Annotation
+
+
+def is_bag(path: Path) -> bool:
+    """Whether `path` is meant as a bag, whole or not."""
+    if not path.is_dir():
+        return path.name == _METADATA or path.name.lower().endswith(_ROS1_SUFFIXES + _ROS2_SUFFIXES)
+    return any(file.name.endswith(_ROS2_SUFFIXES) for file in path.glob("*"))
+
+
+class Bag:
+    """One image topic of a bag. It holds no file open, and can be read any number of times.
+
+    `topic` may be left out if there is only one. `total` counts that topic's messages.
+    """
+
+    def __init__(self, path: Path, topic: str = "") -> None:
+        # These two files mean nothing without the rest of their folder.
+        self.path = path.parent if path.name == _METADATA or path.suffix == ".zstd" else path
+        if not path.exists():
+            raise BagError(f"There is no bag {path}.")
+        self._ros1 = self.path.is_file() and path.name.lower().endswith(_ROS1_SUFFIXES)
+        with self._open() as reader:
+            recorded = [link for link in reader.connections if link.msgcount]
+            images = [link for link in recorded if link.msgtype in (IMAGE, COMPRESSED_IMAGE)]
+            self.topic = self._image_topic(sorted({link.topic for link in images}), topic)
+            chosen = [link for link in images if link.topic == self.topic]
+            self.total: int = sum(link.msgcount for link in chosen)
+            self.compressed: bool = chosen[0].msgtype == COMPRESSED_IMAGE
+            # Labels are read ahead, since one may be recorded after frames that it covers.
+            topics = sorted({link.topic for link in recorded if link.msgtype == LABEL})
+            messages = self._messages(reader, self._label_topic(topics), (LABEL,))
+            self.labels = [
+                LabelRecord(time, stamp_of(message.header), annotation_of(message))
+                for time, message in messages
+            ]
+
+    def images(self) -> Iterator[ImageRecord]:
+        """Every image in recorded order, one at a time."""
+        runs = _Runs(self.labels)
+        with self._open() as reader:
+            for time, message in self._messages(reader, self.topic, (IMAGE, COMPRESSED_IMAGE)):
+                stamp = stamp_of(message.header)
+                yield ImageRecord(time, stamp, message, runs.at(time, stamp))
+
+    def records(self) -> Iterator[ImageRecord | LabelRecord]:
+        """Images and labels together, in recorded order."""
+        return merge(self.labels, self.images(), key=lambda record: record.time_ns)
+
+    @contextmanager
+    def _open(self) -> Iterator[Any]:
+        try:
+            with (rosbag1.Reader if self._ros1 else rosbag2.Reader)(self.path) as reader:
+                yield reader
+        except EbllError as error:
+            raise BagError(f"{self.path}: {error}") from error
+        except Exception as error:  # Each storage and codec under rosbags raises its own kinds.
+            raise self._unreadable(error) from error
+
+    def _unreadable(self, error: Exception) -> BagError:
+        if isinstance(error, OSError) and error.strerror:
+            return BagError(f"The bag {self.path} cannot be read: {error.strerror}.")
+        repair = "`rosbag reindex`" if self._ros1 else "`ros2 bag reindex` or `mcap recover`"
+        return BagError(
+            f"The bag {self.path} is cut off or damaged ({str(error).rstrip('.') or repr(error)}). "
+            f"Copy it again, or repair it with {repair}."
+        )
+
+    def _messages(
+        self, reader: Any, topic: str | None, types: tuple[str, ...]
+    ) -> Iterator[tuple[int, Any]]:
+        store = typestore(self._ros1)
+        parse = store.deserialize_ros1 if self._ros1 else store.deserialize_cdr
+        links = [x for x in reader.connections if x.topic == topic and x.msgtype in types]
+        # To rosbags, no connections means all of them.
+        for link, time, data in reader.messages(links) if links else ():
+            yield time, parse(data, link.msgtype)
+
+    @staticmethod
+    def _image_topic(topics: list[str], wanted: str) -> str:
+        if not topics:
+            raise BagError("The bag holds no Image or CompressedImage messages.")
+        if not wanted and len(topics) == 1:
+            return topics[0]
+        by_name = {topic.strip("/"): topic for topic in topics}
+        for name in (wanted.strip("/"), f"{wanted.strip('/')}/compressed"):
+            if name in by_name:
+                return by_name[name]
+        problem = f"no images on {wanted}" if wanted else "several image topics"
+        choices = "".join(f"\n  {topic}" for topic in topics)
+        raise BagError(f"The bag has {problem}. Choose one of these as the topic:{choices}")
+
+    def _label_topic(self, topics: list[str]) -> str | None:
+        """With several robots in one bag, the topic that shares most of the camera's namespace."""
+        spaces = set(PurePosixPath(self.topic).parents)
+        shared = {topic: len(spaces & set(PurePosixPath(topic).parents)) for topic in topics}
+        nearest = [topic for topic in topics if shared[topic] == max(shared.values())]
+        if len(nearest) > 1:
+            raise BagError(
+                f"Any of {', '.join(nearest)} could label {self.topic}. Keep only one in the bag."
+            )
+        return nearest[0] if nearest else None
+
+
+class _Runs:
+    """Matches by stamp within each stretch of the recording in which the stamps rise."""
+
+    def __init__(self, labels: list[LabelRecord]) -> None:
+        self._starts: list[int] = []
+        self._timelines = [Timeline(len(labels))]
+        latest = 0
+        for time, stamp, annotation in labels:
+            # A label with no stamp holds from when it was recorded.
+            if stamp < latest or not stamp:
+                self._starts.append(time)
+                self._timelines.append(Timeline(len(labels)))
+            self._timelines[-1].add(stamp, annotation)
+            latest = stamp
+
+    def at(self, time_ns: int, stamp_ns: int) -> Annotation | None:
+        return self._timelines[bisect_right(self._starts, time_ns)].at(stamp_ns or time_ns)

@@ -1,0 +1,90 @@
+"""Turns photos and their annotations into stamped messages in an open bag."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ebll_ros.images.frame import Annotation, Region
+from ebll_ros.images.pictures import is_upright, open_picture, upright
+from ebll_ros.sources.bags.message_types import COMPRESSED_IMAGE, IMAGE, LABEL, LEVEL, typestore
+from ebll_ros.sources.bags.options import BagFormat, Recording
+from ebll_ros.sources.folders.photos import Photo, read_photo
+from ebll_ros.sources.label_messages import ROLES, SOURCES
+
+# Fixed, so that the same photos always give the same messages.
+START_NS = 1_000_000_000 * 10**9
+
+
+class Recorder:
+    """A camera's clock. Each label goes half a frame ahead of the first frame that it covers."""
+
+    def __init__(self, writer: Any, recording: Recording) -> None:
+        self._writer, self._recording = writer, recording
+        self._ros1 = recording.format is BagFormat.ROS1
+        self._store = typestore(self._ros1)
+        image_type = IMAGE if recording.raw else COMPRESSED_IMAGE
+        self._images = writer.add_connection(recording.topic, image_type, typestore=self._store)
+        self._labels = writer.add_connection("/label", LABEL, typestore=self._store)
+        self._period = round(1e9 / recording.rate)
+        self._announced: Annotation | None = None
+        self.now = START_NS
+        self.frames = 0
+
+    def photo(self, photo: Photo) -> None:
+        fields = _raw_fields(photo.path) if self._recording.raw else _compressed_fields(photo.path)
+        if photo.annotation != self._announced:
+            self._label(photo.annotation)
+        self._write(self._images, self.now + self._period // 2, fields)
+        self.now += self._period
+        self.frames += 1
+
+    def end(self, task: str) -> None:
+        self._label(Annotation(task=task, role="end_of_task"))
+        self.now += self._period + round(self._recording.pause * 1e9)
+
+    def _label(self, annotation: Annotation) -> None:
+        types = self._store.types
+        x, y, width, height = annotation.region or Region(0, 0, 0, 0)
+        fields = {
+            "task": annotation.task,
+            "label": annotation.label,
+            "background": annotation.background,
+            "condition": [
+                types[LEVEL](factor, level, SOURCES.index(source))
+                for factor, level, source in annotation.condition
+            ],
+            "region": types["sensor_msgs/msg/RegionOfInterest"](x, y, height, width, False),
+            "role": ROLES.index(annotation.role),
+        }
+        self._write(self._labels, self.now, fields)
+        self._announced = annotation
+
+    def _write(self, link: Any, time_ns: int, fields: dict[str, Any]) -> None:
+        types = self._store.types
+        stamp = types["builtin_interfaces/msg/Time"](*divmod(time_ns, 10**9))
+        sequence = {"seq": self.frames} if self._ros1 else {}
+        header = types["std_msgs/msg/Header"](**sequence, stamp=stamp, frame_id="camera")
+        message = types[link.msgtype](header=header, **fields)
+        serialize = self._store.serialize_ros1 if self._ros1 else self._store.serialize_cdr
+        self._writer.write(link, time_ns, serialize(message, link.msgtype))
+
+
+def _raw_fields(path: Path) -> dict[str, Any]:
+    pixels = read_photo(path)
+    height, width, _ = pixels.shape
+    shape = {"height": height, "width": width, "step": 3 * width, "is_bigendian": 0}
+    return {**shape, "encoding": "rgb8", "data": pixels.ravel()}
+
+
+def _compressed_fields(path: Path) -> dict[str, Any]:
+    """An ordinary JPEG as it is, and anything else as PNG, so that no pixel changes."""
+    with open_picture(path) as picture:
+        pixels = upright(picture)
+        if picture.format == "JPEG" and picture.mode in ("RGB", "L") and is_upright(picture):
+            return {"format": "jpeg", "data": np.fromfile(path, np.uint8)}
+    file = io.BytesIO()
+    Image.fromarray(pixels).save(file, "PNG", compress_level=1)
+    return {"format": "png", "data": np.frombuffer(file.getvalue(), np.uint8)}

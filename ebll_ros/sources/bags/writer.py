@@ -1,0 +1,88 @@
+"""Writes photos as a bag whose `label` messages drive teaching and testing."""
+
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
+
+from rosbags import rosbag1, rosbag2
+
+from ebll_ros.errors import EbllError
+from ebll_ros.images.errors import ImageError, Skipped
+from ebll_ros.progress import Progress, silent
+from ebll_ros.sources.bags.options import BagFormat, Recording
+from ebll_ros.sources.bags.reader import BagError
+from ebll_ros.sources.bags.recorder import START_NS, Recorder
+from ebll_ros.sources.folders.curriculum import Stage
+from ebll_ros.sources.folders.photos import Photo
+
+
+class Written(NamedTuple):
+    frames: int
+    seconds: float
+    skipped: list[Skipped]
+
+
+def write_bag(
+    stages: Sequence[Stage], out: Path, recording: Recording, progress: Progress = silent
+) -> Written:
+    """Each stage's teach frames, its END_OF_TASK, then its test frames. `out` appears whole."""
+    total = sum(len(stage.teach) + len(stage.test) for stage in stages)
+    done, failed = 0, dict[Path, str]()
+    with _new_bag(out, recording.format) as writer:
+        recorder = Recorder(writer, recording)
+
+        def show(photos: Sequence[Photo]) -> None:
+            nonlocal done
+            for photo in photos:
+                try:
+                    recorder.photo(photo)
+                except ImageError as error:
+                    failed[photo.path] = str(error)
+                done += 1
+                progress("Writing frames", done, total)
+
+        for stage in stages:
+            before = recorder.frames
+            show(stage.teach)
+            if recorder.frames == before:
+                first = [f" {path}: {failed[path]}" for path, _ in stage.teach[:1]]
+                raise BagError(f"The task {stage.task} has no usable photos.{''.join(first)}")
+            recorder.end(stage.task)
+            show(stage.test)
+    skipped = [Skipped(str(path), reason) for path, reason in failed.items()]
+    return Written(recorder.frames, (recorder.now - START_NS) / 1e9, skipped)
+
+
+@contextmanager
+def _new_bag(out: Path, kind: BagFormat) -> Iterator[Any]:
+    if kind is BagFormat.ROS1 and out.suffix != ".bag":
+        raise BagError(f"A ROS 1 bag's name ends in .bag: write to {out}.bag.")
+    try:
+        _refuse_existing(out)
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=".writing-", dir=out.parent) as scratch:
+            draft = Path(scratch, out.name)
+            with _writer(draft, kind) as writer:
+                yield writer
+            _refuse_existing(out)
+            draft.rename(out)
+    except EbllError:
+        raise
+    except Exception as error:  # SQLite reports a full disk with a kind of its own.
+        cause = getattr(error, "strerror", None) or error
+        raise BagError(f"The bag {out} cannot be written: {cause}.") from error
+
+
+def _writer(path: Path, kind: BagFormat) -> rosbag1.Writer | rosbag2.Writer:
+    if kind is BagFormat.ROS1:
+        return rosbag1.Writer(path)
+    # Version 9 spells QoS in a way that Humble cannot read.
+    return rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[kind.name])
+
+
+def _refuse_existing(out: Path) -> None:
+    if os.path.lexists(out):
+        raise BagError(f"{out} exists, and is never overwritten. Remove it or choose another name.")

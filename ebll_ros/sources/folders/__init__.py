@@ -1,0 +1,1 @@
+"""Folders of photos, and whole data sets such as OpenLORIS-Object."""

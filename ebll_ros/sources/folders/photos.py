@@ -1,0 +1,160 @@
+"""Folders of photos, as people leave them."""
+
+import re
+import unicodedata
+from pathlib import Path
+from typing import NamedTuple
+
+from ebll_ros.errors import EbllError
+from ebll_ros.images.errors import ImageError, Skipped, SplitsError
+from ebll_ros.images.frame import Annotation, Rgb, one_spelling
+from ebll_ros.images.pictures import open_picture, upright
+
+__all__ = ["Listing", "Photo", "Skipped", "list_photos", "read_photo"]
+
+BACKGROUND_FOLDER = "_background"
+SPLITS = {
+    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("validation", "valid", "val"), "validation"),
+    **dict.fromkeys(("test", "testing"), "test"),
+}
+_PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
+_SYSTEM_NAMES = {
+    *("thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
+    *("__macosx", "icon\r", "@eadir", "lost+found"),
+}
+
+
+class Photo(NamedTuple):
+    """A file that looks like a photo. Only `read_photo` can tell that it is whole."""
+
+    path: Path
+    annotation: Annotation
+
+
+class Listing(NamedTuple):
+    """A folder's photos in capture order, and all that was left out."""
+
+    photos: list[Photo]
+    skipped: list[Skipped]
+
+
+def read_photo(path: Path) -> Rgb:
+    """The photo upright, whatever its extension says. Raises `ImageError` if it is unusable."""
+    with open_picture(path) as picture:
+        return upright(picture)
+
+
+def list_photos(folder: Path, label: str = "") -> Listing:
+    """The photos in `LABEL/` folders, at any depth below each; or all of them under `label`.
+
+    Photos that lie loose in `folder` have an empty label.
+    """
+    if not folder.is_dir():
+        raise EbllError(f"There is no folder {folder}.")
+    skipped: list[Skipped] = []
+    files, folders = entries(folder, skipped)
+    if not label:
+        _refuse_splits(folder, folders)
+    photos = [Photo(path, annotate(label)) for path in files if _is_photo(path, skipped)]
+    for child in folders:
+        if not label:
+            _refuse_wrapped_splits(child)
+        background = child.name.casefold() == BACKGROUND_FOLDER
+        annotation = annotate(child.name if background else label or child.name)
+        if not is_text(annotation.label):
+            skipped.append(Skipped(str(child), "Its name is not plain UTF-8 text: rename it."))
+            continue
+        paths = photos_below(child, skipped, frozenset([folder.resolve()]))
+        photos += [Photo(path, annotation) for path in paths]
+    return Listing(photos, skipped)
+
+
+def annotate(label: str) -> Annotation:
+    """What a folder's name, or a label that someone typed, says of its photos."""
+    label = one_spelling(label)
+    if label.casefold() == BACKGROUND_FOLDER:
+        return Annotation(background=True)
+    return Annotation(label=label)
+
+
+def is_text(name: str) -> bool:
+    """False for control characters, and for bytes that the file system could not decode."""
+    return all(unicodedata.category(character) not in ("Cc", "Cs") for character in name)
+
+
+def natural_key(name: str) -> tuple[str | int, ...]:
+    """Sorts frame2 before frame10, whatever the case and Unicode form."""
+    parts = re.split(r"([0-9]{1,255})", unicodedata.normalize("NFC", name).casefold())
+    return tuple(int(part) if index % 2 else part for index, part in enumerate(parts))
+
+
+def entries(folder: Path, skipped: list[Skipped]) -> tuple[list[Path], list[Path]]:
+    """The visible files and folders in `folder`, in natural order."""
+    files: list[Path] = []
+    folders: list[Path] = []
+    try:
+        for path in sorted(folder.iterdir(), key=lambda path: (natural_key(path.name), path.name)):
+            if path.name.startswith(".") or path.name.casefold() in _SYSTEM_NAMES:
+                skipped.append(Skipped(str(path), "It is a hidden or system file."))
+            elif path.is_file():
+                files.append(path)
+            elif path.is_dir():
+                folders.append(path)
+            else:
+                skipped.append(Skipped(str(path), "It is a broken link, or not a plain file."))
+    except OSError as error:
+        skipped.append(Skipped(str(folder), f"It cannot be read: {error.strerror}."))
+    return files, folders
+
+
+def photos_below(
+    folder: Path, skipped: list[Skipped], above: frozenset[Path] = frozenset()
+) -> list[Path]:
+    """Every photo at any depth in `folder`. `above` holds the folders on the way to it."""
+    real = folder.resolve()
+    if any(parent.is_relative_to(real) for parent in above):
+        skipped.append(Skipped(str(folder), "It links to a folder that holds it."))
+        return []
+    files, folders = entries(folder, skipped)
+    paths = [path for path in files if _is_photo(path, skipped)]
+    for child in folders:
+        paths += photos_below(child, skipped, above | {real})
+    if not paths and not folders:
+        skipped.append(Skipped(str(folder), "It holds no photos."))
+    return paths
+
+
+def _is_photo(path: Path, skipped: list[Skipped]) -> bool:
+    if path.suffix.lower() in _PHOTO_SUFFIXES:
+        return True
+    try:
+        with open_picture(path):
+            return True
+    except ImageError as error:
+        skipped.append(Skipped(str(path), str(error)))
+        return False
+
+
+def _refuse_splits(folder: Path, folders: list[Path]) -> None:
+    splits = [child for child in folders if child.name.casefold() in SPLITS]
+    # One folder of photos named "train" is a toy train.
+    if len(splits) > 1 or (splits and splits == folders and entries(splits[0], [])[1]):
+        raise splits_error(folder, splits)
+
+
+def _refuse_wrapped_splits(folder: Path) -> None:
+    """An unpacked archive often puts one more folder around a data set."""
+    splits = [child for child in entries(folder, [])[1] if child.name.casefold() in SPLITS]
+    if len(splits) > 1 and all(entries(split, [])[1] for split in splits):
+        raise splits_error(folder, splits)
+
+
+def splits_error(folder: Path, splits: list[Path]) -> SplitsError:
+    """The refusal to read the parts of a data set as one source."""
+    names = " and ".join(sorted({f"{split.name}/" for split in splits}))
+    first = min(splits, key=lambda split: SPLITS[split.name.casefold()] != "train")
+    return SplitsError(
+        f"{folder} is a whole data set, with {names}, where photos or LABEL/ folders were "
+        f"expected. To read one part of it, name that: {first}."
+    )

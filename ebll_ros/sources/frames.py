@@ -1,0 +1,146 @@
+"""Frames from whatever the user points at: a photo, a folder or a bag."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+from ebll_ros.errors import EbllError
+from ebll_ros.images.decode import decode
+from ebll_ros.images.errors import ImageError, Skipped, SplitsError
+from ebll_ros.images.frame import Annotation, Frame, Rgb
+from ebll_ros.images.preprocess import clip
+from ebll_ros.sources.bags.reader import Bag, is_bag
+from ebll_ros.sources.folders.datasets import read_dataset
+from ebll_ros.sources.folders.label_table import list_labelled
+from ebll_ros.sources.folders.openloris import find_parts, list_part
+from ebll_ros.sources.folders.photos import (
+    Listing,
+    Photo,
+    annotate,
+    list_photos,
+    read_photo,
+    splits_error,
+)
+
+
+class _Pending(NamedTuple):
+    """A frame that is not decoded yet."""
+
+    read: Callable[[], Rgb]
+    source: str
+    annotation: Annotation
+    stamp_ns: int = 0
+
+
+class FrameSource:
+    """Decodes frames one at a time, at most `total` of them, and notes those that it skips.
+
+    If frames were tried and none could be used, iterating ends in an error that gives the cause.
+    `labels` are those that are known before any frame is read.
+    """
+
+    def __init__(
+        self,
+        pending: Callable[[], Iterator[_Pending]],
+        total: int,
+        unlisted: list[Skipped],
+        labels: Collection[str] = (),
+    ) -> None:
+        self.labels = labels
+        self._pending = pending
+        self._unlisted = unlisted
+        self.total = total
+        self.skipped = list(unlisted)
+
+    def __iter__(self) -> Iterator[Frame]:
+        self.skipped[:] = self._unlisted
+        usable = False
+        for read, source, annotation, stamp_ns in self._pending():
+            try:
+                pixels = read()
+                clip(annotation.region, pixels.shape[1], pixels.shape[0])
+            except ImageError as error:
+                self.skipped.append(Skipped(source, str(error)))
+                continue
+            usable = True
+            yield Frame(pixels, source, annotation, stamp_ns)
+        failed = self.skipped[len(self._unlisted) :]
+        if failed and not usable:
+            count = f"None of {len(failed)} pictures can be used. " if len(failed) > 1 else ""
+            raise ImageError(f"{count}{failed[0].source}: {failed[0].reason}")
+
+
+def open_source(path: Path, topic: str = "", label: str = "") -> FrameSource:
+    """The frames at `path`. `label` takes the place of folder names and `label` messages."""
+    try:
+        if not path.exists():
+            raise EbllError(f"There is no photo, folder or bag {path}.")
+        if is_bag(path):
+            bag = Bag(path, topic)
+            return FrameSource(partial(_recorded, bag, label), bag.total, [])
+        if path.is_file():
+            photos, skipped = [Photo(path, annotate(label))], list[Skipped]()
+        else:
+            photos, skipped = _list_folder(path, label)
+    except OSError as error:
+        raise EbllError(f"{path} cannot be read: {error.strerror}.") from error
+    if not photos:
+        example = f" Skipped {skipped[0].source}: {skipped[0].reason}" if skipped else ""
+        raise EbllError(
+            f"{path} holds no photos. Expected photos, a folder of photos for each label, "
+            f"or a bag.{example}"
+        )
+    return _photo_source(photos, skipped)
+
+
+def open_test_source(path: Path, topic: str = "") -> FrameSource:
+    """As `open_source`, but of a whole data set it gives the photos to test on."""
+    try:
+        return open_source(path, topic)
+    except SplitsError:
+        dataset = read_dataset(path)
+        if not (dataset.test or dataset.validation):
+            raise
+        return _photo_source(dataset.test or dataset.validation, dataset.skipped)
+
+
+def _photo_source(photos: list[Photo], skipped: list[Skipped]) -> FrameSource:
+    labels = {photo.annotation.label for photo in photos} - {""}
+    return FrameSource(partial(_photographed, photos), len(photos), skipped, labels)
+
+
+def _list_folder(folder: Path, label: str) -> Listing:
+    skipped: list[Skipped] = []
+    parts = find_parts(folder, skipped)
+    if not parts:
+        return list_photos(folder, label) if label else list_labelled(folder)
+    splits = sorted({part.split for part in parts if part.split})
+    if len({split.name for split in splits}) > 1:
+        raise splits_error(folder, splits)
+    photos: list[Photo] = []
+    for listing in map(list_part, parts):
+        skipped += listing.skipped
+        photos += [Photo(path, _relabelled(given, label)) for path, given in listing.photos]
+    return Listing(photos, skipped)
+
+
+def _relabelled(annotation: Annotation, label: str) -> Annotation:
+    if not label or annotation.background:
+        return annotation
+    return replace(annotate(label), task=annotation.task, condition=annotation.condition)
+
+
+def _photographed(photos: list[Photo]) -> Iterator[_Pending]:
+    for path, annotation in photos:
+        yield _Pending(partial(read_photo, path), str(path), annotation)
+
+
+def _recorded(bag: Bag, label: str) -> Iterator[_Pending]:
+    for time, stamp, message, given in bag.images():
+        annotation = given if given and not label else annotate(label)
+        if annotation.role in ("teach", "test"):
+            seconds, nanoseconds = divmod(stamp or time, 10**9)
+            source = f"{bag.path}:{bag.topic}@{seconds}.{nanoseconds:09d}"
+            yield _Pending(partial(decode, message), source, annotation, stamp or time)

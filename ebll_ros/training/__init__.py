@@ -1,0 +1,1 @@
+"""Trains the network on one lesson, in a process of its own."""

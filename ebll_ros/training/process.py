@@ -1,0 +1,64 @@
+"""The training process. It reads a job's spool, and leaves its result there."""
+
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from ebll_ros.child import child_main, step_back
+from ebll_ros.engines.autotune.tuning import carry_over
+from ebll_ros.engines.gpu_throttle import yielding
+from ebll_ros.engines.graph import save_graph
+from ebll_ros.errors import EbllError
+from ebll_ros.progress import Progress
+from ebll_ros.store.files import writing
+from ebll_ros.store.manifest import Manifest
+from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.spool import Spool, SpooledImages, lesson_frames, running_jobs
+from ebll_ros.store.store import Store
+from ebll_ros.store.version import model_of, network_key
+from ebll_ros.training.update import Lesson
+
+
+def train(arguments: list[str], progress: Progress) -> None:
+    path, job, method, threads = arguments
+    step_back()
+    # Imported at low priority, since that alone takes seconds.
+    import torch
+
+    from ebll_ros.engines.export import export_graph
+    from ebll_ros.training.loop import learn
+
+    torch.set_num_threads(int(threads))
+    store = Store(path)
+    spool = Spool(store, job)
+    version = store.version(store.pointer().staged)
+    model, lesson = starting_point(store, version.manifest, spool)
+    settings = spool.order().settings.model_copy(update={"method": method})
+    with writing(spool.folder), tempfile.TemporaryDirectory(dir=spool.folder) as scratch:
+        with yielding(store, progress) as paced:
+            update = learn(model, lesson, settings, paced, Path(scratch))
+        progress("exporting", 0, 1)
+        learned = update.apply(model)
+        if network_key(learned) != network_key(model):
+            save_graph(store, learned, export_graph(learned))
+            carry_over(store, model, learned, progress)
+        update.save(Path(scratch, "update"))
+        Path(scratch, "update").replace(spool.update_file(method))
+        progress("exporting", 1, 1)
+
+
+def starting_point(store: Store, base: Manifest, spool: Spool) -> tuple[ModelState, Lesson]:
+    """The model without the quick lessons that are still to be trained, and this job's frames."""
+    quick = base.lessons.get(spool.job)
+    if quick is None:
+        raise EbllError(f"Version {base.number} no longer holds this job's lesson.")
+    entries, labels = lesson_frames(spool, quick.takes, base.catalog)
+    if not entries or quick.task not in base.catalog.tasks:
+        raise EbllError("Every label of this task has been forgotten.")
+    model = model_of(base, store.blobs, without=running_jobs(store, base))
+    return model, Lesson(quick.task, SpooledImages(spool, entries), np.array(labels, np.int64))
+
+
+if __name__ == "__main__":
+    child_main(train)

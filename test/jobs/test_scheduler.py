@@ -1,0 +1,155 @@
+import itertools
+from dataclasses import replace
+
+import pytest
+import toy
+
+from ebll_ros.errors import EbllError
+from ebll_ros.jobs import runner
+from ebll_ros.jobs.job import Code, Request, State
+from ebll_ros.jobs.scheduler import JobScheduler
+from ebll_ros.store.locks import StoreBusyError
+from ebll_ros.store.spool import Spool
+
+
+def test_a_job_makes_a_quick_and_a_trained_version_and_deletes_its_frames(robot):
+    status = robot.teach("kitchen", {"cup": 1, "bowl": 2})
+    assert (status.state, status.quick_version, status.trained_version) == (State.SUCCEEDED, 2, 3)
+    assert robot.frames() == {"cup": 8, "bowl": 8}
+    assert not list(robot.store.spool.iterdir())
+
+
+def test_teaching_renaming_and_forgetting_go_on_while_a_job_waits(robot):
+    robot.scheduler.training_queue.paused.set()
+    first = robot.start("kitchen", {"cup": 1, "bowl": 2}, State.PAUSED)
+    second = robot.start("desk", {"pen": 3}, State.QUEUED)
+    assert toy.answers(robot.store, [1, 2, 3]) == ["cup", "bowl", "pen"]
+    robot.registry.rename("cup", "mug")
+    robot.registry.forget("bowl")
+    robot.finish()
+    assert (first.status.trained_version, second.status.trained_version) == (6, 7)
+    assert robot.frames() == {"mug": 8, "pen": 8}
+    assert toy.answers(robot.store, [1, 3]) == ["mug", "pen"]
+
+
+def test_a_cancelled_job_keeps_its_quick_version_through_later_training(robot):
+    robot.scheduler.training_queue.paused.set()
+    job = robot.start("kitchen", {"cup": 1, "bowl": 2}, State.PAUSED)
+    robot.scheduler.cancel(job.status.job_id, "Stopped.")
+    job.done.wait()
+    assert job.status.message == "Stopped. The quick version 2 stays."
+    robot.finish()
+    robot.teach("desk", {"pen": 3})
+    assert toy.answers(robot.store, [1, 2, 3]) == ["cup", "bowl", "pen"]
+
+
+def test_a_silent_camera_can_be_cancelled_and_is_released(robot):
+    released = []
+    job, _ = robot.scheduler.start(
+        Request("a", itertools.repeat(None), release=lambda: released.append(1))
+    )
+    robot.scheduler.cancel("", "Stopped.")
+    job.done.wait()
+    assert (job.status.state, released, robot.live().number) == (State.CANCELLED, [1], 1)
+
+
+def test_a_rollback_cancels_the_job(taught):
+    taught.scheduler.training_queue.paused.set()
+    job = taught.start("hall", {"key": 4}, State.PAUSED)
+    taught.registry.rollback()
+    job.done.wait()
+    assert (job.status.state, job.status.message) == (State.CANCELLED, "The model was rolled back.")
+    assert taught.live().number == 5
+
+
+def test_an_open_task_survives_a_spoiled_label_and_trains_once(robot):
+    job = robot.start("kitchen", {"cup": 1}, State.OPEN, more_follow=True)
+    robot.start("kitchen", {"fork": 5}, State.OPEN, count=2, more_follow=True)
+    assert job.status.error_code == Code.TOO_FEW_FRAMES and "fork has 2" in job.status.message
+    with pytest.raises(EbllError, match="open with the method ebll"):
+        robot.teach("kitchen", {"bowl": 2}, method="ewc")
+    assert robot.teach("kitchen", {"bowl": 2}).job_id == job.status.job_id
+    assert (job.status.trained_version, robot.frames()) == (4, {"cup": 8, "bowl": 8})
+
+
+def test_a_label_forgotten_and_shown_again_in_one_task_loses_its_first_frames(robot):
+    robot.start("kitchen", {"cup": 7, "bowl": 2}, State.OPEN, more_follow=True)
+    robot.registry.forget("cup")
+    robot.teach("kitchen", {"cup": 1}, count=5)
+    assert robot.frames() == {"cup": 4, "bowl": 8}
+
+
+def test_an_open_task_that_nobody_closes_trains_in_the_end(new_robot):
+    status = new_robot(open_task_timeout=0.01).teach("kitchen", {"cup": 1}, more_follow=True)
+    assert status.trained_version == 3
+
+
+def test_after_a_refusal_the_task_is_fitted_on_the_network_that_stays(robot, monkeypatch):
+    robot.teach("kitchen", {"cup": 1, "bowl": 2, "fork": 5}, count=25)
+    network = robot.live().manifest.parts["network.1"]
+
+    def harmful(module, arguments, *_):
+        toy.train(robot.store, *arguments[1:3], spoil=lambda update: replace(update, drift=None))
+
+    monkeypatch.setattr(runner, "run_child", harmful)
+    status = robot.teach("desk", {"pen": 3})
+    assert "Version 5 is refused" in status.message and "Version 6 knows" in status.message
+    parts = robot.live().manifest.parts
+    assert parts["network.1"] == network and "head.2" in parts
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "cause"),
+    [
+        (" ", {}, "task is empty"),
+        ("a", {"method": "eblll"}, "Did you mean 'ebll'"),
+        ("a", {"wanted": 2}, "Too few frames"),
+    ],
+)
+def test_a_bad_request_starts_no_job(robot, task, options, cause):
+    with pytest.raises(EbllError, match=cause):
+        robot.teach(task, {"cup": 1}, **options)
+    assert robot.scheduler.jobs() == []
+
+
+def test_jobs_resume_from_wherever_a_kill_left_them(robot):
+    store = robot.store
+    committed = toy.spooled(store, toy.request("a", {"cup": 1}))
+    robot.registry.submit(committed, "")
+    toy.train(store, committed)
+    robot.registry.submit(committed, "ebll")
+    collected, quick, trained, unfinished = (
+        toy.spooled(store, toy.request(label, {label: thing}))
+        for thing, label in enumerate(["bowl", "pen", "key", "hat"], 2)
+    )
+    robot.registry.submit(quick, "")
+    robot.registry.submit(trained, "")
+    toy.train(store, trained)
+    Spool(store, unfinished).take_file(1).unlink()
+    (store.spool / "0123456789ab.deleted/images").mkdir(parents=True)
+
+    robot.scheduler.close()
+    ended = {}
+    robot.scheduler = JobScheduler(
+        store, dict, robot._submit, lambda now: ended.update({now.job_id: now})
+    )
+    robot.scheduler.resume()
+    robot.finish()
+    assert {ended[job].state for job in (committed, collected, quick, trained)} == {State.SUCCEEDED}
+    assert ended[unfinished].error_code == Code.INTERRUPTED
+    assert robot.frames() == {"cup": 8, "bowl": 8, "pen": 8, "key": 8}
+    assert toy.answers(store, [1, 2, 3, 4]) == ["cup", "bowl", "pen", "key"]
+    assert not list(store.spool.iterdir())
+
+
+def test_a_job_that_brings_the_robot_down_is_not_resumed_for_ever(robot):
+    spool = Spool(robot.store, toy.spooled(robot.store, toy.request("a", {"cup": 1})))
+    spool.order().model_copy(update={"restarts": 3}).write(spool.order_file)
+    robot.scheduler.resume()
+    robot.finish()
+    assert not spool.exists() and robot.frames() == {}
+
+
+def test_one_teacher_to_a_store(robot):
+    with pytest.raises(StoreBusyError, match="its learner"):
+        JobScheduler(robot.store, dict, robot._submit, print)
