@@ -1,12 +1,12 @@
 """Files that are either whole or absent after a power cut, and that show when they are damaged."""
 
-import errno
 import hashlib
 import json
 import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
 
@@ -26,6 +26,14 @@ class StoreError(EbllError):
 
 class DamagedError(StoreError):
     """A file is missing, or does not match its checksum."""
+
+
+class UnreadableError(StoreError):
+    """The operating system failed to read a file or a folder, for example with EIO.
+
+    The content may be intact and the next read may succeed. This is deliberately not a
+    `DamagedError`: code that catches that one deletes or replaces the file.
+    """
 
 
 class Record(BaseModel):
@@ -77,15 +85,42 @@ def writing(path: Path) -> Iterator[None]:
         raise StoreError(f"Cannot write {path}: {error.strerror or error}.") from error
 
 
-def read_whole(path: Path) -> bytes:
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Raise `DamagedError` for a missing file, and `UnreadableError` for any other `OSError`."""
     try:
-        return path.read_bytes()
+        yield
     except FileNotFoundError:
         raise DamagedError(f"{path} is missing.") from None
     except OSError as error:
-        # A worn-out flash card answers with EIO.
-        kind = DamagedError if error.errno == errno.EIO else StoreError
-        raise kind(f"Cannot read {path}: {error.strerror}.") from error
+        raise UnreadableError(f"Cannot read {path}: {error.strerror or error}.") from error
+
+
+def read_whole(path: Path) -> bytes:
+    with reading(path):
+        return path.read_bytes()
+
+
+def is_present(path: Path) -> bool:
+    """Like `Path.exists`, but an error is raised instead of being taken for "no"."""
+    with reading(path):
+        try:
+            path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+    return True
+
+
+def list_folder(folder: Path, pattern: str = "*") -> list[Path]:
+    """The entries whose names match `pattern`, sorted. A missing folder has none.
+
+    `Path.glob` is not used, because it makes a folder that cannot be read look empty.
+    """
+    with reading(folder):
+        try:
+            return sorted(path for path in folder.iterdir() if fnmatchcase(path.name, pattern))
+        except (FileNotFoundError, NotADirectoryError):
+            return []
 
 
 @contextmanager
