@@ -80,9 +80,9 @@ def run_child(
 
 
 def _start(command: list[str]) -> "subprocess.Popen[bytes]":
-    # Ctrl-C is the parent's to handle, so the child inherits it blocked. A session of its own
-    # would do too, but Linux shares the CPU equally between sessions, whatever their niceness.
-    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    # Ctrl-C and systemd signal every process at once. Stopping is the parent's to handle, or it
+    # would take the child's end for a failure, so the child inherits both signals blocked.
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT, signal.SIGTERM})
     try:
         return subprocess.Popen(command, 0, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
     finally:

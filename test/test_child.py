@@ -35,7 +35,7 @@ def test_only_progress_reaches_the_parent_and_ctrl_c_passes_the_child_by(tmp_pat
     (tmp_path / "home/json.py").write_text("raise SystemExit('a file of the user')")
     monkeypatch.chdir(tmp_path / "home")
     stages = []
-    script = "print('noise'); os.kill(os.getpid(), signal.SIGINT); progress('done', 1, 1)"
+    script = "print('noise'); [os.kill(os.getpid(), x) for x in (2, 15)]; progress('done', 1, 1)"
     run_child("worker", [script], lambda stage, *_: stages.append(stage))
     assert stages == ["starting", "working", "done"]
 
@@ -47,7 +47,7 @@ def test_only_progress_reaches_the_parent_and_ctrl_c_passes_the_child_by(tmp_pat
         ("1 / 0", "ZeroDivisionError"),
         ("bytes(2**60)", "ran out of memory"),
         ("os.kill(os.getpid(), signal.SIGKILL)", "was killed"),
-        ("os.kill(os.getpid(), signal.SIGTERM)", "signal: Terminated"),
+        ("os.kill(os.getpid(), signal.SIGHUP)", "signal: Hangup"),
         ("os._exit(3)", "status 3"),
     ],
 )

@@ -30,7 +30,7 @@ def command(
 ) -> None:
     """Name what each photo or bag frame shows, one line for each."""
     from ebll_ros.images.errors import describe_skipped
-    from ebll_ros.images.preprocess import fit
+    from ebll_ros.recognition.pipeline import recognise
     from ebll_ros.recognition.recognizer import Recognizer
     from ebll_ros.settings.serving import AnswerSettings, EngineSettings
     from ebll_ros.sources.frames import open_source
@@ -45,10 +45,11 @@ def command(
     # Any label will do: it makes a source give all its frames, whatever its layout or labels.
     opened = [open_source(path, topic, label="any") for path in sources]
     recognizer = Recognizer(folder, version, EngineSettings.pick(values))
-    answers, total = AnswerSettings.pick(values), sum(source.total for source in opened)
+    decoder = recognizer.decoder(AnswerSettings.pick(values))
+    total = sum(source.total for source in opened)
     with progress_bars() as progress:
         for done, frame in enumerate((frame for source in opened for frame in source), 1):
-            answer = recognizer.recognise(fit(frame.pixels, recognizer.size)[None], answers)[0]
+            answer = recognise(frame.pixels, recognizer.engine, decoder).answers[0]
             line = {
                 "source": frame.source,
                 "label": answer.label,

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ebll_ros.child import usable_cores
-from ebll_ros.cli.common import JsonFlag, SetOption, overrides, progress_bars
+from ebll_ros.cli.common import JsonFlag, SetOption, err, overrides, progress_bars
 from ebll_ros.cli.following import conclude, follow, watcher
 from ebll_ros.cli.target import Nodes, StoreOrNodes, owner, refuse_settings, running
 from ebll_ros.errors import EbllError
@@ -162,7 +162,16 @@ def _annotation(
 
 def _teach_here(store: "Store", request: "Request", settings: list[str]) -> "Status":
     from ebll_ros.jobs.local import GROUPS, teach
+    from ebll_ros.store.spool import spools
 
     values = overrides([f"training_threads={usable_cores()}", *settings], *GROUPS)
-    with progress_bars() as progress:
-        return teach(store, request, values, progress, watcher(progress, request.total))
+    try:
+        with progress_bars() as progress:
+            return teach(store, request, values, progress, watcher(progress, request.total))
+    except KeyboardInterrupt:
+        if any(spools(store)):
+            err.print(
+                "Stopped. The lesson's frames are kept in the store, and its training goes on "
+                "with the next `ebll teach`, or when the nodes start."
+            )
+        raise

@@ -50,6 +50,6 @@ def import_(
         found,
         settings,
         lambda client: client.import_model(path),
-        lambda registry: registry.adopt(path),
+        lambda registry: registry.import_model(path),
         creates=True,
     )

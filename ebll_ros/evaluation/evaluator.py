@@ -1,20 +1,21 @@
-"""Scores models on stored frames, embedding each frame once per network."""
+"""Runs models on frames that lie in the store: the holdout, and the frames of lessons."""
 
 import logging
-from collections import OrderedDict
-from collections.abc import Sequence
-
-import numpy as np
+from collections.abc import Collection, Iterator, Sequence
 
 from ebll_ros.engines.autotune.engine import REFERENCE, Engine, open_engine
+from ebll_ros.evaluation.embedding_cache import EmbeddingCache
 from ebll_ros.evaluation.outcomes import Outcome
+from ebll_ros.images.frame import Rgb
 from ebll_ros.images.png import from_png
 from ebll_ros.progress import Progress, silent
 from ebll_ros.readout.statistics import Floats
-from ebll_ros.recognition.recognizer import Answer, LabelDecoder
-from ebll_ros.settings.serving import AnswerSettings
+from ebll_ros.recognition.decoder import Answer, LabelDecoder
+from ebll_ros.recognition.pipeline import recognise
+from ebll_ros.settings.serving import AnswerSettings, DecisionSettings
 from ebll_ros.store.blobs import Blobs
-from ebll_ros.store.files import DamagedError
+from ebll_ros.store.catalog import Catalog
+from ebll_ros.store.files import DamagedError, UnreadableError
 from ebll_ros.store.manifest import Sample
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
@@ -22,84 +23,108 @@ from ebll_ros.store.version import network_key
 
 log = logging.getLogger(__name__)
 
-_REMEMBERED_FRAMES = 10_000
-_AT_A_TIME = 32
-
 
 class Evaluator:
-    """Works in fp32, the space in which statistics are stored. For one thread."""
+    """Computes in fp32, as the stored statistics are. Frames are named by their checksums.
 
-    def __init__(self, store: Store, strictness: float) -> None:
-        self.progress: Progress = silent
+    Several threads may use it at once, but not during `keep_only`. `progress` is called before
+    each frame that has to go through the network, and may raise to stop the work.
+    """
+
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._settings = AnswerSettings(strictness=strictness, top_k=1)
-        self._engine: tuple[str, Engine] | None = None
-        self._features: OrderedDict[tuple[str, str], Floats] = OrderedDict()
+        self._engines: dict[str, Engine] = {}
+        self._caches: dict[str, EmbeddingCache] = {}
 
     def engine(self, model: ModelState) -> Engine:
         network = network_key(model)
-        if not self._engine or self._engine[0] != network:
-            # A candidate is scored against the live network, and older ones are not asked for.
-            wanted = (network, self._engine and self._engine[0])
-            for key in [key for key in self._features if key[0] not in wanted]:
-                del self._features[key]
-            self._engine = None
-            self._engine = (network, open_engine(self._store, model, REFERENCE))
-        return self._engine[1]
+        return self._engines.get(network) or self._engines.setdefault(
+            network, open_engine(self._store, model, REFERENCE)
+        )
+
+    def cache(self, model: ModelState) -> EmbeddingCache:
+        network = network_key(model)
+        return self._caches.get(network) or self._caches.setdefault(
+            network, EmbeddingCache(self._store, network)
+        )
 
     def features(
-        self, model: ModelState, blobs: Blobs, digests: Sequence[str], done: int = 0, total: int = 0
+        self, model: ModelState, blobs: Blobs, frames: Sequence[str], progress: Progress = silent
     ) -> Floats:
-        """Of PNG blobs. `done` and `total` place them in a longer run, for `progress`."""
-        network = network_key(model)
-        rows = np.empty((len(digests), model.statistics.dimension), np.float32)
-        for count, (row, digest) in enumerate(zip(rows, digests, strict=True), done):
-            key = (network, digest)
-            if key not in self._features:
-                self.progress("scoring frames", count, total or len(digests))
-                self._features[key] = self.engine(model).embed(from_png(blobs.get(digest))[None])[0]
-            self._features.move_to_end(key)
-            row[:] = self._features[key]
-            if len(self._features) > _REMEMBERED_FRAMES:
-                self._features.popitem(last=False)
-        return rows
+        cache = self.cache(model)
+        for digest, pixels in _not_yet_embedded(cache, blobs, frames, progress):
+            cache.features[digest] = self.engine(model).embed(pixels[None])[0]
+        return cache.stack(frames, model.statistics.dimension)
 
-    def anticipate(self, model: ModelState, blobs: Blobs, digests: Sequence[str]) -> None:
-        """Embed a few of those that are not remembered yet."""
-        network = network_key(model)
-        unseen = [digest for digest in digests if (network, digest) not in self._features]
-        self.features(model, blobs, unseen[:_AT_A_TIME])
-
-    def answers(self, model: ModelState, features: Floats) -> list[Answer]:
-        return LabelDecoder(model, self._settings).name(features)
-
-    def intact(self, samples: Sequence[Sample]) -> tuple[Sample, ...]:
-        """A damaged holdout frame costs that frame, not the version."""
-        kept = []
-        for sample in samples:
-            try:
-                self._store.blobs.get(sample.image)
-                kept.append(sample)
-            except DamagedError as error:
-                log.warning("A holdout frame is dropped: %s", error)
-        return tuple(kept)
+    def answers(
+        self,
+        model: ModelState,
+        settings: DecisionSettings,
+        blobs: Blobs,
+        frames: Sequence[str],
+        progress: Progress = silent,
+    ) -> list[Answer]:
+        """What the classifier would answer. A frame that is cached needs only the decoder."""
+        if not frames:
+            return []
+        cache, decoder = self.cache(model), LabelDecoder(model, best_guess_only(settings))
+        for digest, pixels in _not_yet_embedded(cache, blobs, frames, progress):
+            cache.features[digest] = recognise(pixels, self.engine(model), decoder).features[0]
+        return decoder.name(cache.stack(frames, model.statistics.dimension))
 
     def outcomes(
-        self, model: ModelState, samples: Sequence[Sample], names: ModelState
+        self,
+        model: ModelState,
+        settings: DecisionSettings,
+        samples: Sequence[Sample],
+        catalog: Catalog,
+        progress: Progress = silent,
     ) -> list[Outcome]:
-        """What `model` answers, in the words of `names`, which knows the samples' labels."""
-        if not samples:
-            return []
-        features = self.features(model, self._store.blobs, [sample.image for sample in samples])
-        answers = self.answers(model, features)
-        labels, tasks = names.catalog.labels, names.catalog.tasks
+        """`model`'s answers beside the truth. `catalog` names the samples' labels and tasks."""
+        frames = [sample.image for sample in samples]
+        answers = self.answers(model, settings, self._store.blobs, frames, progress)
         return [
             Outcome(
-                tasks[sample.task].name,
-                labels.get(sample.label, ""),
+                catalog.tasks[sample.task].name,
+                catalog.labels.get(sample.label, ""),
                 answer.label,
                 answer.known,
                 sample.condition,
             )
             for sample, answer in zip(samples, answers, strict=True)
         ]
+
+    def keep_only(self, model: ModelState, frames: Collection[str]) -> None:
+        """Free the memory of other networks and other frames."""
+        network = network_key(model)
+        self._engines = {key: each for key, each in self._engines.items() if key == network}
+        self._caches = {network: self.cache(model)}
+        self._caches[network].retain(frames)
+
+
+def best_guess_only(settings: DecisionSettings) -> AnswerSettings:
+    return AnswerSettings.pick(settings.model_dump() | {"top_k": 1})
+
+
+def check_frames(blobs: Blobs, samples: Sequence[Sample]) -> tuple[set[str], set[str]]:
+    """The checksums of the damaged frames, and of those that cannot be read at the moment."""
+    damaged, unreadable = set(), set()
+    for sample in samples:
+        try:
+            blobs.get(sample.image)
+        except DamagedError as error:
+            log.warning("A holdout frame is dropped: %s", error)
+            damaged.add(sample.image)
+        except UnreadableError as error:
+            log.warning("A holdout frame is kept, but not scored: %s", error)
+            unreadable.add(sample.image)
+    return damaged, unreadable
+
+
+def _not_yet_embedded(
+    cache: EmbeddingCache, blobs: Blobs, frames: Sequence[str], progress: Progress
+) -> Iterator[tuple[str, Rgb]]:
+    for done, digest in enumerate(frames):
+        if digest not in cache.features:
+            progress("scoring frames", done, len(frames))
+            yield digest, from_png(blobs.get(digest))

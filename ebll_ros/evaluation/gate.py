@@ -1,11 +1,12 @@
-"""Decide whether a candidate may replace the live version, from their answers on the same frames.
+"""Decides whether a candidate may replace the live version, from their answers on the holdout.
 
-Only frames that one version gets right and the other wrong say which is better, so the gate runs
-a sign test on those (McNemar's test).
+Only frames that one version gets right and the other gets wrong say which is better, so the gate
+runs a sign test on those (McNemar 1947). One object has too few frames for that test, so the
+total loss of an object has a rule of its own. docs/reports.md lists the rules with examples.
 """
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,18 +17,22 @@ from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.store.model_state import ModelState
 
-TRADE = 0.05
-"""What one part of the holdout may lose beyond the tolerance, while the whole holds up."""
+_PART_TOLERANCE = 0.05
+"""What one part of the holdout may lose beyond `gate_tolerance`, if the whole holds up."""
+_UNKNOWN_TOLERANCE = 0.2
+"""The share of the rightly named frames that may turn unknown, beyond `gate_tolerance`."""
+_FRAMES_FOR_TOTAL_LOSS = 3
+"""One or two frames also flip by chance, so losing all of so few is not called a total loss."""
+_FRAMES_FOR_RESEMBLANCE = 15
 
-MORE_UNKNOWN = 0.2
-"""What share of the rightly named frames may turn unknown, beyond the tolerance."""
-
-_FEWEST_FRAMES = 15
-
-ADVICE = {
+_ADVICE = {
     "quick": "Check that the lesson shows the objects that it names, then teach it again.",
     "trained": "Teach it again with more varied frames, fewer epochs or a lower learning rate.",
 }
+_LOOKALIKE_ADVICE = (
+    "If the two are one object, rename the old label. If they differ, show how, or promote this "
+    "version to accept the loss."
+)
 
 
 class Verdict(NamedTuple):
@@ -36,6 +41,8 @@ class Verdict(NamedTuple):
 
 
 class _Pair(NamedTuple):
+    """The two versions' answers to one frame."""
+
     live: Outcome
     candidate: Outcome
 
@@ -46,11 +53,13 @@ def judge(
     fresh: Sequence[bool],
     kind: Literal["quick", "trained"],
     settings: GateSettings,
-    alike: float = 1.0,
+    correlation: float = 1.0,
+    adds_head: bool = False,
 ) -> Verdict:
-    """Compare two versions frame by frame. `fresh` marks the holdout of the new lesson.
+    """Compare two versions frame by frame. `fresh` marks the holdout frames of the new lesson.
 
-    `alike` is the `resemblance` of their networks.
+    `correlation` is the `resemblance` of their networks. `adds_head` says that the lesson's
+    labels can only now be answered, because tasks' own heads answer and not the readout.
     """
     old: list[_Pair] = []
     new: list[_Pair] = []
@@ -60,23 +69,28 @@ def judge(
     if not old and not new:
         return Verdict(True, "Accepted unchecked: there are no holdout frames to compare on.")
 
-    # A new label that looks like an old one fairly takes some of its frames.
-    arrivals = _arrivals(old, new) if kind == "quick" else set()
-    weighed = [pair for pair in old if pair.candidate.guess not in arrivals]
-    faults = [*_losses(weighed, new, settings), *_turned_unknown(old + new, settings)]
-    if kind == "quick":
-        faults += _guesswork([pair.candidate for pair in new], settings)
-    if alike < settings.gate_resemblance and settings.gate_tolerance < 1:
-        faults.append(
-            f"Training has overwritten the network: its features correlate {alike:.2f} with the "
-            f"live ones, and gate_resemblance asks for {settings.gate_resemblance:g}."
-        )
-    if faults:
-        return Verdict(False, f"{faults[0]} {ADVICE[kind]}")
+    # A new label that looks like an old one may take some of its frames, but not all of them.
+    new_labels = _new_labels(old, new) if kind == "quick" or adds_head else set()
+    compared = [pair for pair in old if pair.candidate.guess not in new_labels]
+    if settings.gate_tolerance < 1:
+        problems = [*_significant_losses(compared, new, settings)]
+        problems += _turned_unknown(old + new, settings)
+        if kind == "quick":
+            problems += _no_better_than_guessing([pair.candidate for pair in new], settings)
+        if correlation < settings.gate_resemblance:
+            problems.append(
+                f"Training has overwritten the network: its features correlate {correlation:.2f} "
+                f"with the live ones, and gate_resemblance asks for {settings.gate_resemblance:g}."
+            )
+        for problem, guess in _total_losses(old + new):
+            advice = _LOOKALIKE_ADVICE if guess in new_labels else _ADVICE[kind]
+            return Verdict(False, f"{problem} {advice}")
+        if problems:
+            return Verdict(False, f"{problems[0]} {_ADVICE[kind]}")
 
     parts = {"earlier lessons": old, "this lesson": new}
-    counts = "; on ".join(_tally(name, pairs) for name, pairs in parts.items() if pairs)
-    taken = [frame for frame in _lost(old) if frame.guess in arrivals]
+    counts = "; on ".join(_counts(name, pairs) for name, pairs in parts.items() if pairs)
+    taken = [frame for frame in _newly_wrong(old) if frame.guess in new_labels]
     remark = f" A new label looks like an old one. {_commonest(taken)}" if taken else ""
     return Verdict(True, f"No clear harm. On {counts}.{remark}")
 
@@ -84,9 +98,9 @@ def judge(
 def resemblance(live: Floats, candidate: Floats, model: ModelState) -> float:
     """The correlation of two networks' features of the same frames, in `model`'s last stage.
 
-    The readout also sees early stages, so its answers can hide that the last has been wrecked.
+    The readout also reads early stages, so right answers can hide that the last one is ruined.
     """
-    if len(live) < _FEWEST_FRAMES:
+    if len(live) < _FRAMES_FOR_RESEMBLANCE:
         return 1.0
     _, early = prior_of(model.parts)
     before, after = (each[:, early:] - each[:, early:].mean(0) for each in (live, candidate))
@@ -96,49 +110,69 @@ def resemblance(live: Floats, candidate: Floats, model: ModelState) -> float:
     return max(0.0, float(np.vdot(before, after) / (lengths + 1e-12)))
 
 
-def _arrivals(old: list[_Pair], new: list[_Pair]) -> set[str]:
-    """The lesson's labels of which the live version shows no knowledge."""
+def _new_labels(old: list[_Pair], new: list[_Pair]) -> set[str]:
+    """The lesson's labels that have no earlier frames, and that the live version never guesses."""
     known = {pair.live.label for pair in old} | {pair.live.guess for pair in old + new}
     return {pair.live.label for pair in new} - known - {""}
 
 
-def _losses(old: list[_Pair], new: list[_Pair], settings: GateSettings) -> Iterator[str]:
-    tasks: dict[str, list[_Pair]] = {}
-    for pair in old:
-        tasks.setdefault(pair.live.task, []).append(pair)
-    risk, whole = 1 - settings.gate_confidence, settings.gate_tolerance
-    # The parts share the risk, or a store with many tasks would refuse every candidate.
-    part, shared = whole + TRADE, risk / (len(tasks) + 2)
-    groups = [
-        *((f"task {task!r}", pairs, part, shared) for task, pairs in tasks.items()),
-        ("earlier lessons", old, part, shared),
-        ("this lesson", new, part, shared),
-        ("all lessons", old + new, whole, risk),
-    ]
-    for name, pairs, tolerance, chance in groups:
-        lost = _lost(pairs)
-        if _is_clear_loss(len(lost), _gained(pairs), tolerance * len(pairs), chance):
-            yield f"Worse on {_tally(name, pairs)}. {_commonest(lost)}"
+def _total_losses(pairs: list[_Pair]) -> Iterator[tuple[str, str]]:
+    """Each label or task that was mostly right and now never is, and what it is now taken for."""
+    groups = {
+        **_grouped(pairs, lambda frame: _label_name(frame.label)),
+        **_grouped(pairs, lambda frame: f"anything of task {frame.task!r}"),
+    }
+    for name, group in groups.items():
+        for is_good in (lambda frame: frame.right, _is_published_right):
+            lost = [after for before, after in group if is_good(before)]
+            was_good = len(lost) >= _FRAMES_FOR_TOTAL_LOSS and 2 * len(lost) > len(group)
+            if was_good and not any(is_good(after) for _, after in group):
+                wrong = [frame for frame in lost if not frame.right]
+                cause = _commonest(wrong) if wrong else "They now read as unknown."
+                yield (
+                    f"It no longer recognises {name}: {len(lost)} of its {len(group)} holdout "
+                    f"frames were right, and now none is. {cause}",
+                    wrong[0].guess if wrong else "",
+                )
+
+
+def _is_published_right(frame: Outcome) -> bool:
+    """Whether the classification topic would be right. It leaves out a guess that is unknown."""
+    return frame.right and (frame.known or not frame.label)
+
+
+def _significant_losses(
+    old: list[_Pair], new: list[_Pair], settings: GateSettings
+) -> Iterator[str]:
+    tasks = _grouped(old, lambda frame: f"task {frame.task!r}")
+    risk, tolerance = 1 - settings.gate_confidence, settings.gate_tolerance
+    parts = {**tasks, "earlier lessons": old, "this lesson": new}
+    # A Bonferroni correction, or a store with many tasks would refuse every candidate.
+    tests = [(*part, tolerance + _PART_TOLERANCE, risk / len(parts)) for part in parts.items()]
+    for name, pairs, allowed, level in (*tests, ("all lessons", old + new, tolerance, risk)):
+        lost = _newly_wrong(pairs)
+        if _is_clear_loss(len(lost), _newly_right(pairs), allowed * len(pairs), level):
+            yield f"Worse on {_counts(name, pairs)}. {_commonest(lost)}"
 
 
 def _turned_unknown(pairs: list[_Pair], settings: GateSettings) -> Iterator[str]:
     """A right guess is of no use to a robot if it is not published."""
     named = [(old.known, new.known) for old, new in pairs if old.label and old.right and new.right]
     lost, gained = named.count((True, False)), named.count((False, True))
-    allowed = (settings.gate_tolerance + MORE_UNKNOWN) * len(named)
+    allowed = (settings.gate_tolerance + _UNKNOWN_TOLERANCE) * len(named)
     if _is_clear_loss(lost, gained, allowed, (1 - settings.gate_confidence) / 10):
         yield f"{lost} of {len(named)} rightly named frames now read as unknown."
 
 
-def _guesswork(lesson: list[Outcome], settings: GateSettings) -> Iterator[str]:
-    """Find labels that do not match their frames, which pairing cannot: both versions fail them."""
+def _no_better_than_guessing(lesson: list[Outcome], settings: GateSettings) -> Iterator[str]:
+    """Finds labels that do not match their frames. Comparing cannot: both versions fail those."""
     labels = {frame.label for frame in lesson} - {""}
     frames = [frame for frame in lesson if frame.label and frame.guess in labels]
     right, count = sum(frame.right for frame in frames), len(frames)
     risk = (1 - settings.gate_confidence) / 2
     if (
         _is_clear_loss(count - right, right, settings.gate_tolerance * count, risk)
-        and _at_least(right, count, 1 / len(labels)) > risk
+        and _binomial_tail(right, count, 1 / len(labels)) > risk
     ):
         yield (
             f"The lesson's {len(labels)} labels cannot be told apart: {right} of {count} frames "
@@ -147,30 +181,47 @@ def _guesswork(lesson: list[Outcome], settings: GateSettings) -> Iterator[str]:
 
 
 def _is_clear_loss(lost: int, gained: int, allowed: float, risk: float) -> bool:
-    return lost - gained > allowed and _at_least(lost, lost + gained, 0.5) <= risk
+    return lost - gained > allowed and _binomial_tail(lost, lost + gained, 0.5) <= risk
 
 
-def _at_least(hits: int, trials: int, chance: float) -> float:
-    """The upper tail of the binomial distribution, in logarithms so that nothing overflows."""
+def _binomial_tail(hits: int, trials: int, chance: float) -> float:
+    """The probability of at least `hits`, computed in logarithms so that nothing overflows."""
     counts = np.arange(1, trials + 1)
     steps = np.log((trials - counts + 1) / counts * chance / (1 - chance))
     return float(np.exp(trials * np.log1p(-chance) + np.r_[0, steps].cumsum())[hits:].sum())
 
 
-def _lost(pairs: list[_Pair]) -> list[Outcome]:
+def _grouped(pairs: list[_Pair], name: Callable[[Outcome], str]) -> dict[str, list[_Pair]]:
+    groups = defaultdict(list)
+    for pair in pairs:
+        groups[name(pair.live)].append(pair)
+    return groups
+
+
+def _newly_wrong(pairs: list[_Pair]) -> list[Outcome]:
     return [new for old, new in pairs if old.right and not new.right]
 
 
-def _gained(pairs: list[_Pair]) -> int:
+def _newly_right(pairs: list[_Pair]) -> int:
     return sum(new.right and not old.right for old, new in pairs)
 
 
-def _tally(name: str, pairs: list[_Pair]) -> str:
-    right, lost = sum(new.right for _, new in pairs), len(_lost(pairs))
-    return f"{name}, {right} of {len(pairs)} frames are right ({_gained(pairs)} won, {lost} lost)"
+def _counts(name: str, pairs: list[_Pair]) -> str:
+    changes = {"wrong": _newly_right(pairs), "right": len(_newly_wrong(pairs))}
+    flips = ", ".join(
+        f"{count} that {'was' if count == 1 else 'were'} {before} "
+        f"{'is' if count == 1 else 'are'} now {'right' if before == 'wrong' else 'wrong'}"
+        for before, count in changes.items()
+        if count
+    )
+    right = sum(new.right for _, new in pairs)
+    return f"{name}, {right} of {len(pairs)} frames are right ({flips or 'as before'})"
 
 
-def _commonest(lost: list[Outcome]) -> str:
-    (label, guess), count = Counter((frame.label, frame.guess) for frame in lost).most_common(1)[0]
-    shown = repr(label) if label else "the background"
-    return f"Most often, {shown} is now taken for {guess!r} ({count} of {len(lost)})."
+def _commonest(wrong: list[Outcome]) -> str:
+    (label, guess), count = Counter((each.label, each.guess) for each in wrong).most_common(1)[0]
+    return f"Most often, {_label_name(label)} is now taken for {guess!r} ({count} of {len(wrong)})."
+
+
+def _label_name(label: str) -> str:
+    return repr(label) if label else "the background"

@@ -1,4 +1,4 @@
-"""Reports on a stored version: its own, under stress, or on frames that it has not seen."""
+"""Reports on a stored version: on its holdout, on altered copies of it, or on new frames."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
@@ -8,7 +8,7 @@ import numpy as np
 from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.conditions import estimate_condition
-from ebll_ros.evaluation.evaluator import Evaluator
+from ebll_ros.evaluation.evaluator import check_frames
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.evaluation.reports.csv_file import to_csv
 from ebll_ros.evaluation.reports.html_page import to_html
@@ -16,8 +16,8 @@ from ebll_ros.evaluation.reports.report import Report, build_report
 from ebll_ros.evaluation.stress import stressed
 from ebll_ros.images.frame import Annotation, Frame
 from ebll_ros.images.png import from_png
-from ebll_ros.images.preprocess import fit
 from ebll_ros.progress import Progress, silent
+from ebll_ros.recognition.pipeline import recognise
 from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.catalog import Catalog
@@ -44,13 +44,14 @@ def stress_report(
     recognizer = Recognizer(store, version, REFERENCE)
     settings = AnswerSettings(strictness=strictness, top_k=1)
     catalog, rng = version.manifest.catalog, np.random.default_rng(0)
-    samples = Evaluator(store, strictness).intact(version.manifest.holdout)
+    unusable = set.union(*check_frames(store.blobs, version.manifest.holdout))
+    samples = [each for each in version.manifest.holdout if each.image not in unusable]
     chosen = sorted(rng.permutation(len(samples))[:_MOST_STRESSED])
     outcomes = []
     for done, sample in enumerate((samples[index] for index in chosen), 1):
         pixels = from_png(store.blobs.get(sample.image))
         views = [((), pixels), *(((level,), view) for level, view in stressed(pixels, rng))]
-        batch = np.stack([fit(view, recognizer.size) for _, view in views])
+        batch = [view for _, view in views]
         task, label = catalog.tasks[sample.task].name, catalog.labels.get(sample.label, "")
         for (condition, _), answer in zip(
             views, recognizer.recognise(batch, settings), strict=True
@@ -65,7 +66,7 @@ def evaluate(
 ) -> Report:
     """Accuracy on labelled frames. If some are marked as test frames, on those alone."""
     recognizer = Recognizer(store, version, REFERENCE)
-    settings = AnswerSettings(strictness=strictness, top_k=1)
+    decoder = recognizer.decoder(AnswerSettings(strictness=strictness, top_k=1))
     scored: list[tuple[Annotation, str, bool]] = []
     testing = False
     for frame in frames:
@@ -76,8 +77,7 @@ def evaluate(
             annotation.label or annotation.background
         ):
             continue
-        pixels = fit(frame.pixels, recognizer.size, annotation.region)
-        answer = recognizer.recognise(pixels[None], settings)[0]
+        (answer,) = recognise(frame.pixels, recognizer.engine, decoder, [annotation.region]).answers
         annotation = annotation.also(estimate_condition(frame.pixels, annotation.region))
         scored.append((annotation, answer.label, answer.known))
     if not scored:
@@ -92,7 +92,7 @@ def report_answers(
     data: str,
     previous: Report | None = None,
 ) -> Report:
-    """From each frame's annotation, best guess and whether it was known.
+    """Build a report from each frame's annotation, best guess, and whether that was known.
 
     A frame that names no task counts for the first that taught its label.
     """
@@ -101,19 +101,19 @@ def report_answers(
         for task in reversed(catalog.tasks.values())
         for label in task.labels
     }
-    strangers: Counter[str] = Counter()
+    never_taught: Counter[str] = Counter()
     outcomes = []
     for annotation, guess, known in scored:
         if annotation.background or annotation.label in first_task:
             task = annotation.task or first_task.get(annotation.label, "")
             outcomes.append(Outcome(task, annotation.label, guess, known, annotation.condition))
         else:
-            strangers[annotation.label] += 1
+            never_taught[annotation.label] += 1
     report = build_report(outcomes, catalog.task_names(), version, data, previous)
-    if not strangers:
+    if not never_taught:
         return report
     note = (
-        f"{strangers.total()} frames are left out because their labels were never taught: "
-        f"{', '.join(sorted(strangers)[:10])}{', ...' * (len(strangers) > 10)}."
+        f"{never_taught.total()} frames are left out because their labels were never taught: "
+        f"{', '.join(sorted(never_taught)[:10])}{', ...' * (len(never_taught) > 10)}."
     )
     return report.model_copy(update={"notes": (note, *report.notes)})

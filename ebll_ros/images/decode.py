@@ -1,42 +1,35 @@
-"""One decoder for live frames and bags. Messages from rclpy and from rosbags both fit."""
+"""One decoder for live frames and bags. It takes the messages of both rclpy and rosbags."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from ebll_ros.images.compressed import Compressed
 from ebll_ros.images.errors import ImageError, check_size
 from ebll_ros.images.frame import Region, Rgb
-from ebll_ros.images.preprocess import clip, fit
+from ebll_ros.images.preprocess import fit
 from ebll_ros.images.raw import Picture, unpack
 
-__all__ = ["ImageError", "decode", "decode_for_network", "message_size"]
+__all__ = ["AnyImage", "ImageError", "decode", "message_size", "network_inputs"]
+
+AnyImage: TypeAlias = Rgb | Any
+"""RGB pixels, or an `Image` or `CompressedImage` message."""
 
 
 def decode(message: Any) -> Rgb:
     """The whole picture of an `Image` or `CompressedImage`, sharing no memory with it."""
-    picture = unpack(message) if _is_raw(message) else Compressed(message).unpack()
-    return np.require(picture.rgb(), requirements=["C_CONTIGUOUS", "OWNDATA"])
+    return np.require(_unpack(message).rgb(), requirements=["C_CONTIGUOUS", "OWNDATA"])
 
 
-def decode_for_network(message: Any, size: int, region: Region | None = None) -> Rgb:
-    """`fit(decode(message), size, region)`, with as little work as possible at full size.
+def network_inputs(image: AnyImage, size: int, regions: Sequence[Region | None] = (None,)) -> Rgb:
+    """Each region cropped and resized to `size` x `size`, as one batch.
 
-    The two are equal, except that a large JPEG is decoded at reduced size and differs slightly.
+    The result equals `fit(decode(image), size, region)`, but colours are converted after the
+    resize, when there are fewer pixels.
     """
-    if _is_raw(message):
-        picture = unpack(message)
-    else:
-        compressed = Compressed(message)
-        box = clip(region, compressed.width, compressed.height)
-        # A region's edges are rounded to the reduced pixels, which must then be finer.
-        least = size if region is None else 2 * size
-        reduction = compressed.reduction(min(box.width, box.height) // least)
-        picture = compressed.unpack(reduction)
-        edges = box.x, box.y, box.x + box.width, box.y + box.height
-        left, top, right, bottom = (round(edge / reduction) for edge in edges)
-        region = Region(left, top, right - left, bottom - top)
-    return Picture(fit(picture.pixels, size, region), picture.conversion).rgb()
+    pixels, conversion = Picture(image) if isinstance(image, np.ndarray) else _unpack(image)
+    return np.stack([Picture(fit(pixels, size, region), conversion).rgb() for region in regions])
 
 
 def message_size(message: Any) -> tuple[int, int]:
@@ -44,6 +37,10 @@ def message_size(message: Any) -> tuple[int, int]:
     header = message if _is_raw(message) else Compressed(message)
     check_size(header.width, header.height)
     return header.width, header.height
+
+
+def _unpack(message: Any) -> Picture:
+    return unpack(message) if _is_raw(message) else Compressed(message).unpack()
 
 
 def _is_raw(message: Any) -> bool:

@@ -1,4 +1,4 @@
-"""From a request's frames to a take in the spool."""
+"""Collects a request's frames into the spool, without near-duplicates and blurred frames."""
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable
@@ -17,7 +17,7 @@ from ebll_ros.images.preprocess import fit
 from ebll_ros.jobs.job import Code, Job, JobError, Request
 from ebll_ros.limits import MAX_FRAMES_PER_TASK, MAX_SPOOL_BYTES
 from ebll_ros.store.catalog import clean_name
-from ebll_ros.store.spool import CaptureBatch, Entry, spooled_bytes
+from ebll_ros.store.spool import CaptureBatch, SpooledFrame, spooled_bytes
 
 _THUMBNAIL = (24, 24)
 _ALIKE = 1.5  # mean difference between thumbnails, in grey levels: about a camera's noise
@@ -35,7 +35,10 @@ _WARNINGS = {
 
 
 class FrameFilter:
-    """For the frames of one camera. A still scene gets through too, only more slowly."""
+    """Drops frames of one camera that add nothing, and warns of what spoils a lesson.
+
+    At most three are dropped in a row, so a still scene is collected too, only more slowly.
+    """
 
     def __init__(self) -> None:
         self._last: NDArray[np.float32] | None = None
@@ -72,10 +75,10 @@ class FrameFilter:
 def collect(job: Job, request: Request, size: int, check: Callable[[], None]) -> CaptureBatch:
     """Spool the frames, fitted to the network's `size`. `check` raises to stop early."""
     spool = job.spool
-    room = MAX_FRAMES_PER_TASK - len(spool.entries(spool.takes()))
+    room = MAX_FRAMES_PER_TASK - len(spool.frames(spool.batches()))
     spooled = spooled_bytes(spool.folder.parent)
     frame_filters: defaultdict[str, FrameFilter] = defaultdict(FrameFilter)
-    entries: list[Entry] = []
+    entries: list[SpooledFrame] = []
     kept: Counter[str] = Counter()
     seen = 0
     for frame in request.frames or ():
@@ -97,7 +100,7 @@ def collect(job: Job, request: Request, size: int, check: Callable[[], None]) ->
                     estimate_condition(frame.pixels, annotation.region)
                 ).condition
                 entries.append(
-                    Entry(image=spool.images.put(image), label=label, condition=condition)
+                    SpooledFrame(image=spool.images.put(image), label=label, condition=condition)
                 )
                 job.warn(frame_filter.warnings())
         job.count(frames_seen=seen, frames_kept=len(entries))
@@ -106,7 +109,7 @@ def collect(job: Job, request: Request, size: int, check: Callable[[], None]) ->
     job.warn(describe_skipped(request.skipped))
     if 0 < len(entries) < request.wanted:
         job.warn([f"Only {len(entries)} of the {request.wanted} frames asked for came."])
-    return _take(job, entries)
+    return _batch(job, entries)
 
 
 def _is_lesson(frame: Frame) -> bool:
@@ -133,7 +136,7 @@ def _check_limits(has_room: bool, spooled: int) -> None:
         )
 
 
-def _take(job: Job, entries: list[Entry]) -> CaptureBatch:
+def _batch(job: Job, entries: list[SpooledFrame]) -> CaptureBatch:
     least = job.lesson.min_frames
     counts = Counter(entry.label for entry in entries)
     short = ", ".join(

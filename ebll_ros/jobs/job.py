@@ -19,7 +19,7 @@ _REPORT_SECONDS = 0.1
 
 
 class State(IntEnum):
-    """As in JobStatus.msg."""
+    """The state constants of JobStatus.msg."""
 
     COLLECTING = 0
     CHECKING = 1
@@ -33,7 +33,7 @@ class State(IntEnum):
 
 
 class Code(IntEnum):
-    """As JobStatus.ERROR_*."""
+    """The ERROR_ constants of JobStatus.msg."""
 
     NONE = 0
     BAD_REQUEST = 1
@@ -103,7 +103,7 @@ class Status:
 
 @dataclass(eq=False)
 class Job:
-    """Its own thread runs it; others read `status`, `accept` requests and `cancel` it."""
+    """What the job's thread shares with others, which may `accept` requests or `cancel` it."""
 
     spool: Spool
     lesson: LessonSettings
@@ -113,11 +113,13 @@ class Job:
     requests: "queue.SimpleQueue[Request]" = field(default_factory=queue.SimpleQueue)
     accepting: bool = True
     cancel_reason: str = ""
+    suspended: bool = False
+    """Set at shutdown: the job stops, but keeps its frames for the next start."""
     done: threading.Event = field(default_factory=threading.Event)
     _accepted: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
-    _told: Status | None = None
-    _told_at: float = 0.0
+    _reported: Status | None = None
+    _reported_at: float = 0.0
 
     def accept(self, request: Request) -> int:
         """Queue a request and give its number, or 0 if the task has closed."""
@@ -137,14 +139,14 @@ class Job:
         self.cancel_reason = self.cancel_reason or reason
 
     def report(self, **changes: Any) -> None:
-        self._told = self.status = replace(self.status, **changes)
-        self._told_at = time.monotonic()
+        self._reported = self.status = replace(self.status, **changes)
+        self._reported_at = time.monotonic()
         self.listener(self.status)
 
     def count(self, **changes: Any) -> None:
-        """As `report`, for what changes too often to tell each time."""
+        """A throttled `report`, for what changes with every frame or training step."""
         self.status = replace(self.status, **changes)
-        if self.status != self._told and time.monotonic() - self._told_at > _REPORT_SECONDS:
+        if self.status != self._reported and time.monotonic() - self._reported_at > _REPORT_SECONDS:
             self.report()
 
     def warn(self, warnings: Iterable[str]) -> None:

@@ -1,6 +1,5 @@
-"""Learning with no nodes: a keeper and a teacher in one process."""
+"""Teaching with no nodes: the registry and the job scheduler in one process."""
 
-import threading
 from collections.abc import Callable
 from contextlib import closing
 from typing import Any
@@ -13,7 +12,7 @@ from ebll_ros.registry.registry import Decision, ModelRegistry
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import LessonSettings, RegistrySettings
 from ebll_ros.settings.model import ModelSettings
-from ebll_ros.settings.serving import UnknownSettings
+from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.store import Store
 from ebll_ros.store.writer import Writer
@@ -24,7 +23,7 @@ GROUPS = (
     LessonSettings,
     RegistrySettings,
     GateSettings,
-    UnknownSettings,
+    DecisionSettings,
 )
 
 
@@ -35,10 +34,10 @@ def teach(
     progress: Progress = silent,
     listener: Callable[[Status], None] = lambda status: None,
 ) -> Status:
-    """Run one job to its end, and any that a kill left unfinished. Creates the store if absent."""
+    """Run one job to its end, and any that were interrupted. Creates the store if absent."""
     check_request(request, values)
     with closing(Writer(store)) as writer:
-        registry, one_at_a_time = ModelRegistry(writer, values), threading.Lock()
+        registry = ModelRegistry(writer, values)
         registry.create(progress)
         if ignored := registry.fixed_settings():
             raise EbllError(ignored)
@@ -48,8 +47,7 @@ def teach(
                 check()
                 progress(stage, done, total)
 
-            with one_at_a_time:
-                return registry.submit(job, method, checked)
+            return registry.submit(job, method, checked)
 
         with closing(JobScheduler(store, lambda: values, submit, listener)) as scheduler:
             scheduler.resume()

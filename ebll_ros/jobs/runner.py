@@ -1,4 +1,4 @@
-"""One job from start to end: collect, make the quick version, train, delete the frames."""
+"""Runs one job from start to end: collect, make the quick version, train, delete the frames."""
 
 import logging
 import queue
@@ -6,24 +6,30 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
 from ebll_ros.child import run_child, usable_cores
 from ebll_ros.errors import EbllError
 from ebll_ros.jobs.collect import collect
 from ebll_ros.jobs.job import Code, Job, JobError, Request, State
-from ebll_ros.registry.registry import Decision
+from ebll_ros.registry.registry import Decision, decision_on
 from ebll_ros.store.files import StoreError
 from ebll_ros.store.spool import JobSpec
 from ebll_ros.store.store import Store
+from ebll_ros.training.update import Update
 
 log = logging.getLogger(__name__)
 
 Submit = Callable[[str, str, Callable[[], None]], Decision]
-"""`ModelRegistry.submit`, here or in the manager. The callable raises if the job is cancelled."""
+"""Calls `ModelRegistry.submit` with a job's ID and a method, in this process or in the manager.
+
+While it waits it calls its third argument, which raises if the job is to stop.
+"""
 
 _POLL_SECONDS = 0.1
 _MOST_RESTARTS = 3
 _STORE_WAIT_SECONDS = 300
+_ROLLED_BACK = "The model was rolled back."
 
 
 class TrainingQueue:
@@ -42,81 +48,62 @@ class TrainingQueue:
             self.waiting.remove(job)
 
 
-class _CancelledError(Exception):
-    pass
+class _StoppedError(Exception):
+    """The job has been cancelled or suspended."""
+
+
+class _Ending(NamedTuple):
+    state: State
+    code: Code
+    message: str
 
 
 class JobRunner:
     def __init__(
         self, store: Store, job: Job, submit: Submit, training_queue: TrainingQueue
     ) -> None:
-        self._store, self._job, self._submit, self._training_queue = (
-            store,
-            job,
-            submit,
-            training_queue,
-        )
+        self._store, self._job, self._submit = store, job, submit
+        self._queue = training_queue
         self._spool = job.spool
-        self._rollbacks: int | None = None
+        self._spec: JobSpec | None = None
         self._checked = 0.0
 
     def run(self) -> None:
+        """The job's thread. It reports how the job ended, whatever goes wrong."""
         job = self._job
+        try:
+            ending = self._attempt()
+            job.set_open(False)
+            while not job.requests.empty():
+                job.requests.get().release()
+            if job.suspended and ending.state != State.SUCCEEDED and self._suspend():
+                job.report(message="The learner was shut down. The job goes on at its next start.")
+            else:
+                state, code, message = self._end(ending)
+                job.report(state=state, error_code=code, message=message)
+        finally:
+            self._queue.leave(job)
+            job.done.set()
+
+    def _attempt(self) -> _Ending:
         try:
             if self._spool.exists():
                 self._resume()
             else:
                 self._learn_requests()
             self._await_turn()
-            outcome = State.SUCCEEDED, Code.NONE, self._train()
-        except _CancelledError:
-            outcome = State.CANCELLED, Code.CANCELLED, job.cancel_reason
+            return _Ending(State.SUCCEEDED, Code.NONE, self._train())
+        except _StoppedError:
+            reason = self._job.cancel_reason or "The learner was shut down during collection."
+            return _Ending(State.CANCELLED, Code.CANCELLED, reason)
         except EbllError as error:
-            outcome = State.FAILED, _code_of(error), str(error)
+            return _Ending(State.FAILED, _code_of(error), str(error))
         except Exception as error:
-            log.exception("Job %s broke.", job.status.job_id)
-            outcome = State.FAILED, Code.TRAINING, f"{type(error).__name__}: {error}"
-        state, code, message = outcome
-        if state == State.FAILED and self._rolled_back():
-            state, code, message = State.CANCELLED, Code.CANCELLED, "The model was rolled back."
-        elif state != State.SUCCEEDED and job.status.quick_version and not self._rolled_back():
-            message += f" The quick version {job.status.quick_version} stays."
-        try:
-            self._clean_up()
-            job.report(state=state, error_code=code, message=message)
-        finally:
-            job.done.set()
-
-    def _clean_up(self) -> None:
-        job = self._job
-        job.set_open(False)
-        self._training_queue.leave(job)
-        while not job.requests.empty():
-            job.requests.get().release()
-        try:
-            self._spool.delete()
-        except StoreError as error:
-            job.warn([f"The job's frames could not be deleted. {error}"])
-
-    def _check(self) -> None:
-        if time.monotonic() - self._checked > _POLL_SECONDS:
-            self._checked = time.monotonic()
-            if self._rolled_back():
-                self._job.cancel("The model was rolled back.")
-        if self._job.cancel_reason:
-            raise _CancelledError
-
-    def _rolled_back(self) -> bool:
-        with suppress(StoreError):
-            return self._rollbacks not in (None, self._store.pointer().rollbacks)
-        return False
-
-    def _wait(self, until: Callable[[], bool]) -> None:
-        while not until():
-            self._check()
-            time.sleep(_POLL_SECONDS)
+            log.exception("Job %s failed unexpectedly.", self._job.status.job_id)
+            return _Ending(State.FAILED, Code.TRAINING, f"{type(error).__name__}: {error}")
 
     def _learn_requests(self) -> None:
+        """Collect the frames of each request, and have a quick version made of each."""
         job, store = self._job, self._store
         if not store.exists():
             job.report(message="Waiting for the manager to create the store.")
@@ -126,18 +113,21 @@ class JobRunner:
                 raise StoreError(f"No manager has created the store {store.path}. Is it running?")
         pointer = store.pointer()
         size = store.version(pointer.staged).manifest.architecture.image_size
-        self._rollbacks = pointer.rollbacks
-        self._spool.create(
-            JobSpec(task=job.status.task, rollbacks=pointer.rollbacks, settings=job.training)
+        self._spec = JobSpec(
+            task=job.status.task,
+            rollbacks=pointer.rollbacks,
+            newest_version=pointer.newest,
+            settings=job.training,
         )
+        self._spool.create(self._spec)
         for number, request in enumerate(self._requests(), 1):
             try:
-                job.report(request=number, **self._take(number, request, size))
+                job.report(request=number, **self._learn_request(number, request, size))
             except EbllError as error:
                 # The task stays open, so that one spoiled label does not cost the others.
                 if not job.status.quick_version or isinstance(error, StoreError):
                     raise
-                self._spool.take_file(number).unlink(missing_ok=True)
+                self._spool.batch_file(number).unlink(missing_ok=True)
                 job.set_open(True)
                 message = f"{error} The task stays open."
                 job.report(state=State.OPEN, error_code=_code_of(error), message=message)
@@ -153,8 +143,8 @@ class JobRunner:
                 yield job.requests.get(timeout=_POLL_SECONDS)
                 deadline = time.monotonic() + job.lesson.open_task_timeout
 
-    def _take(self, number: int, request: Request, size: int) -> dict[str, object]:
-        """Collect a request's frames and make their quick version. Gives the status after it."""
+    def _learn_request(self, number: int, request: Request, size: int) -> dict[str, object]:
+        """Gives the fields of the job's status that have changed."""
         job = self._job
         if request.frames is None:
             return {"state": State.QUEUED, "error_code": Code.NONE, "message": ""}
@@ -169,40 +159,38 @@ class JobRunner:
             message="",
         )
         try:
-            collect(job, request, size, self._check).write(self._spool.take_file(number))
+            collect(job, request, size, self._check).write(self._spool.batch_file(number))
         finally:
             request.release()
-        return self._quick(State.OPEN if request.more_follow else State.QUEUED)
+        return self._make_quick_version(State.OPEN if request.more_follow else State.QUEUED)
 
-    def _quick(self, then: State) -> dict[str, object]:
+    def _make_quick_version(self, then: State) -> dict[str, object]:
         decision = self._decide("")
         if not decision.accepted:
-            raise JobError(
-                Code.REFUSED, f"Version {decision.version} is refused. {decision.reason}"
-            )
-        return {"state": then, "quick_version": decision.version, "message": _outcome(decision)}
+            raise JobError(Code.REFUSED, _describe(decision))
+        return {"state": then, "quick_version": decision.version, "message": _describe(decision)}
 
     def _resume(self) -> None:
-        order = self._spool.order()
-        self._rollbacks = order.rollbacks
-        if not self._spool.takes():
+        spec = self._spec = self._spool.spec()
+        if not self._spool.batches():
             raise JobError(Code.INTERRUPTED, "A restart interrupted collection. Teach it again.")
-        if order.restarts >= _MOST_RESTARTS:
-            raise JobError(Code.INTERRUPTED, f"The job was interrupted {order.restarts + 1} times.")
-        order.model_copy(update={"restarts": order.restarts + 1}).write(self._spool.order_file)
-        self._job.report(**self._quick(State.QUEUED))
+        if spec.restarts >= _MOST_RESTARTS:
+            raise JobError(Code.INTERRUPTED, f"The job was interrupted {spec.restarts + 1} times.")
+        spec.model_copy(update={"restarts": spec.restarts + 1}).write(self._spool.spec_file)
+        self._job.report(**self._make_quick_version(State.QUEUED))
 
     def _await_turn(self) -> None:
-        self._training_queue.join(self._job)
+        self._queue.join(self._job)
         self._job.report(state=State.QUEUED)
-        self._wait(lambda: self._training_queue.waiting[0] is self._job)
+        self._wait(lambda: self._queue.waiting[0] is self._job)
 
     def _train(self) -> str:
+        """Gives the job's last message."""
         job = self._job
         decision = self._train_with(job.training.method)
-        message = _outcome(decision)
+        message = _describe(decision)
         if not decision.accepted and job.training.method != "frozen":
-            # Later jobs need this task's head, encoder and Fisher on the network that stays.
+            # Later trainings need this task's head and encoder, on the network that stays.
             job.warn([message])
             decision = self._train_with("frozen")
             kept = decision.version if decision.accepted else job.status.quick_version
@@ -213,30 +201,43 @@ class JobRunner:
         return message
 
     def _train_with(self, method: str) -> Decision:
-        job = self._job
-        if not self._spool.update_file(method).exists():
-            threads = job.lesson.training_threads or max(1, usable_cores() - 1)
-            arguments = [str(self._store.path), self._spool.job, method, str(threads)]
-            self._progress("starting", 0, 1)
-            try:
-                run_child(
-                    "ebll_ros.training.process",
-                    arguments,
-                    self._progress,
-                    self._check,
-                    job.lesson.training_timeout,
-                )
-            except EbllError as error:
-                raise JobError(Code.TRAINING, f"Training failed. {error}") from error
+        result = self._spool.update_file(method)
+        if not result.exists():
+            self._run_training(method)
+        try:
+            return self._decide(method)
+        except EbllError as error:
+            staged = self._store.version(self._store.pointer().staged)
+            if self._was_rolled_back() or Update.load(result).fits(staged.manifest):
+                raise JobError(_code_of(error, Code.TRAINING), str(error)) from error
+        # The result is for a network that has been replaced, as can happen across a restart.
+        self._run_training(method)
         return self._decide(method)
 
-    def _progress(self, stage: str, done: int, total: int) -> None:
-        job, paused = self._job, self._training_queue.paused
+    def _run_training(self, method: str) -> None:
+        lesson = self._job.lesson
+        threads = lesson.training_threads or max(1, usable_cores() - 1)
+        arguments = [str(self._store.path), self._spool.job, method, str(threads)]
+        self._on_progress("starting", 0, 1)
+        try:
+            run_child(
+                "ebll_ros.training.process",
+                arguments,
+                self._on_progress,
+                self._check,
+                lesson.training_timeout,
+            )
+        except EbllError as error:
+            raise JobError(Code.TRAINING, f"Training failed. {error}") from error
+
+    def _on_progress(self, stage: str, done: int, total: int) -> None:
+        """The training process waits until this returns, which is how it is paused."""
+        job, paused = self._job, self._queue.paused
         if paused.is_set():
             job.report(state=State.PAUSED)
             self._wait(lambda: not paused.is_set())
-        tell = job.count if job.status.state == State.TRAINING else job.report
-        tell(state=State.TRAINING, stage=stage, progress=done / max(total, 1))
+        report = job.count if job.status.state == State.TRAINING else job.report
+        report(state=State.TRAINING, stage=stage, progress=done / max(total, 1))
 
     def _decide(self, method: str) -> Decision:
         self._job.report(state=State.CHECKING)
@@ -244,13 +245,77 @@ class JobRunner:
         self._job.warn(decision.warnings)
         return decision
 
+    def _suspend(self) -> bool:
+        """Leave the spool for the next start, if it holds a lesson. Says whether it does."""
+        if self._job.cancel_reason or not self._spool.batches():
+            return False
+        # Only crashes count towards giving a job up.
+        if self._spec:
+            with suppress(StoreError):
+                self._spec.write(self._spool.spec_file)
+        return True
 
-def _outcome(decision: Decision) -> str:
+    def _end(self, ending: _Ending) -> _Ending:
+        """Delete the frames, after which the manager commits nothing more for this job.
+
+        It may have committed a version whose reply the job never saw. That version counts.
+        """
+        job = self._job
+        try:
+            with self._spool.locked():
+                if ending.state != State.SUCCEEDED:
+                    with suppress(StoreError):
+                        ending = self._with_committed_versions(ending)
+                self._spool.delete()
+        except (StoreError, OSError) as error:
+            job.warn([f"The job's frames could not be deleted. {error}"])
+        if ending.state == State.SUCCEEDED:
+            return ending
+        if self._was_rolled_back():
+            return _Ending(State.CANCELLED, Code.CANCELLED, job.cancel_reason or _ROLLED_BACK)
+        if quick := job.status.quick_version:
+            return ending._replace(message=f"{ending.message} The quick version {quick} stays.")
+        return ending
+
+    def _with_committed_versions(self, ending: _Ending) -> _Ending:
+        job = self._job
+        for manifest in (each for each in self._spool.versions() if each.origin.accepted):
+            if manifest.origin.kind == "quick":
+                job.count(quick_version=manifest.number)
+            elif not self._was_rolled_back():
+                if manifest.origin.method == job.training.method:
+                    job.count(trained_version=manifest.number)
+                message = _describe(decision_on(manifest, self._store.pointer()))
+                return _Ending(State.SUCCEEDED, Code.NONE, message)
+        return ending
+
+    def _check(self) -> None:
+        """Raises if the job is to stop. Everything that takes long calls this now and then."""
+        if time.monotonic() - self._checked > _POLL_SECONDS:
+            self._checked = time.monotonic()
+            if self._was_rolled_back():
+                self._job.cancel(_ROLLED_BACK)
+        if self._job.cancel_reason or self._job.suspended:
+            raise _StoppedError
+
+    def _was_rolled_back(self) -> bool:
+        with suppress(StoreError):
+            return bool(self._spec and self._spec.rollbacks != self._store.pointer().rollbacks)
+        return False
+
+    def _wait(self, until: Callable[[], bool]) -> None:
+        while not until():
+            self._check()
+            time.sleep(_POLL_SECONDS)
+        self._check()
+
+
+def _describe(decision: Decision) -> str:
     fate = "is live" if decision.live else "awaits promotion" if decision.accepted else "is refused"
     return f"Version {decision.version} {fate}. {decision.reason}"
 
 
-def _code_of(error: EbllError) -> Code:
+def _code_of(error: EbllError, otherwise: Code = Code.BAD_REQUEST) -> Code:
     if isinstance(error, JobError):
         return error.code
-    return Code.STORE if isinstance(error, StoreError) else Code.BAD_REQUEST
+    return Code.STORE if isinstance(error, StoreError) else otherwise

@@ -1,5 +1,6 @@
 """The jobs in progress: which request joins which, and whose turn it is to train."""
 
+import logging
 import threading
 import time
 import uuid
@@ -14,10 +15,13 @@ from ebll_ros.settings.base import check_names
 from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.training import METHODS, TrainingSettings
 from ebll_ros.store.catalog import clean_name
-from ebll_ros.store.files import DamagedError
+from ebll_ros.store.files import DamagedError, UnreadableError
 from ebll_ros.store.locks import claim
-from ebll_ros.store.spool import Spool, spools, sweep
+from ebll_ros.store.spool import Spool, delete_leftovers, spools
 from ebll_ros.store.store import Store
+
+log = logging.getLogger(__name__)
+_CLOSE_SECONDS = 4
 
 
 def check_request(
@@ -41,7 +45,7 @@ def check_request(
 
 
 class JobScheduler:
-    """Owns the store's spool. Each job runs in a thread of its own, and tells `listener`."""
+    """Owns the store's spool. Each job runs in a thread of its own, and reports to `listener`."""
 
     def __init__(
         self,
@@ -57,7 +61,7 @@ class JobScheduler:
         self.training_queue = TrainingQueue()
 
     def jobs(self) -> list[Job]:
-        """Those that have not ended."""
+        """The jobs that have not ended."""
         with self._lock:
             self._jobs = {key: job for key, job in self._jobs.items() if not job.done.is_set()}
             return list(self._jobs.values())
@@ -82,19 +86,22 @@ class JobScheduler:
         return job, number
 
     def resume(self) -> None:
-        """Go on with the jobs that a kill interrupted."""
-        sweep(self._store)
+        """Go on with the jobs that a shutdown or a crash interrupted."""
+        delete_leftovers(self._store)
         lesson = LessonSettings.pick(self._values())
         # A finished training fits only the network that it started from, so it goes first.
         for spool in sorted(
-            spools(self._store), key=lambda each: (not each.is_trained(), each.begun())
+            spools(self._store), key=lambda each: (not each.is_trained(), each.collected_at())
         ):
             try:
-                order = spool.order()
+                spec = spool.spec()
             except DamagedError:
                 spool.delete()
                 continue
-            job = self._new_job(spool, order.task, lesson, order.settings)
+            except UnreadableError as error:
+                log.warning("Job %s is left for the next start. %s", spool.job, error)
+                continue
+            job = self._new_job(spool, spec.task, lesson, spec.settings)
             job.set_open(False)
             self.training_queue.join(job)
             self._run(job)
@@ -109,12 +116,12 @@ class JobScheduler:
         return len(jobs)
 
     def close(self) -> None:
-        """Cancel every job, which deletes its frames and keeps its quick version."""
-        jobs, deadline = self.jobs(), time.monotonic() + 4
-        self.cancel("", "The learner was shut down.")
+        """Stop every job. Those with a complete lesson keep their frames, for `resume`."""
+        jobs, deadline = self.jobs(), time.monotonic() + _CLOSE_SECONDS
         for job in jobs:
-            if not job.done.wait(max(0, deadline - time.monotonic())):
-                job.spool.delete()
+            job.suspended = True
+        for job in jobs:
+            job.done.wait(max(0, deadline - time.monotonic()))
         self._claim.release()
 
     def _new_job(
@@ -127,5 +134,5 @@ class JobScheduler:
     def _run(self, job: Job) -> None:
         with self._lock:
             self._jobs[job.status.job_id] = job
-        course = JobRunner(self._store, job, self._submit, self.training_queue)
-        threading.Thread(target=course.run, name=f"job {job.status.job_id}", daemon=True).start()
+        runner = JobRunner(self._store, job, self._submit, self.training_queue)
+        threading.Thread(target=runner.run, name=f"job {job.status.job_id}", daemon=True).start()

@@ -1,74 +1,23 @@
-"""One version, ready to name what it sees."""
+"""One version, loaded and ready to answer."""
 
-from typing import NamedTuple
+from collections.abc import Iterable
 
 from ebll_ros.engines.autotune.engine import TunedEngine, open_engine
-from ebll_ros.errors import EbllError
-from ebll_ros.images.frame import Rgb
-from ebll_ros.readout.scores import Readout
-from ebll_ros.readout.statistics import Floats
+from ebll_ros.images.decode import AnyImage
+from ebll_ros.recognition.decoder import Answer, LabelDecoder
+from ebll_ros.recognition.pipeline import recognise
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
-from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version, network_key
 
-
-class Guess(NamedTuple):
-    label_id: int
-    label: str
-    score: float
-
-
-class Answer(NamedTuple):
-    """`guesses` are best first, and empty only while nothing is taught."""
-
-    guesses: list[Guess]
-    known: bool
-    familiarity: float
-
-    @property
-    def label(self) -> str:
-        return self.guesses[0].label if self.guesses else ""
-
-
-class LabelDecoder:
-    """From features to names."""
-
-    def __init__(self, model: ModelState, settings: AnswerSettings) -> None:
-        self.settings = settings
-        self._names = model.catalog.labels
-        tasks = {key: model.catalog.tasks[key].labels for key in _answering(model, settings)}
-        self._readout = Readout(model.statistics, model.parts, settings.strictness, tasks)
-
-    def name(self, features: Floats) -> list[Answer]:
-        found = self._readout.answer(features, self.settings.top_k)
-        columns = (found.labels, found.scores, found.known, found.familiarity)
-        return [
-            Answer(
-                [Guess(i, self._names[i], score) for i, score in zip(ids, scores, strict=True)],
-                known,
-                familiarity,
-            )
-            for ids, scores, known, familiarity in zip(*(c.tolist() for c in columns), strict=True)
-        ]
-
-
-def _answering(model: ModelState, settings: AnswerSettings) -> list[int]:
-    """The tasks whose heads answer. With none, all labels compete."""
-    if settings.task:
-        return [model.catalog.task_id(settings.task)]
-    if not settings.pick_task:
-        return []
-    tasks = [key for key in model.catalog.tasks if f"picker.{key}" in model.parts]
-    if model.catalog.labels and not tasks:
-        raise EbllError("pick_task needs tasks that were taught with the method ebll-separate.")
-    return tasks
+_CACHED_DECODERS = 4
 
 
 class Recognizer:
-    """A version with a warm engine, which it takes over from `beside` if the network is alike.
+    """Holds the engine and the decoder that `pipeline.recognise` needs for one version.
 
-    Unless it may `wait`, an engine that has yet to be compiled is left to `engine.improve`.
+    If `previous` runs the same network, its engine is shared. With `wait` off, no engine is
+    compiled here: a plain one serves until `engine.improve` has been called.
     """
 
     def __init__(
@@ -76,7 +25,7 @@ class Recognizer:
         store: Store,
         version: Version,
         settings: EngineSettings,
-        beside: "Recognizer | None" = None,
+        previous: "Recognizer | None" = None,
         wait: bool = True,
     ) -> None:
         self.store_id = store.id
@@ -85,18 +34,21 @@ class Recognizer:
         self.network = network_key(version.model)
         self._decoders: dict[AnswerSettings, LabelDecoder] = {}
         self.engine: TunedEngine
-        if beside and beside.network == self.network:
-            self.engine = beside.engine
+        if previous and previous.network == self.network:
+            self.engine = previous.engine
         else:
             self.engine = (open_engine if wait else TunedEngine)(store, version.model, settings)
 
     def decoder(self, settings: AnswerSettings) -> LabelDecoder:
+        """Building one solves a linear system, so the latest few are kept."""
         decoder = self._decoders.get(settings)
         if decoder is None:
             decoder = LabelDecoder(self.version.model, settings)
-            self._decoders = dict([*self._decoders.items(), (settings, decoder)][-4:])
+            latest = [*self._decoders.items(), (settings, decoder)]
+            self._decoders = dict(latest[-_CACHED_DECODERS:])
         return decoder
 
-    def recognise(self, images: Rgb, settings: AnswerSettings) -> list[Answer]:
-        """For N x S x S x 3 pictures that are already fitted to `size`."""
-        return self.decoder(settings).name(self.engine.embed(images))
+    def recognise(self, images: Iterable[AnyImage], settings: AnswerSettings) -> list[Answer]:
+        """An answer for the whole of each image."""
+        decoder = self.decoder(settings)
+        return [recognise(image, self.engine, decoder).answers[0] for image in images]

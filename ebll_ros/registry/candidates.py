@@ -1,4 +1,4 @@
-"""The next version's content, from the last one's. Nothing here judges or commits."""
+"""Builds the content of the next version from the staged one. Nothing here judges or commits."""
 
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -7,81 +7,105 @@ import numpy as np
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator
+from ebll_ros.progress import Progress
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
-from ebll_ros.store.manifest import Manifest, QuickLesson, Sample
+from ebll_ros.store.files import DamagedError
+from ebll_ros.store.manifest import Manifest, Pointer, QuickLesson, Sample
 from ebll_ros.store.model_state import NETWORK_PREFIX, ModelState, is_finite
-from ebll_ros.store.spool import Entry, Spool, lesson_frames, running_jobs
+from ebll_ros.store.spool import Spool, SpooledFrame, lesson_frames, running_jobs
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import model_of, read_statistics
+from ebll_ros.store.version import Version, model_of, read_statistics
 from ebll_ros.training.update import Update
 
-_CHUNK = 512
+_FRAMES_AT_A_TIME = 2048
 
 
 class Candidates:
-    """Each method returns a changed copy of a manifest, whose blobs it has written."""
+    """Each method returns a changed copy of a manifest, and writes the blobs that it names.
+
+    While a job runs, its lesson's statistics are kept apart in `Manifest.lessons`, so that its
+    training can replace them. Once it has ended, the next candidate adds them to the rest.
+    """
 
     def __init__(self, store: Store, evaluator: Evaluator) -> None:
         self._store = store
         self._blobs = store.blobs
         self._evaluator = evaluator
 
-    def quick(self, base: Manifest, spool: Spool) -> Manifest:
-        """With a job's newest take added to the statistics, and the network untouched."""
+    def quick(self, base: Manifest, spool: Spool, progress: Progress) -> Manifest:
+        """Add a job's newest batch of frames to the statistics. The network stays as it is."""
         running = running_jobs(self._store, base)
         model = model_of(base, self._blobs, without=running)
-        task, take = spool.order().task, spool.takes()[-1]
-        entries = spool.entries([take])
-        names = list(dict.fromkeys(entry.label for entry in entries if entry.label))
+        task, batch = spool.spec().task, max(spool.batches(), default=0)
+        frames = spool.frames([batch])
+        names = list(dict.fromkeys(frame.label for frame in frames if frame.label))
         catalog = base.catalog.taught(task, names)
         ids = {name: label for label, name in catalog.labels.items()}
         labels = {"": BACKGROUND} | {name: ids[name] for name in names}
+
         earlier = base.lessons.get(spool.job)
-        added = self._embedded(model, spool, *lesson_frames(spool, {take: labels}, catalog))
+        taught, taught_labels = lesson_frames(spool, {batch: labels}, catalog)
+        added = self._statistics_of(model, spool, taught, taught_labels, progress)
         if earlier:
             added += read_statistics(self._blobs, earlier.statistics)
         lesson = QuickLesson(
             task=catalog.task_id(task),
-            takes=(earlier.takes if earlier else {}) | {take: labels},
+            takes=(earlier.takes if earlier else {}) | {batch: labels},
             statistics=self._put(added),
         )
         samples = (
             Sample(
-                image=self._blobs.put(spool.images.get(entry.image)),
+                image=self._blobs.put(spool.images.get(frame.image)),
                 task=lesson.task,
-                label=labels[entry.label],
-                condition=entry.condition,
+                label=labels[frame.label],
+                condition=frame.condition,
             )
-            for entry in entries
-            if entry.held
+            for frame in frames
+            if frame.held
         )
+        has_ended_jobs = running != base.lessons.keys()
         return _changed(
             base,
             catalog=catalog,
-            statistics=self._put(model.statistics),
+            statistics=self._put(model.statistics) if has_ended_jobs else base.statistics,
             lessons={job: base.lessons[job] for job in running} | {spool.job: lesson},
             holdout=(*base.holdout, *samples),
         )
 
-    def trained(self, base: Manifest, job: str, update: Update) -> Manifest:
-        """With a job's training in place of its quick lesson.
+    def trained(self, base: Manifest, job: str, update: Update, progress: Progress) -> Manifest:
+        """Put a job's training in place of its quick lesson.
 
-        `base` already has any later rename or forgetting. Later quick lessons are embedded again.
+        `base` already holds whatever was renamed or forgotten during the training. The lessons
+        of other running jobs are embedded again, with the new network.
         """
-        running = running_jobs(self._store, base)
-        learned = update.apply(model_of(base, self._blobs, without={*running, job}))
+        if job not in base.lessons:
+            raise EbllError(f"Version {base.number} has no lesson of job {job} to train.")
+        if not update.fits(base):
+            raise EbllError("The training started from a network that has been replaced since.")
+        while True:
+            running = running_jobs(self._store, base)
+            try:
+                return self._trained(base, job, update, running - {job}, progress)
+            except DamagedError:
+                # If another job was cancelled meanwhile, its frames are gone but not damaged.
+                if running == running_jobs(self._store, base):
+                    raise
+
+    def _trained(
+        self, base: Manifest, job: str, update: Update, others: set[str], progress: Progress
+    ) -> Manifest:
+        learned = update.apply(model_of(base, self._blobs, without={job, *others}))
         if not is_finite(learned):
             raise EbllError("Training diverged: its weights are not finite.")
         parts = {name: self._blobs.put_arrays(arrays) for name, arrays in learned.parts.items()}
         candidate = _changed(
             base, parts=parts, statistics=self._put(learned.statistics), lessons={}
         )
-        model = model_of(candidate, self._blobs)
-        lessons = {}
-        for other in running - {job}:
+        model, lessons = model_of(candidate, self._blobs), {}
+        for other in others:
             spool, lesson = Spool(self._store, other), base.lessons[other]
-            frames = lesson_frames(spool, lesson.takes, base.catalog)
-            statistics = self._put(self._embedded(model, spool, *frames))
+            frames, labels = lesson_frames(spool, lesson.takes, base.catalog)
+            statistics = self._put(self._statistics_of(model, spool, frames, labels, progress))
             lessons[other] = lesson.model_copy(update={"statistics": statistics})
         return _changed(candidate, lessons=lessons)
 
@@ -89,6 +113,7 @@ class Candidates:
         return _changed(base, catalog=base.catalog.renamed(old, new))
 
     def forgotten(self, base: Manifest, name: str) -> Manifest:
+        """Remove a label's statistics and holdout frames, and any task that had no other label."""
         catalog = base.catalog.without(base.catalog.label_id(name))
         kept = {BACKGROUND, *catalog.labels}
         gone = tuple(f".{task}" for task in base.catalog.tasks.keys() - catalog.tasks.keys())
@@ -112,14 +137,21 @@ class Candidates:
             ),
         )
 
-    def _embedded(
-        self, model: ModelState, spool: Spool, entries: Sequence[Entry], labels: Sequence[int]
+    def _statistics_of(
+        self,
+        model: ModelState,
+        spool: Spool,
+        frames: Sequence[SpooledFrame],
+        labels: Sequence[int],
+        progress: Progress,
     ) -> ClassStatistics:
         statistics = ClassStatistics.empty(model.statistics.dimension)
-        for start in range(0, len(entries), _CHUNK):
-            images = [entry.image for entry in entries[start : start + _CHUNK]]
-            features = self._evaluator.features(model, spool.images, images, start, len(entries))
-            statistics += ClassStatistics.of(features, np.array(labels[start : start + _CHUNK]))
+        for start in range(0, len(frames), _FRAMES_AT_A_TIME):
+            rows = slice(start, start + _FRAMES_AT_A_TIME)
+            images = [frame.image for frame in frames[rows]]
+            features = self._evaluator.features(model, spool.images, images, progress)
+            added = ClassStatistics.of(features, np.array(labels[rows]))
+            statistics = statistics + added if start else added
         return statistics
 
     def _keeping(self, digest: str, labels: Collection[int]) -> str:
@@ -127,6 +159,12 @@ class Candidates:
 
     def _put(self, statistics: ClassStatistics) -> str:
         return self._blobs.put_arrays(statistics.to_arrays())
+
+
+def with_unused_ids(base: Version, pointer: Pointer) -> Manifest:
+    """The manifest of `base`, set to give new labels IDs that no rolled-back version has used."""
+    ids = {"next_label": pointer.next_label, "next_task": pointer.next_task}
+    return _changed(base.manifest, catalog=base.manifest.catalog.model_copy(update=ids))
 
 
 def _changed(base: Manifest, **changes: Any) -> Manifest:

@@ -1,4 +1,4 @@
-"""Another store's version, checked and given this store's IDs."""
+"""Turns an exported version into a draft for this store: checks it, and renumbers its IDs."""
 
 import re
 from dataclasses import replace
@@ -11,7 +11,9 @@ from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.images.png import from_png
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
+from ebll_ros.recognition.decoder import LabelDecoder
 from ebll_ros.settings.model import ModelSettings
+from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.archive import unpack_archive
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.catalog import PRETRAINED_TASK, Catalog
@@ -22,7 +24,7 @@ from ebll_ros.store.version import model_of
 
 
 def imported(path: Path, store: Store, known: Catalog, evaluator: Evaluator) -> Manifest:
-    """A draft of the export at `path`. Names in `known` keep their IDs; the others get new ones."""
+    """Unpack the export at `path`. Names in `known` keep their IDs, and others get new ones."""
     foreign = unpack_archive(path, store.blobs)
     try:
         draft = _renumbered(foreign, store.blobs, known)
@@ -62,7 +64,7 @@ def _renumbered(foreign: Manifest, blobs: Blobs, known: Catalog) -> Manifest:
 
 
 def _relabelled(arrays: Arrays, ids: dict[int, int]) -> Arrays:
-    """Negative IDs are not labels, and stay."""
+    """A head with its labels renumbered. Negative IDs are ImageNet's classes, and stay."""
     labels = [old if old < 0 else ids[old] for old in arrays["labels"].tolist()]
     return {**arrays, "labels": np.array(labels, np.int64)}
 
@@ -83,10 +85,10 @@ def _try_out(draft: Manifest, blobs: Blobs, evaluator: Evaluator) -> None:
     if not is_finite(model):
         raise EbllError("Its weights are not finite.")
     if not set(model.catalog.labels) <= set(model.statistics.labels.tolist()):
-        raise EbllError("It names labels of which it knows nothing.")
+        raise EbllError("It lists labels for which it has no statistics.")
     if any(from_png(blobs.get(each.image)).shape != (size, size, 3) for each in draft.holdout):
         raise EbllError("Its holdout is not of the network's size.")
     features = evaluator.engine(model).embed(np.full((1, size, size, 3), 128, np.uint8))
     if not np.isfinite(features).all():
         raise EbllError("Its network gives features that are not finite.")
-    evaluator.answers(model, features)
+    LabelDecoder(model, AnswerSettings()).name(features)

@@ -1,4 +1,4 @@
-"""A store's first network. Run as a module, so that the manager need not hold torch."""
+"""Builds a new store's first network, in a child process so that the manager needs no torch."""
 
 from ebll_ros.child import child_main
 from ebll_ros.engines.export import export_graph
@@ -11,7 +11,7 @@ from ebll_ros.store.store import Store
 
 
 def draft_first_version(arguments: list[str], progress: Progress) -> None:
-    """Writes the blobs, and a manifest that the keeper completes and commits."""
+    """Writes the blobs, and a manifest that the registry completes and commits."""
     store, settings = Store(arguments[0]), ModelSettings.model_validate_json(arguments[1])
     progress("loading the backbone", 0, 2)
     model = new_model(settings)

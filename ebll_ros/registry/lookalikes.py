@@ -1,8 +1,9 @@
-"""Notices that a lesson shows an object that is already known by another name."""
+"""Notices when a lesson shows an object that is already known by another name."""
 
 from collections import Counter, defaultdict
 
 from ebll_ros.evaluation.evaluator import Evaluator
+from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.spool import Spool
 
@@ -11,23 +12,27 @@ _MOST_WARNINGS = 10
 _SHARE = 0.8
 
 
-def lookalikes(evaluator: Evaluator, before: ModelState, spool: Spool) -> tuple[str, ...]:
-    """Warnings about a job's newest take, from what the model answered `before` learning it."""
+def lookalike_warnings(
+    evaluator: Evaluator, before: ModelState, strictness: float, spool: Spool
+) -> tuple[str, ...]:
+    """Warn of each label in a job's newest batch that the model `before` takes for another."""
     if not before.catalog.labels:
         return ()
     frames = defaultdict(list)
-    for entry in spool.entries(spool.takes()[-1:]):
-        frames[entry.label].append(entry.image)
+    for frame in spool.frames(spool.batches()[-1:]):
+        if not frame.held:
+            frames[frame.label].append(frame.image)
     chosen = [
         (label, image)
         for label, images in frames.items()
         for image in images[:: -(-len(images) // _FRAMES_PER_LABEL)]
     ]
-    features = evaluator.features(before, spool.images, [image for _, image in chosen])
+    settings = DecisionSettings(strictness=strictness)
+    answers = evaluator.answers(before, settings, spool.images, [image for _, image in chosen])
     totals = Counter(label for label, _ in chosen)
     mistaken = Counter(
         (label, answer.label)
-        for (label, _), answer in zip(chosen, evaluator.answers(before, features), strict=True)
+        for (label, _), answer in zip(chosen, answers, strict=True)
         if answer.known and answer.label != label
     )
     return tuple(

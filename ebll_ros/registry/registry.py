@@ -1,42 +1,43 @@
-"""Scores each candidate, and alone moves the live pointer."""
+"""The model registry: every new version, and every move of the live pointer, goes through it."""
 
 import logging
+import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ebll_ros.child import run_child
-from ebll_ros.engines.graph import prune_cache
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator
-from ebll_ros.evaluation.gate import judge, resemblance
-from ebll_ros.evaluation.holdout import bounded
 from ebll_ros.evaluation.reports.report import build_report
 from ebll_ros.evaluation.survey import stored_report
 from ebll_ros.progress import Progress, silent
-from ebll_ros.registry.candidates import Candidates
+from ebll_ros.registry.assessment import Assessment, Assessor
+from ebll_ros.registry.candidates import Candidates, with_unused_ids
+from ebll_ros.registry.housekeeping import prune_store
 from ebll_ros.registry.importing import imported
-from ebll_ros.registry.lookalikes import lookalikes
-from ebll_ros.settings.gate import GateSettings
+from ebll_ros.registry.lookalikes import lookalike_warnings
 from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.model import ModelSettings
-from ebll_ros.settings.serving import UnknownSettings
+from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.catalog import Catalog
-from ebll_ros.store.files import DamagedError
+from ebll_ros.store.files import DamagedError, StoreError
 from ebll_ros.store.manifest import Manifest, Origin, Pointer
-from ebll_ros.store.pruning import keep_spares, prune
-from ebll_ros.store.spool import Spool, running_jobs
-from ebll_ros.store.version import Version, model_of, network_key
+from ebll_ros.store.spool import Spool, spools
+from ebll_ros.store.version import Version, network_key
 from ebll_ros.store.writer import Writer
 from ebll_ros.training.update import Update
 
 log = logging.getLogger(__name__)
 
+Build = Callable[[Version, Pointer, Progress], Assessment]
+"""Makes and scores a candidate, given the staged version and the pointer that names it."""
+
 
 class Decision(NamedTuple):
-    """What became of a submitted candidate."""
+    """What became of a candidate."""
 
     version: int
     accepted: bool
@@ -45,33 +46,56 @@ class Decision(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
+class _NeedsScoringError(Exception):
+    pass
+
+
+def _forbid_scoring(stage: str, done: int, total: int) -> None:
+    raise _NeedsScoringError
+
+
 class ModelRegistry:
-    """For one thread. `prepare` readies a version in the classifier, and raises if it cannot."""
+    """Any number of threads may call it. Commits take turns, but scoring holds nobody up.
+
+    `values` are the settings by name. `prepare` loads a version in the classifier before it goes
+    live, and raises if it cannot. `served` gives the classifier's present settings. With
+    `background_scoring`, the caller runs `score_holdout` after each change.
+    """
 
     def __init__(
-        self, writer: Writer, values: dict[str, Any], prepare: Callable[[int], None] | None = None
+        self,
+        writer: Writer,
+        values: dict[str, Any],
+        prepare: Callable[[int], None] | None = None,
+        served: Callable[[], DecisionSettings] | None = None,
+        background_scoring: bool = False,
     ) -> None:
         self.writer, self.store = writer, writer.store
         self._values = values
         self._settings = RegistrySettings.pick(values)
-        self._gate = GateSettings.pick(values)
         self._prepare = prepare or (lambda number: None)
-        self.evaluator = Evaluator(self.store, UnknownSettings.pick(values).strictness)
+        self._served = served or (lambda: DecisionSettings.pick(values))
+        self.evaluator = Evaluator(self.store)
         self._candidates = Candidates(self.store, self.evaluator)
+        self._assessor = Assessor(
+            self.store, self.evaluator, values, self._served, background_scoring
+        )
+        self._lock = threading.RLock()
+        self._busy = 0
 
     def create(self, progress: Progress = silent, check: Callable[[], None] = lambda: None) -> None:
         """Give a new store its first version, which knows no label."""
-        if not self.store.exists():
+        with self._lock:
+            if self.store.exists():
+                return
             arguments = [str(self.store.path), ModelSettings.pick(self._values).model_dump_json()]
-            run_child(
-                "ebll_ros.registry.init_store", arguments, progress, check, silence_limit=3600
-            )
-            self._commit(Manifest.read(self.store.draft_file), None)
+            run_child("ebll_ros.registry.init_store", arguments, progress, check, 3600)
+            self._commit(self._assessor.assess(Manifest.read(self.store.draft_file), silent), None)
             self.writer.name()
             self.store.draft_file.unlink()
 
     def fixed_settings(self) -> str:
-        """Names the given settings that differ from the store's, whose network cannot change."""
+        """A message, if the settings ask for another network than the store was made with."""
         given = ModelSettings.pick(self._values).model_dump(mode="json", exclude_unset=True)
         founding = self.staged().manifest.founding
         differences = ", ".join(
@@ -85,153 +109,231 @@ class ModelRegistry:
         )
 
     def staged(self) -> Version:
-        """The version that the next one builds on."""
-        return self.store.version(self.writer.pointer.staged)
+        """The version that the next one builds on. Under manual promotion it may not be live."""
+        with self._lock:
+            return self.store.version(self.writer.pointer.staged)
 
-    def anticipate(self, job: str) -> None:
-        """Embed some frames of a job that is still collecting, for a sooner quick version."""
-        images = Spool(self.store, job).images
-        # The job may end at any moment, and take its frames with it.
-        with suppress(EbllError, OSError):
-            digests = [path.name for path in images.folder.glob("?" * 64)]
-            self.evaluator.anticipate(self.staged().model, images, digests)
+    def newest(self) -> Manifest:
+        """The latest version that can be read, even if the gate refused it."""
+        newest = self.writer.pointer.newest
+        for number in reversed([each for each in self.store.numbers() if each <= newest]):
+            with suppress(StoreError):
+                return Manifest.read(self.store.manifest_file(number))
+        return self.staged().manifest
 
     def submit(self, job: str, method: str, progress: Progress = silent) -> Decision:
-        """Judge a job's quick version, or with a `method` its training. Safe to ask twice.
+        """Make and judge a job's quick version or, given a `method`, its trained version.
 
-        An exception from `progress` leaves the store as it was.
+        Submitting again gives the first decision. If the job ends meanwhile, or `progress`
+        raises, the store stays as it was.
         """
-        self.evaluator.progress = progress
-        try:
-            return self._submit(job, method)
-        finally:
-            self.evaluator.progress = silent
-
-    def _submit(self, job: str, method: str) -> Decision:
         spool = Spool(self.store, job)
-        if not (job.isalnum() and spool.exists() and spool.takes()):
+        if not (job.isalnum() and spool.exists() and spool.batches()):
             raise EbllError(f"{self.store.path} holds no frames of job {job!r}.")
-        order = spool.order()
-        if order.rollbacks != self.writer.pointer.rollbacks:
-            raise EbllError("The model was rolled back since this job began.")
-        submission = f"{job}:{method or spool.takes()[-1]}"
-        for manifest in self.store.manifests():
-            if manifest.origin.submission == submission:
+        try:
+            return self._submit(spool, method, progress)
+        except DamagedError:
+            # A file that is missing because the job was cancelled is no damage.
+            if not spool.exists():
+                raise EbllError(f"Job {job} has ended.") from None
+            raise
+
+    def _submit(self, spool: Spool, method: str, progress: Progress) -> Decision:
+        spec, batches = spool.spec(), spool.batches()
+        origin = Origin(kind="quick", task=spec.task, submission=f"{spool.job}:{method}")
+        if method:
+            settings = spec.settings.model_dump(mode="json") | {"method": method}
+            changes = {"kind": "trained", "method": method, "settings": settings}
+        else:
+            batches = batches[-1:]
+            changes = {"submission": f"{spool.job}:{max(batches, default=0)}"}
+        origin = origin.model_copy(update=changes)
+
+        def check_job() -> None:
+            if not spool.exists():
+                raise EbllError(f"Job {spool.job} has ended.")
+            if spec.rollbacks != self.writer.pointer.rollbacks:
+                raise EbllError("The model was rolled back since this job began.")
+
+        def checked(stage: str, done: int, total: int) -> None:
+            check_job()
+            progress(stage, done, total)
+
+        check_job()
+        for manifest in spool.versions():
+            if manifest.origin.submission == origin.submission:
                 return self._decision(manifest)
-        base = self.staged()
-        origin = Origin(kind="quick", task=order.task, submission=submission)
-        if not method:
-            draft = self._candidates.quick(self._with_fresh_ids(base.manifest), spool)
-            warnings = lookalikes(self.evaluator, base.model, spool)
-            return self._decision(self._commit(draft, base, origin, job), warnings)
-        if job not in base.manifest.lessons or not method.replace("-", "").isalnum():
-            raise EbllError(f"Version {base.number} has no lesson of job {job} to train.")
-        update = Update.load(spool.update_file(method))
-        settings = order.settings.model_dump(mode="json") | {"method": method}
-        changes = {"kind": "trained", "method": method, "settings": settings}
-        manifest = self._commit(
-            self._trained(base.manifest, job, update), base, origin.model_copy(update=changes), job
-        )
-        return self._decision(manifest, update.notes)
+        if method and not method.replace("-", "").isalnum():
+            raise EbllError(f"{method!r} is not the name of a method.")
+        update = Update.load(spool.update_file(method)) if method else None
+        fresh = {frame.image for frame in spool.frames(batches)}
+        warnings = update.notes if update else ()
+
+        def build(base: Version, pointer: Pointer, progress: Progress) -> Assessment:
+            nonlocal warnings
+            check_job()
+            if update:
+                draft = self._candidates.trained(base.manifest, spool.job, update, progress)
+            else:
+                draft = self._candidates.quick(with_unused_ids(base, pointer), spool, progress)
+                strictness = self._served().strictness
+                warnings = lookalike_warnings(self.evaluator, base.model, strictness, spool)
+            draft = draft.model_copy(update={"origin": origin})
+            return self._assessor.assess(draft, progress, base.model, fresh)
+
+        manifest = self._build_and_commit(build, checked, spool)
+        return self._decision(manifest, warnings)
 
     def rename(self, old: str, new: str) -> Decision:
-        base = self.staged()
-        draft = self._candidates.renamed(base.manifest, old, new)
         origin = Origin(kind="rename", reason=f"Renamed {old!r} to {new!r}.")
-        return self._decision(self._commit(draft, base, origin))
+        return self._edit(origin, lambda base: self._candidates.renamed(base, old, new))
 
     def forget(self, label: str) -> Decision:
-        base = self.staged()
-        draft = self._candidates.forgotten(base.manifest, label)
         origin = Origin(kind="forget", reason=f"Forgot {label!r}.")
-        return self._decision(self._commit(draft, base, origin))
+        return self._edit(origin, lambda base: self._candidates.forgotten(base, label))
 
-    def adopt(self, path: Path) -> Decision:
+    def _edit(self, origin: Origin, change: Callable[[Manifest], Manifest]) -> Decision:
+        def build(base: Version, pointer: Pointer, progress: Progress) -> Assessment:
+            draft = change(base.manifest).model_copy(update={"origin": origin})
+            return self._assessor.assess(draft, progress)
+
+        return self._decision(self._build_and_commit(build))
+
+    def import_model(self, path: Path) -> Decision:
         """Make an exported version the next one, in place of all that is known."""
-        base = self.staged() if self.store.exists() else None
+
+        def assess(known: Catalog, progress: Progress) -> Assessment:
+            progress("unpacking", 0, 1)
+            return self._assessor.assess(
+                imported(path, self.store, known, self.evaluator), progress
+            )
+
         try:
-            known = self._with_fresh_ids(base.manifest).catalog if base else Catalog()
-            draft = imported(path, self.store, known, self.evaluator)
-            manifest = self._commit(draft, base)
+            with self._lock:
+                if not self.store.exists():
+                    manifest = self._commit(assess(Catalog(), silent), None)
+                    self.writer.name()
+                    return self._decision(manifest)
+            return self._decision(
+                self._build_and_commit(
+                    lambda base, pointer, progress: assess(
+                        with_unused_ids(base, pointer).catalog, progress
+                    )
+                )
+            )
         except EbllError:
             self.tidy()
             raise
-        self.writer.name()
-        return self._decision(manifest)
 
     def promote(self, number: int = 0) -> Decision:
         """Make any version live, even one that the gate refused. 0 is the staged one."""
-        pointer = self.writer.pointer
-        version = self.store.version(number or pointer.staged)
-        if version.number == pointer.live == pointer.staged:
-            raise EbllError(f"Version {pointer.live} is live already, and none is staged.")
-        version.verify()
-        self._prepare(version.number)
-        after = pointer.serving(version.number)
-        if version.number == pointer.live or not self._leads_to_staged(version.number):
-            # Jobs in progress built on what is now left behind.
-            changes = {"staged": version.number, "rollbacks": pointer.rollbacks + 1}
-            after = after.model_copy(update=changes)
-        self.writer.commit(after)
+        with self._lock:
+            pointer = self.writer.pointer
+            version = self.store.version(number or pointer.staged)
+            if version.number == pointer.live == pointer.staged:
+                raise EbllError(f"Version {pointer.live} is live already, and none is staged.")
+            version.verify()
+            self._prepare(version.number)
+            after = pointer.serving(version.number)
+            if version.number == pointer.live or not self._leads_to_staged(version.number):
+                # Counting a rollback cancels the jobs in progress, which built on another line.
+                changes = {"staged": version.number, "rollbacks": pointer.rollbacks + 1}
+                after = after.model_copy(update=changes)
+            self.writer.commit(after)
         return Decision(version.number, True, True, f"Version {version.number} is live.")
 
     def rollback(self, number: int = 0) -> Decision:
-        """As `promote`, but 0 is the version that was live before."""
-        earlier = sorted(set(self.writer.pointer.earlier) & set(self.store.numbers()))
-        if not (number or earlier):
-            raise EbllError("There is no earlier version to roll back to.")
-        return self.promote(number or earlier[-1])
+        """The same as `promote`, except that 0 is the version that was live before."""
+        with self._lock:
+            earlier = sorted(set(self.writer.pointer.earlier) & set(self.store.numbers()))
+            if not (number or earlier):
+                raise EbllError("There is no earlier version to roll back to.")
+            return self.promote(number or earlier[-1])
+
+    def embed_ahead(self, job: str) -> None:
+        """Embed the frames that a job has collected so far, so its quick version comes sooner."""
+        spool = Spool(self.store, job)
+        # The job may end at any moment, and take its frames with it.
+        with self._working(), suppress(EbllError, OSError):
+            self.evaluator.features(self.staged().model, spool.images, spool.image_digests())
+
+    def score_holdout(self) -> None:
+        """Embed the holdout frames whose features are not cached. It can take minutes."""
+        with self._working():
+            staged = self.staged()
+            model, checked = staged.model, staged.number
+            cached = self.evaluator.cache(model).features
+            for sample in (each for each in staged.manifest.holdout if each.image not in cached):
+                if checked != self.writer.pointer.staged:
+                    now = self.staged()
+                    if network_key(now.manifest) != network_key(model):
+                        return
+                    checked = now.number
+                # The next candidate finds a frame that cannot be read, and says so.
+                with suppress(EbllError):
+                    self.evaluator.features(model, self.store.blobs, [sample.image])
 
     def tidy(self) -> None:
-        """Prune to the budget. A failure here undoes nothing, so it is only logged."""
-        pointer = self.writer.pointer
-        try:
-            budget = self._settings.disk_budget_mb * 10**6
-            manifests = list(self.store.manifests())
-            spared = [each.number for each in manifests if self._may_recur(each.origin)]
-            prune(self.writer, self._settings.keep_versions, budget, spared)
-            wanted = {pointer.live, pointer.staged, *pointer.earlier[-1:]}
-            networks = {network_key(each) for each in manifests if each.number in wanted}
-            prune_cache(self.store, networks)
-            keep_spares(self.writer)
-        except (EbllError, OSError) as error:
-            log.warning("Pruning failed: %s", error)
+        """Prune the store and the caches. A failure undoes nothing, so it is only logged.
 
-    def _may_recur(self, origin: Origin) -> bool:
-        """Whether a resumed job would submit this again. Only its version shows that it is done."""
-        job, _, step = origin.submission.partition(":")
-        takes = Spool(self.store, job).takes() if job else []
-        return bool(takes) and (origin.kind == "trained" or step == str(takes[-1]))
-
-    def _leads_to_staged(self, number: int) -> bool:
-        """Whether it lies on the way from the live version to the staged one."""
-        parents = {manifest.number: manifest.parent for manifest in self.store.manifests()}
-        step = self.writer.pointer.staged
-        while step > number:
-            step = parents.get(step, 0)
-        return step == number > self.writer.pointer.live
-
-    def _with_fresh_ids(self, base: Manifest) -> Manifest:
-        pointer = self.writer.pointer
-        ids = {"next_label": pointer.next_label, "next_task": pointer.next_task}
-        return base.model_copy(update={"catalog": base.catalog.model_copy(update=ids)})
-
-    def _trained(self, base: Manifest, job: str, update: Update) -> Manifest:
-        while True:
-            running = running_jobs(self.store, base)
+        While a candidate is being built, no manifest names its blobs yet, so this does nothing.
+        """
+        with self._lock:
+            if self._busy:
+                return
             try:
-                return self._candidates.trained(base, job, update)
-            except DamagedError:
-                # Unless another job was cancelled meanwhile, and its frames went with it.
-                if running == running_jobs(self.store, base):
-                    raise
+                prune_store(self.writer, self._settings)
+                if self.store.exists():
+                    staged = self.staged()
+                    holdout = {sample.image for sample in staged.manifest.holdout}
+                    waiting = (x for spool in spools(self.store) for x in spool.image_digests())
+                    self.evaluator.keep_only(staged.model, holdout.union(waiting))
+                    self.evaluator.cache(staged.model).save(holdout)
+            except (EbllError, OSError) as error:
+                log.warning("Pruning failed: %s", error)
+
+    def recover(self) -> None:
+        """Fall back to the last good version, if the live one has been damaged since the start."""
+        with self._lock:
+            self.writer.recover()
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        """Keeps `tidy` from deleting the blobs and features that are made meanwhile."""
+        with self._lock:
+            self._busy += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._busy -= 1
+
+    def _build_and_commit(
+        self, build: Build, progress: Progress = silent, spool: Spool | None = None
+    ) -> Manifest:
+        """Optimistic concurrency: the slow part runs without the lock, and is checked under it.
+
+        If another version was committed meanwhile, the candidate is built again on top of it.
+        That is quick when every frame's features are cached, and only then is the lock kept.
+        """
+        with self._working():
+            while True:
+                with self._lock:
+                    base, pointer = self.staged(), self.writer.pointer
+                candidate = build(base, pointer, progress)
+                with self._lock, suppress(_NeedsScoringError):
+                    if self.writer.pointer != pointer:
+                        base = self.staged()
+                        candidate = build(base, self.writer.pointer, _forbid_scoring)
+                    return self._commit(candidate, base, spool)
 
     def _commit(
-        self, draft: Manifest, base: Version | None, origin: Origin | None = None, job: str = ""
+        self, candidate: Assessment, base: Version | None, spool: Spool | None = None
     ) -> Manifest:
-        manifest = self._scored(draft, base, origin or draft.origin, job)
+        """Write the version, have the classifier load it, and move the pointer."""
+        manifest = self._with_number_and_report(candidate, base)
         before, number = self.writer.pointer, manifest.number
-        after: Pointer = before.model_copy(
+        after = before.model_copy(
             update={
                 "staged": number if manifest.origin.accepted else before.staged,
                 "next_label": max(before.next_label, manifest.catalog.next_label),
@@ -239,56 +341,58 @@ class ModelRegistry:
                 "rollbacks": before.rollbacks + (manifest.origin.kind == "import"),
             }
         )
-        # A person asked for a rename or the like, so it waits only behind staged lessons.
-        goes_live = self._settings.promotion == "auto" or (not job and before.live == before.staged)
+        # A rename or the like needs no promotion, unless it would take staged lessons along.
+        is_edit = not spool and before.live == before.staged
         try:
             self.writer.add(manifest)
-            if manifest.origin.accepted and goes_live:
+            if manifest.origin.accepted and (self._settings.promotion == "auto" or is_edit):
                 after = after.serving(number)
                 if base:
                     self._prepare(number)
-            self.writer.commit(after)
+            with spool.locked() if spool else nullcontext():
+                if spool and not spool.exists():
+                    raise EbllError(f"Job {spool.job} has ended.")
+                self.writer.commit(after)
         except BaseException:
             self.writer.abandon(number)
             raise
         return manifest
 
-    def _scored(self, draft: Manifest, base: Version | None, origin: Origin, job: str) -> Manifest:
-        """The draft with its number, its report and, for a job's candidate, the gate's verdict."""
-        model = model_of(draft, self.store.blobs)
-        holdout = self.evaluator.intact(bounded(draft.holdout, self._settings.holdout_limit))
-        outcomes = self.evaluator.outcomes(model, holdout, model)
-        if base and job:
-            spool = Spool(self.store, job)
-            takes = spool.takes()[-1:] if origin.kind == "quick" else spool.takes()
-            fresh = {entry.image for entry in spool.entries(takes)}
-            images = [sample.image for sample in holdout]
-            before = self.evaluator.features(base.model, self.store.blobs, images)
-            after = self.evaluator.features(model, self.store.blobs, images)
-            verdict = judge(
-                self.evaluator.outcomes(base.model, holdout, model),
-                outcomes,
-                [sample.image in fresh for sample in holdout],
-                "quick" if origin.kind == "quick" else "trained",
-                self._gate,
-                resemblance(before, after, model),
+    def _with_number_and_report(self, candidate: Assessment, base: Version | None) -> Manifest:
+        draft, number = candidate.manifest, self.writer.next_number()
+        previous = stored_report(base) if base and draft.origin.kind != "import" else None
+        tasks = draft.catalog.task_names()
+        report = build_report(candidate.outcomes, tasks, number, "holdout", previous)
+        if candidate.unscored:
+            note = (
+                f"{candidate.unscored} holdout frames could not be scored in time, so their tasks "
+                "are not measured in this version."
             )
-            origin = origin.model_copy(update=verdict._asdict())
-        number = self.writer.next_number()
-        previous = stored_report(base) if base and origin.kind != "import" else None
-        report = build_report(outcomes, draft.catalog.task_names(), number, "holdout", previous)
+            report = report.model_copy(update={"notes": (note, *report.notes)})
         changes = {
             "number": number,
             "parent": base.number if base else 0,
             "created": time.time(),
-            "origin": origin,
-            "holdout": holdout,
             "report": self.store.blobs.put(report.model_dump_json().encode()),
             "accuracy": report.accuracy,
         }
         return draft.model_copy(update=changes)
 
+    def _leads_to_staged(self, number: int) -> bool:
+        """Whether a version lies on the line of parents from the staged one to the live one."""
+        if number <= self.writer.pointer.live:
+            return False
+        parents = {manifest.number: manifest.parent for manifest in self.store.manifests()}
+        step = self.writer.pointer.staged
+        while step > number:
+            step = parents.get(step, 0)
+        return step == number
+
     def _decision(self, manifest: Manifest, warnings: tuple[str, ...] = ()) -> Decision:
-        live = manifest.number == self.writer.pointer.live
-        origin = manifest.origin
-        return Decision(manifest.number, origin.accepted, live, origin.reason, warnings)
+        return decision_on(manifest, self.writer.pointer)._replace(warnings=warnings)
+
+
+def decision_on(manifest: Manifest, pointer: Pointer) -> Decision:
+    """A version counts as live once it has served, even if a later one has followed at once."""
+    live = manifest.number in (pointer.live, *pointer.earlier)
+    return Decision(manifest.number, manifest.origin.accepted, live, manifest.origin.reason)

@@ -12,17 +12,20 @@ class GateSettings(Settings):
         0.02,
         ge=0,
         le=1,
-        description="Share of the holdout that a candidate may lose. 1 accepts every candidate.",
+        description="The share of the holdout frames that a new version may lose. With 1, the gate "
+        "accepts every version.",
     )
     gate_confidence: float = Field(
         0.9,
         ge=0.5,
         lt=1,
-        description="How sure the gate must be that a loss is not chance. Lower refuses more.",
+        description="How sure the gate must be that a loss is not chance. A lower value refuses "
+        "more versions.",
     )
     gate_resemblance: float = Field(
         0.8,
         ge=0,
         le=1,
-        description="Least correlation of the last stage's features before and after a training.",
+        description="A training is refused if the last stage's features before and after it "
+        "correlate less than this.",
     )

@@ -10,9 +10,14 @@ from ebll_ros.settings.base import Settings
 
 class LessonSettings(Settings):
     frames: int = Field(
-        30, ge=1, le=MAX_FRAMES_PER_TASK, description="Frames to collect, unless the request says."
+        30,
+        ge=1,
+        le=MAX_FRAMES_PER_TASK,
+        description="Frames to collect for a label, unless the request gives a number.",
     )
-    min_frames: int = Field(3, ge=1, le=1000, description="A label with fewer is not taught.")
+    min_frames: int = Field(
+        3, ge=1, le=1000, description="A label with fewer frames than this is not taught."
+    )
     holdout_frames: int = Field(
         5,
         ge=0,
@@ -21,10 +26,16 @@ class LessonSettings(Settings):
         "With 0, no image outlives its job.",
     )
     frame_timeout: float = Field(
-        10.0, gt=0, le=3600, description="Seconds without a usable frame that end a collection."
+        10.0,
+        gt=0,
+        le=3600,
+        description="Collection ends after this many seconds without a usable frame.",
     )
     open_task_timeout: float = Field(
-        600.0, gt=0, le=86400, description="Seconds that a task waits for its next label."
+        600.0,
+        gt=0,
+        le=86400,
+        description="Seconds that an open task waits for its next label before it trains.",
     )
     training_threads: int = Field(
         0, ge=0, le=256, description="CPU threads for training. 0: all cores but one."
@@ -36,15 +47,23 @@ class LessonSettings(Settings):
 
 class RegistrySettings(Settings):
     promotion: Literal["auto", "manual"] = Field(
-        "auto", description="manual stages versions that pass the gate until promote is called."
+        "auto",
+        description="auto: a version that passes the gate goes live. manual: it is staged "
+        "until promote is called.",
     )
-    keep_versions: int = Field(20, ge=1, le=1000, description="Older versions are pruned.")
+    keep_versions: int = Field(
+        20, ge=1, le=1000, description="How many versions are kept. Older ones are deleted."
+    )
     disk_budget_mb: int = Field(
-        2000, ge=1, le=10**7, description="The oldest versions are pruned to stay within this."
+        2000,
+        ge=1,
+        le=10**7,
+        description="The oldest versions are deleted to keep the store within this size.",
     )
     holdout_limit: int = Field(
         3000,
         ge=0,
         le=50_000,
-        description="Most holdout frames in all. The fullest groups yield.",
+        description="Most holdout frames in all. When the holdout is full, frames are dropped "
+        "from the labels that have the most.",
     )

@@ -8,7 +8,7 @@ from ebll_ros.settings.base import Settings
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import LessonSettings, RegistrySettings
 from ebll_ros.settings.model import ModelSettings
-from ebll_ros.settings.serving import AnswerSettings, EngineSettings, UnknownSettings
+from ebll_ros.settings.serving import AnswerSettings, DecisionSettings, EngineSettings
 from ebll_ros.settings.training import TrainingSettings
 
 
@@ -76,7 +76,7 @@ NODE_SETTINGS: dict[str, Groups] = {
     "manager": (
         *_SHARED,
         FolderSettings,
-        UnknownSettings,
+        DecisionSettings,
         ModelSettings,
         GateSettings,
         RegistrySettings,
@@ -85,6 +85,7 @@ NODE_SETTINGS: dict[str, Groups] = {
 CHANGEABLE: Groups = (
     RegionSettings,
     AnswerSettings,
+    DecisionSettings,
     StreamSettings,
     LessonSettings,
     TrainingSettings,

@@ -1,4 +1,4 @@
-"""How the classifier computes and words its answers."""
+"""How the classifier computes its answers."""
 
 from typing import Literal
 
@@ -9,10 +9,13 @@ from ebll_ros.settings.base import Settings
 
 class EngineSettings(Settings):
     engine: Literal["auto", "onnxruntime", "openvino", "tensorrt", "torch"] = Field(
-        "auto", description="What runs the network. auto takes the best that works here."
+        "auto",
+        description="The library that runs the network. auto takes the fastest that works here.",
     )
     precision: Literal["auto", "fp32", "fp16", "bf16", "int8"] = Field(
-        "auto", description="Of inference. auto takes the fastest that agrees with fp32."
+        "auto",
+        description="The number format of inference. auto takes the fastest whose results agree "
+        "with fp32.",
     )
     threads: int = Field(1, ge=1, le=256, description="CPU threads for inference.")
 
@@ -22,13 +25,24 @@ class UnknownSettings(Settings):
         0.5,
         ge=0,
         le=1,
-        description="Higher says unknown more often; lower names strangers more often.",
+        description="A frame whose familiarity is below this reads as unknown. Raise it if objects "
+        "that were never taught get names, and lower it if taught ones are missed.",
     )
 
 
-class AnswerSettings(UnknownSettings):
-    task: str = Field("", description="Answer with this task's head alone. Empty: all labels.")
+class DecisionSettings(UnknownSettings):
+    """The settings that decide which answer is published, and that the gate therefore follows."""
+
+    task: str = Field(
+        "",
+        description="A task's name: only that task's own head answers. Empty: all labels compete.",
+    )
     pick_task: bool = Field(
-        False, description="Autoencoders pick the head that answers. Needs method ebll-separate."
+        False,
+        description="For each frame, the task whose autoencoder reconstructs it best answers with "
+        "its own head. Needs tasks taught with the method ebll-separate.",
     )
-    top_k: int = Field(5, ge=1, le=100, description="Guesses in each answer.")
+
+
+class AnswerSettings(DecisionSettings):
+    top_k: int = Field(5, ge=1, le=100, description="How many guesses each answer lists.")

@@ -1,8 +1,10 @@
-"""A job's frames on disk, from collection until the job ends."""
+"""The spool: a job's frames on disk, from their collection until the job ends."""
 
+import fcntl
+import os
 import shutil
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import overload
 
@@ -11,24 +13,30 @@ from ebll_ros.images.png import from_png
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.blobs import Blobs, Digest
 from ebll_ros.store.catalog import Catalog
-from ebll_ros.store.files import Record, writing
+from ebll_ros.store.files import DamagedError, Record, writing
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.store import Store
 
-_DOOMED = ".deleted"
+_DELETED = ".deleted"
+_SPEC_FILE = "order.json"
 
 
 class JobSpec(Record):
-    """What a job was asked to do. `rollbacks` is the store's count when it began."""
+    """What a job was asked to do, which is all that is needed to resume it.
+
+    `rollbacks` and `newest_version` are the store's when the job began. `restarts` counts the
+    crashes that it has been resumed from.
+    """
 
     task: str
     rollbacks: int
     settings: TrainingSettings
     restarts: int = 0
+    newest_version: int = 0
 
 
-class Entry(Record):
-    """One frame. An empty label is the background; a held frame goes to the holdout."""
+class SpooledFrame(Record):
+    """One frame. An empty label is the background. A `held` frame goes to the holdout."""
 
     image: Digest
     label: str
@@ -37,81 +45,137 @@ class Entry(Record):
 
 
 class CaptureBatch(Record):
-    """The frames of one request, in capture order. Written last: without it they do not count."""
+    """The frames of one request, in capture order. Until this is written they do not count."""
 
-    entries: tuple[Entry, ...]
+    entries: tuple[SpooledFrame, ...]
 
 
 class Spool:
-    """The folder of one job. Its images are PNG blobs of the network's input."""
+    """The folder of one job. Its images are PNG files of the network's input."""
 
     def __init__(self, store: Store, job: str) -> None:
+        self._store = store
         self.job = job
         self.folder = store.spool / job
         self.images = Blobs(self.folder / "images")
-        self.order_file = self.folder / "order.json"
+        self.spec_file = self.folder / _SPEC_FILE
 
-    def create(self, order: JobSpec) -> None:
+    def create(self, spec: JobSpec) -> None:
         with writing(self.folder):
             self.images.folder.mkdir(parents=True, exist_ok=True)
-        order.write(self.order_file)
+        spec.write(self.spec_file)
 
     def exists(self) -> bool:
-        return self.order_file.exists()
+        """A read error is raised, since a job that only seemed to have ended would be lost."""
+        try:
+            self.spec_file.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        return True
 
-    def order(self) -> JobSpec:
-        return JobSpec.read(self.order_file)
+    def spec(self) -> JobSpec:
+        return JobSpec.read(self.spec_file)
 
-    def take_file(self, number: int) -> Path:
+    def batch_file(self, number: int) -> Path:
         return self.folder / f"take-{number:06d}.json"
 
     def update_file(self, method: str) -> Path:
+        """Where the training process leaves its result."""
         return self.folder / f"{method}.safetensors"
 
     def is_trained(self) -> bool:
         return any(self.folder.glob("*.safetensors"))
 
-    def begun(self) -> float:
-        return min((self.take_file(take).stat().st_mtime for take in self.takes()), default=0.0)
+    def collected_at(self) -> float:
+        """When the first batch was complete, in Unix time."""
+        return min((self.batch_file(each).stat().st_mtime for each in self.batches()), default=0.0)
 
-    def takes(self) -> list[int]:
+    def batches(self) -> list[int]:
+        """The numbers of the complete batches, in order."""
         return sorted(int(path.stem[5:]) for path in self.folder.glob("take-*.json"))
 
-    def entries(self, takes: Sequence[int]) -> list[Entry]:
-        return [
-            entry for number in takes for entry in CaptureBatch.read(self.take_file(number)).entries
-        ]
+    def frames(self, batches: Sequence[int]) -> list[SpooledFrame]:
+        files = map(self.batch_file, batches)
+        return [frame for file in files for frame in CaptureBatch.read(file).entries]
+
+    def image_digests(self) -> list[str]:
+        """The checksums of all images so far, also those of a batch that is being collected."""
+        with suppress(FileNotFoundError):
+            return [path.name for path in self.images.folder.glob("?" * 64)]
+        return []
+
+    def versions(self) -> list[Manifest]:
+        """The committed versions that were made from this job, oldest first."""
+        store, found = self._store, []
+        first, newest = self.spec().newest_version + 1, store.pointer().newest
+        for number in store.numbers():
+            if first <= number <= newest:
+                with suppress(DamagedError):
+                    manifest = Manifest.read(store.manifest_file(number))
+                    if manifest.origin.submission.startswith(f"{self.job}:"):
+                        found.append(manifest)
+        return found
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Held by the manager to commit a job's version, and by the learner to end the job.
+
+        So a version is either committed before the job ends, which then reports it, or never.
+        """
+        try:
+            folder = os.open(self.folder, os.O_RDONLY)
+        except FileNotFoundError:
+            yield
+            return
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
 
     def delete(self) -> None:
-        """Renamed first, so that a reader finds all of the job or none of it."""
+        """The folder is renamed first, so that a reader finds all of the job or none of it."""
         if self.folder.exists():
             with writing(self.folder):
-                shutil.rmtree(self.folder.rename(self.folder.with_suffix(_DOOMED)))
+                shutil.rmtree(self.folder.rename(self.folder.with_suffix(_DELETED)))
 
 
 def spools(store: Store) -> Iterator[Spool]:
-    """Those of the jobs that have not ended."""
-    return (
-        Spool(store, path.parent.name) for path in store.spool.glob("[!.]" * 12 + "/order.json")
-    )
+    """The spools of the jobs that have not ended."""
+    return (spool for spool in _folders(store) if spool.job.isalnum() and spool.exists())
 
 
-def running_jobs(store: Store, base: Manifest) -> set[str]:
-    """Those whose frames are still there. Any other quick lesson stays as it is for good."""
-    return {job for job in base.lessons if Spool(store, job).exists()}
+def delete_leftovers(store: Store) -> None:
+    """Delete what a crash left of a spool that was being created or deleted."""
+    for spool in _folders(store):
+        if not (spool.job.isalnum() and spool.exists()):
+            shutil.rmtree(spool.folder, ignore_errors=True)
+
+
+def _folders(store: Store) -> list[Spool]:
+    return [Spool(store, path.name) for path in store.spool.glob("*")]
+
+
+def running_jobs(store: Store, manifest: Manifest) -> set[str]:
+    """The jobs with a quick lesson in `manifest` that still have their frames, and so may train."""
+    return {job for job in manifest.lessons if Spool(store, job).exists()}
 
 
 def lesson_frames(
-    spool: Spool, takes: dict[int, dict[str, int]], catalog: Catalog
-) -> tuple[list[Entry], list[int]]:
-    """The frames to learn from and their label IDs, less those whose label has been forgotten."""
-    frames = [
-        (entry, ids[entry.label])
-        for take, ids in takes.items()
-        for entry in spool.entries([take])
-        if not entry.held and (not entry.label or ids[entry.label] in catalog.labels)
+    spool: Spool, label_ids: dict[int, dict[str, int]], catalog: Catalog
+) -> tuple[list[SpooledFrame], list[int]]:
+    """The frames to learn from, and their label IDs.
+
+    `label_ids` gives each batch's IDs by name. Holdout frames are left out, and so are those of
+    a label that has been forgotten since.
+    """
+    pairs = [
+        (frame, ids[frame.label])
+        for batch, ids in label_ids.items()
+        for frame in spool.frames([batch])
+        if not frame.held and (not frame.label or ids[frame.label] in catalog.labels)
     ]
-    return [entry for entry, _ in frames], [label for _, label in frames]
+    return [frame for frame, _ in pairs], [label for _, label in pairs]
 
 
 def spooled_bytes(store_spool: Path) -> int:
@@ -123,22 +187,15 @@ def spooled_bytes(store_spool: Path) -> int:
     return total
 
 
-def sweep(store: Store) -> None:
-    """Delete what a kill left of a spool that was being made or deleted."""
-    whole = {spool.folder for spool in spools(store)}
-    for folder in set(store.spool.glob("*")) - whole:
-        shutil.rmtree(folder, ignore_errors=True)
-
-
 class SpooledImages(Sequence[Rgb]):
-    """Read one at a time, so that a long lesson takes no more memory than a short one."""
+    """Reads images one at a time, so that a long lesson takes no more memory than a short one."""
 
-    def __init__(self, spool: Spool, entries: Sequence[Entry]) -> None:
+    def __init__(self, spool: Spool, frames: Sequence[SpooledFrame]) -> None:
         self._spool = spool
-        self._entries = entries
+        self._frames = frames
 
     def __len__(self) -> int:
-        return len(self._entries)
+        return len(self._frames)
 
     @overload
     def __getitem__(self, index: int) -> Rgb: ...
@@ -146,5 +203,5 @@ class SpooledImages(Sequence[Rgb]):
     def __getitem__(self, index: slice) -> Sequence[Rgb]: ...
     def __getitem__(self, index: int | slice) -> Rgb | Sequence[Rgb]:
         if isinstance(index, slice):
-            return SpooledImages(self._spool, self._entries[index])
-        return from_png(self._spool.images.get(self._entries[index].image))
+            return SpooledImages(self._spool, self._frames[index])
+        return from_png(self._spool.images.get(self._frames[index].image))

@@ -34,7 +34,7 @@ def train(arguments: list[str], progress: Progress) -> None:
     spool = Spool(store, job)
     version = store.version(store.pointer().staged)
     model, lesson = starting_point(store, version.manifest, spool)
-    settings = spool.order().settings.model_copy(update={"method": method})
+    settings = spool.spec().settings.model_copy(update={"method": method})
     with writing(spool.folder), tempfile.TemporaryDirectory(dir=spool.folder) as scratch:
         with yielding(store, progress) as paced:
             update = learn(model, lesson, settings, paced, Path(scratch))
@@ -43,7 +43,7 @@ def train(arguments: list[str], progress: Progress) -> None:
         if network_key(learned) != network_key(model):
             save_graph(store, learned, export_graph(learned))
             carry_over(store, model, learned, progress)
-        update.save(Path(scratch, "update"))
+        update.starting_from(version.manifest).save(Path(scratch, "update"))
         Path(scratch, "update").replace(spool.update_file(method))
         progress("exporting", 1, 1)
 
@@ -53,11 +53,11 @@ def starting_point(store: Store, base: Manifest, spool: Spool) -> tuple[ModelSta
     quick = base.lessons.get(spool.job)
     if quick is None:
         raise EbllError(f"Version {base.number} no longer holds this job's lesson.")
-    entries, labels = lesson_frames(spool, quick.takes, base.catalog)
-    if not entries or quick.task not in base.catalog.tasks:
+    frames, labels = lesson_frames(spool, quick.takes, base.catalog)
+    if not frames or quick.task not in base.catalog.tasks:
         raise EbllError("Every label of this task has been forgotten.")
     model = model_of(base, store.blobs, without=running_jobs(store, base))
-    return model, Lesson(quick.task, SpooledImages(spool, entries), np.array(labels, np.int64))
+    return model, Lesson(quick.task, SpooledImages(spool, frames), np.array(labels, np.int64))
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,7 +17,9 @@ from ebll_ros.images.frame import Rgb
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift, Ids
 from ebll_ros.store.catalog import PRETRAINED_TASK
 from ebll_ros.store.files import write_whole
+from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState
+from ebll_ros.store.version import network_parts
 
 
 class Lesson(NamedTuple):
@@ -30,12 +32,31 @@ class Lesson(NamedTuple):
 
 @dataclass(frozen=True)
 class Update:
-    """Changed parts, the lesson's statistics on the new network, and how the old ones move."""
+    """What one training changed.
+
+    `parts` are new weights. `statistics` are the lesson's, on the new network, and `drift` moves
+    the old labels' there too. `started_from` has the checksums of the network before the training
+    and of the parts that it replaces; a part that did not exist has an empty one.
+    """
 
     parts: Mapping[str, Arrays]
     statistics: ClassStatistics
     drift: Drift | None = None
     notes: tuple[str, ...] = ()
+    started_from: Mapping[str, str] = field(default_factory=dict)
+
+    def starting_from(self, base: Manifest) -> Update:
+        names = {*network_parts(base), *self.parts}
+        return replace(self, started_from={name: base.parts.get(name, "") for name in names})
+
+    def fits(self, base: Manifest) -> bool:
+        """Whether `base` still has the weights that the training started from."""
+        tasks = {PRETRAINED_TASK, *base.catalog.tasks}
+        return bool(self.started_from) and all(
+            base.parts.get(name, "") == digest
+            for name, digest in self.started_from.items()
+            if _task_of(name) in tasks
+        )
 
     def apply(self, model: ModelState) -> ModelState:
         """Leaves out any label or task that `model` has forgotten since the training began."""
@@ -53,7 +74,8 @@ class Update:
             for group, members in groups.items()
             for name, array in members.items()
         }
-        write_whole(path, safetensors.numpy.save(arrays, {"notes": json.dumps(self.notes)}))
+        metadata = {"notes": json.dumps(self.notes), "started_from": json.dumps(self.started_from)}
+        write_whole(path, safetensors.numpy.save(arrays, metadata))
 
     @classmethod
     def load(cls, path: Path) -> Update:
@@ -61,6 +83,7 @@ class Update:
         try:
             with safe_open(path, "numpy") as file:
                 notes = json.loads(file.metadata()["notes"])
+                started_from = json.loads(file.metadata().get("started_from", "{}"))
                 for key in file.keys():  # noqa: SIM118 (it is not a mapping)
                     group, _, name = key.partition("/")
                     groups.setdefault(group, {})[name] = file.get_tensor(key)
@@ -68,11 +91,13 @@ class Update:
             raise EbllError(f"Cannot read the training's result {path}: {error}") from error
         statistics = ClassStatistics.from_arrays(groups.pop("statistics"))
         drift = groups.pop("drift", None)
-        return cls(groups, statistics, Drift(**drift) if drift else None, tuple(notes))
+        return cls(
+            groups, statistics, Drift(**drift) if drift else None, tuple(notes), started_from
+        )
 
 
 def _task_of(part: str) -> int:
-    """Parts that serve every task count as the pretrained one's, which is never forgotten."""
+    """The task that a part serves. Shared parts count as task 0, which is never forgotten."""
     suffix = part.rpartition(".")[2]
     serves_one = suffix.isdigit() and not part.startswith(NETWORK_PREFIX)
     return int(suffix) if serves_one else PRETRAINED_TASK

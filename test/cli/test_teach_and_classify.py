@@ -154,7 +154,9 @@ def test_bad_flags(store, data, flag, cause):
         (signal.SIGTERM, "ebll: starting", False),
     ],
 )
-def test_ctrl_c_leaves_no_traceback_no_child_and_no_frame(store, data, stop, cue, is_new):
+def test_ctrl_c_leaves_no_traceback_or_child_and_keeps_a_whole_lesson(
+    store, data, stop, cue, is_new
+):
     path = store.with_name("new") if is_new else store
     command = [*EBLL, "teach", path, data / "train", "--task=b", *TINY]
     with subprocess.Popen(
@@ -169,5 +171,7 @@ def test_ctrl_c_leaves_no_traceback_no_child_and_no_frame(store, data, stop, cue
         for each in psutil.process_iter(["cmdline"])
         if str(path) in (each.info["cmdline"] or ())
     ]
-    assert not list(Store(path).spool.glob("*"))
+    waiting = list(Store(path).spool.glob("*"))
+    assert all(list(job.glob("take-*.json")) for job in waiting)
+    assert waiting or cue != "ebll: starting"
     assert is_new or Store(path).open_live()[1] == []

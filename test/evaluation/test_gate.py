@@ -31,9 +31,12 @@ def test_with_no_frames_it_accepts_and_says_so():
 
 
 def test_a_refusal_names_the_task_the_counts_the_confusion_and_the_remedy():
-    accepted, reason = verdict(STEADY + frames(8, "fork", "fork", "spoon", task="drawer"))
+    rows = frames(8, "fork", "fork", "spoon", "drawer") + frames(1, *["fork"] * 3, "drawer")
+    accepted, reason = verdict(STEADY + rows)
     assert not accepted
-    assert reason.startswith("Worse on task 'drawer', 0 of 8 frames are right (0 won, 8 lost).")
+    assert reason.startswith(
+        "Worse on task 'drawer', 1 of 9 frames are right (8 that were right are now wrong)."
+    )
     assert "'fork' is now taken for 'spoon' (8 of 8)" in reason
     assert "fewer epochs" in reason
 
@@ -44,6 +47,58 @@ def test_a_refusal_names_the_task_the_counts_the_confusion_and_the_remedy():
 def test_a_loss_must_be_beyond_chance(lost, won, accepted):
     rows = STEADY + frames(lost, "cup", "cup", "mug") + frames(won, "cup", "mug", "cup")
     assert verdict(rows).accepted == accepted
+
+
+def objects(count):
+    """One object a task, with the default five holdout frames, all right in both versions."""
+    return [row for i in range(count) for row in frames(5, *[f"thing {i}"] * 3, task=f"task {i}")]
+
+
+WINS_ONE = frames(4, "pen", "pen", "pen", "new") + frames(1, "pen", "thing 0", "pen", "new")
+
+
+@pytest.mark.parametrize("labels", [3, 50, 300])
+@pytest.mark.parametrize("kind", ["quick", "trained"])
+@pytest.mark.parametrize(
+    "loss",
+    [
+        frames(5, "cup", "cup", "thing 0"),
+        frames(3, "cup", "cup", "thing 0") + frames(2, "cup", "thing 0", "thing 0"),
+        frames(5, "cup", "cup", "cup", known=False),
+        frames(5, "cup", "cup", "thing 0", task="task 0"),
+    ],
+    ids=["renamed", "weak before", "unknown", "one of a task's two"],
+)
+def test_the_total_loss_of_one_object_is_refused(labels, kind, loss):
+    accepted, reason = verdict(objects(labels - 2) + loss + WINS_ONE, kind)
+    assert not accepted
+    assert "no longer recognises 'cup'" in reason
+
+
+def test_the_total_loss_of_an_object_in_one_place_is_refused():
+    rows = objects(50) + frames(5, "thing 0", "thing 0", "thing 1", task="cellar") + WINS_ONE
+    assert "no longer recognises anything of task 'cellar'" in verdict(rows).reason
+
+
+def test_a_new_label_may_not_take_every_frame_of_an_old_one():
+    rows = frames(5, "cup", "cup", "mug") + frames(5, "mug", "cup", "mug", "new")
+    accepted, reason = verdict(objects(50) + rows, "quick")
+    assert not accepted
+    assert "rename" in reason
+
+
+@pytest.mark.parametrize("labels", [3, 300])
+def test_candidates_that_differ_only_by_chance_pass(labels):
+    """Each frame is right nine times in ten, and the versions disagree on one frame in twenty."""
+    rng, refusals = np.random.default_rng(0), 0
+    cases, chances = [(1, 1), (0, 0), (1, 0), (0, 1)], [0.875, 0.075, 0.025, 0.025]
+    for _ in range(40):
+        rows = []
+        for index, case in enumerate(rng.choice(4, 5 * labels, p=chances)):
+            name = f"thing {index // 5}"
+            rows += frames(1, name, *(name if ok else "other" for ok in cases[case]), task=name)
+        refusals += not verdict(rows).accepted
+    assert refusals <= 1
 
 
 def test_a_sure_but_tiny_loss_is_tolerated():
@@ -93,9 +148,9 @@ def test_one_hard_label_can_always_be_taught():
 
 
 def test_right_guesses_that_turn_unknown_are_a_loss():
-    accepted, reason = verdict(frames(10, "cup", "cup", "cup", known=False))
+    accepted, reason = verdict(STEADY[:1] + frames(10, "cup", "cup", "cup", known=False))
     assert not accepted
-    assert "10 of 10 rightly named frames now read as unknown" in reason
+    assert "10 of 11 rightly named frames now read as unknown" in reason
 
 
 def test_naming_the_background_is_a_loss():

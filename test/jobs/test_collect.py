@@ -27,7 +27,7 @@ def test_the_last_frames_of_each_label_and_condition_are_held_out(robot):
         for room in ("hall", "attic")
         for frame in toy.request("a", {"cup": 1}).frames
     ]
-    entries = Spool(robot.store, toy.spooled(robot.store, Request("a", frames))).entries([1])
+    entries = Spool(robot.store, toy.spooled(robot.store, Request("a", frames))).frames([1])
     assert [index for index, entry in enumerate(entries) if entry.held] == [8, 9, 18, 19]
 
 
@@ -36,7 +36,7 @@ def test_only_the_region_is_kept(robot):
     scene[10:42, 20:52] = toy.picture(1)
     frames = [Frame(scene, "a.png", Annotation("cup", region=Region(20, 10, 32, 32)))] * 3
     spool = Spool(robot.store, toy.spooled(robot.store, Request("a", frames)))
-    assert np.array_equal(SpooledImages(spool, spool.entries([1]))[0], toy.picture(1))
+    assert np.array_equal(SpooledImages(spool, spool.frames([1]))[0], toy.picture(1))
 
 
 def test_a_shaken_frame_and_a_copy_are_dropped_from_a_video(robot):

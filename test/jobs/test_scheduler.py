@@ -125,13 +125,13 @@ def test_jobs_resume_from_wherever_a_kill_left_them(robot):
     robot.registry.submit(quick, "")
     robot.registry.submit(trained, "")
     toy.train(store, trained)
-    Spool(store, unfinished).take_file(1).unlink()
+    Spool(store, unfinished).batch_file(1).unlink()
     (store.spool / "0123456789ab.deleted/images").mkdir(parents=True)
 
     robot.scheduler.close()
     ended = {}
     robot.scheduler = JobScheduler(
-        store, dict, robot._submit, lambda now: ended.update({now.job_id: now})
+        store, dict, robot.submit, lambda now: ended.update({now.job_id: now})
     )
     robot.scheduler.resume()
     robot.finish()
@@ -144,12 +144,31 @@ def test_jobs_resume_from_wherever_a_kill_left_them(robot):
 
 def test_a_job_that_brings_the_robot_down_is_not_resumed_for_ever(robot):
     spool = Spool(robot.store, toy.spooled(robot.store, toy.request("a", {"cup": 1})))
-    spool.order().model_copy(update={"restarts": 3}).write(spool.order_file)
+    spool.spec().model_copy(update={"restarts": 3}).write(spool.spec_file)
     robot.scheduler.resume()
     robot.finish()
     assert not spool.exists() and robot.frames() == {}
 
 
-def test_one_teacher_to_a_store(robot):
+def test_an_orderly_stop_keeps_waiting_lessons_however_often_it_comes(robot):
+    robot.scheduler.training_queue.paused.set()
+    robot.start("kitchen", {"cup": 1}, State.PAUSED)
+    robot.start("desk", {"pen": 3}, State.OPEN, more_follow=True)
+    collecting, _ = robot.scheduler.start(Request("hall", itertools.repeat(None)))
+    for _ in range(5):
+        robot.close()
+        robot.open()
+        robot.scheduler.training_queue.paused.set()
+        robot.scheduler.resume()
+        jobs = robot.scheduler.jobs()
+        assert [job.status.task for job in jobs] == ["kitchen", "desk"]
+        toy.wait_until(lambda: all(job.status.quick_version for job in robot.scheduler.jobs()))
+    robot.finish()
+    assert collecting.status.state == State.CANCELLED
+    assert [job.status.trained_version for job in jobs] == [4, 5]
+    assert robot.frames() == {"cup": 8, "pen": 8} and not list(robot.store.spool.iterdir())
+
+
+def test_one_scheduler_to_a_store(robot):
     with pytest.raises(StoreBusyError, match="its learner"):
-        JobScheduler(robot.store, dict, robot._submit, print)
+        JobScheduler(robot.store, dict, robot.submit, print)

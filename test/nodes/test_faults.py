@@ -66,19 +66,25 @@ def test_answers_go_on_through_the_death_of_everything_else(running, taught_stor
         assert min(robot.named(index) for index in range(4)) >= 0.7
 
 
-def test_a_second_manager_or_learner_is_refused_and_ctrl_c_leaves_nothing(running, taught_store):
+def test_a_second_manager_or_learner_is_refused_and_ctrl_c_loses_no_lesson(running, taught_store):
     with running(taught_store) as robot:
         with Stack(robot.stack.store, names=["learner", "manager"]) as second:
             for name, process in second.processes.items():
                 assert process.wait(60) == 1
                 assert f"another process is its {name}" in second.log(name)
                 assert "Traceback" not in second.log(name)
-        robot.teach(2, trained=False)
+        ticket = robot.teach(2, trained=False)
         trainer = trainer_of(robot)
         robot.client.teach("cup")
+        # As systemd does, which signals every process of a service.
+        robot.until(lambda: trainer.nice() > 0)
+        trainer.terminate()
         assert set(robot.stack.stop(how=signal.SIGINT).values()) == {0}
         assert gone(trainer)
-        assert not robot.spooled()
+        assert [path.name for path in robot.store.spool.iterdir()] == [ticket.job_id]
+
+        robot.stack.start(*NODES)
+        assert robot.client.wait(ticket).trained_version == agreed(robot).number
         assert "green triangle" in robot.store.open_live()[0].manifest.catalog.labels.values()
 
 

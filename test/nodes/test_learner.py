@@ -281,3 +281,18 @@ def test_labels_are_matched_to_frames_by_stamp_and_not_by_arrival(robot):
     robot.client.wait(ticket, trained=False)
     taught = labels(robot)
     assert (taught["green triangle"].frames, taught["yellow cross"].frames) == (4, 3)
+
+
+def test_the_manager_scores_with_the_strictness_that_the_classifier_has_now(robot):
+    def accepted():
+        return robot.client.evaluate(label="red star", frames=5).accepted
+
+    try:
+        with robot.filming(0):
+            assert accepted() > 0.5
+            assert not robot.set("classifier", strictness=1.0)
+            assert accepted() == 0
+        robot.client.rename("red star", "star")
+        assert robot.client.report().accepted == 0
+    finally:
+        robot.set("classifier", strictness=0.5)

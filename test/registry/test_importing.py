@@ -26,7 +26,7 @@ def test_an_import_keeps_the_ids_of_known_names_and_reuses_none(taught, new_robo
     other = new_robot("other")
     other.teach("hall", {"key": 4, "pen": 3, "hat": 5})
     taught.registry.forget("bowl")
-    assert other.registry.adopt(exported(taught, other.store)).live
+    assert other.registry.import_model(exported(taught, other.store)).live
 
     model = other.live().model
     assert model.catalog.labels == {4: "cup", 2: "pen"}
@@ -45,7 +45,7 @@ def test_an_import_makes_a_new_store_with_its_untrained_lessons(taught, tmp_path
     taught.registry.rollback()
     store = Store(tmp_path / "new")
     with closing(Writer(store)) as writer:
-        ModelRegistry(writer, {}).adopt(exported(taught, store))
+        ModelRegistry(writer, {}).import_model(exported(taught, store))
     assert toy.answers(store, [1, 2, 3]) == ["cup", "bowl", "pen"]
     assert store.id not in ("", taught.store.id)
 
@@ -54,7 +54,7 @@ def test_an_import_cancels_a_job_in_progress(taught, new_robot):
     other = new_robot("other")
     other.scheduler.training_queue.paused.set()
     job = other.start("hall", {"key": 4}, State.PAUSED)
-    other.registry.adopt(exported(taught, other.store))
+    other.registry.import_model(exported(taught, other.store))
     other.finish()
     assert job.status.state == State.CANCELLED and "key" not in other.frames()
 
@@ -65,7 +65,7 @@ def test_an_export_that_is_whole_but_unusable_changes_nothing(taught, new_robot)
     faults = {
         "not finite": {"parts": manifest.parts | {"fisher": put({"x": np.array([np.nan])})}},
         "do not fit": {"statistics": manifest.report},
-        "knows nothing": {"catalog": manifest.catalog.taught("desk", ["ink"])},
+        "has no statistics": {"catalog": manifest.catalog.taught("desk", ["ink"])},
         "plain name": {
             "architecture": manifest.architecture.model_copy(update={"backbone": "a/b"})
         },
@@ -76,6 +76,6 @@ def test_an_export_that_is_whole_but_unusable_changes_nothing(taught, new_robot)
     for cause, changes in faults.items():
         path = exported(taught, other.store, **changes)
         with pytest.raises(EbllError, match=f"cannot be used.*{cause}"):
-            other.registry.adopt(path)
+            other.registry.import_model(path)
         path.unlink()
     assert other.store.numbers() == [1] and set(other.store.blobs.folder.iterdir()) == blobs

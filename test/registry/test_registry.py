@@ -109,10 +109,10 @@ def test_settings_that_the_store_has_fixed(taught):
 
 def test_frames_embedded_ahead_are_not_embedded_again(robot):
     job, embedded = toy.spooled(robot.store, toy.request("hall", {"key": 4}, count=40)), []
-    robot.registry.anticipate("ended")
-    robot.registry.anticipate(job)
+    robot.registry.embed_ahead("ended")
+    robot.registry.embed_ahead(job)
     robot.registry.submit(job, "", lambda *step: embedded.append(step))
-    assert len(embedded) == 40 - 32
+    assert embedded == [] and robot.frames() == {"key": 35}
 
 
 def test_with_no_holdout_no_image_outlives_its_job(new_robot):

@@ -4,9 +4,9 @@ It averages a picture over a 4 x 4 grid and rotates those 48 numbers. Its traini
 rotation, so statistics that are out of step with their network give wrong answers.
 """
 
-import threading
 import time
 import uuid
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import onnx
@@ -113,7 +113,7 @@ def train(store, job, method="ebll", spoil=lambda update: update):
     drift = Drift(turn, np.zeros(DIMENSION, np.float32), 0 * identity)
     update = spoil(Update(parts, ClassStatistics.of(features, lesson.labels), drift))
     cache_graph(store, update.apply(model))
-    update.save(spool.update_file(method))
+    update.starting_from(version.manifest).save(spool.update_file(method))
 
 
 def spooled(store, asked):
@@ -122,49 +122,57 @@ def spooled(store, asked):
     task, lesson, training = check_request(asked, {})
     spool.create(JobSpec(task=task, rollbacks=store.pointer().rollbacks, settings=training))
     job = Job(spool, lesson, training, Status(spool.job, task, training.method), lambda _: None)
-    collect(job, asked, SIZE, lambda: None).write(spool.take_file(1))
+    collect(job, asked, SIZE, lambda: None).write(spool.batch_file(1))
     return spool.job
 
 
 def answers(store, things):
     """What a classifier that starts now calls a new view of each object."""
     recognizer = Recognizer(store, store.open_live()[0], REFERENCE)
-    views = np.stack([picture(thing, 10**6) for thing in things])
+    views = [picture(thing, 10**6) for thing in things]
     return [answer.label for answer in recognizer.recognise(views, AnswerSettings())]
 
 
-def wait_until(condition):
-    deadline = time.monotonic() + 120
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "It never happened."
         time.sleep(0.002)
 
 
 class Robot:
-    """A keeper and a teacher on one store, as the manager and the learner hold them."""
+    """A registry and a job scheduler on one store, as the manager and the learner hold them."""
 
-    def __init__(self, path, prepare=None, **values):
+    def __init__(self, path, prepare=None, background_scoring=False, **values):
         # A toy training turns every feature, which the gate would take for damage.
         values = {"gate_resemblance": 0, **values}
         self.store, self.values, self._prepare = Store(path), values, prepare
-        self.lock = threading.Lock()
+        self._background = background_scoring
+        self.manager = ThreadPoolExecutor(8)
+        self.replies = []
         self.open()
 
     def open(self):
         self.writer = Writer(self.store)
-        self.registry = ModelRegistry(self.writer, self.values, self._prepare)
+        self.registry = ModelRegistry(
+            self.writer, self.values, self._prepare, background_scoring=self._background
+        )
         self.registry.create()
         self.scheduler = JobScheduler(
-            self.store, lambda: self.values, self._submit, lambda status: None
+            self.store, lambda: self.values, lambda *args: self.submit(*args), lambda status: None
         )
 
     def close(self):
         self.scheduler.close()
+        wait_until(lambda: all(reply.done() for reply in self.replies))
         self.writer.close()
 
-    def _submit(self, job, method, check):
-        with self.lock:
-            return self.registry.submit(job, method)
+    def submit(self, job, method, check):
+        """As over a service: the manager goes on when the learner stops waiting."""
+        reply = self.manager.submit(self.registry.submit, job, method)
+        self.replies.append(reply)
+        wait_until(lambda: check() or reply.done())
+        return reply.result()
 
     def start(self, task, things, until, **options):
         """Gives the job once this request has brought it to the state `until`, or to its end."""

@@ -11,7 +11,7 @@ from ebll_ros.model.autoencoder import Encoder
 from ebll_ros.model.head import Head
 from ebll_ros.progress import silent
 from ebll_ros.readout.heads import head_logits
-from ebll_ros.recognition.recognizer import LabelDecoder
+from ebll_ros.recognition.decoder import LabelDecoder
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.settings.training import METHODS, TrainingSettings
 from ebll_ros.store.version import network_key

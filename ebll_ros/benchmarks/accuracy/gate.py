@@ -16,7 +16,7 @@ from ebll_ros.evaluation.holdout import given, held_out
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.model.create import new_model
 from ebll_ros.progress import Progress
-from ebll_ros.recognition.recognizer import LabelDecoder
+from ebll_ros.recognition.decoder import LabelDecoder
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.model import ModelSettings

@@ -6,10 +6,10 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from std_msgs.msg import String
 from vision_msgs.msg import LabelInfo, VisionClass, VisionInfo
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.decode import decode_for_network
 from ebll_ros.msg import ModelStatus
 from ebll_ros.nodes.classifier.stream import Stream, recognition_message
 from ebll_ros.nodes.common.base import Base, Health, run
@@ -17,6 +17,7 @@ from ebll_ros.nodes.common.camera import camera_names
 from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.nodes.common.threaded import LATCHED, Pool, cause_of, printable
 from ebll_ros.recognition.live_model import LiveModel
+from ebll_ros.recognition.pipeline import recognise
 from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import CameraSettings
@@ -42,9 +43,13 @@ class Classifier(Base):
         self._label_info = self.create_publisher(LabelInfo, "label_info", LATCHED)
         self._vision_info = self.create_publisher(VisionInfo, "vision_info", LATCHED)
 
+        self._answer_settings = self.create_publisher(String, "answer_settings", LATCHED)
+        self.settings.on_change.append(self._publish_answer_settings)
+        self._publish_answer_settings()
+
         loader = Pool(1, "loader")
         follow = self.coalesced_task(loader, self._load_model)
-        # The store is the truth, so a manager's word only makes the swap prompt.
+        # The store's pointer says what is live. This message only saves waiting for the timer.
         self.create_subscription(ModelStatus, "model_status", lambda _: follow(), LATCHED)
         self.every(1.0, follow)
         self.call_soon(follow)
@@ -67,6 +72,12 @@ class Classifier(Base):
             yield Health("model", fault or "No model is loaded yet.", {}, grave=bool(fault))
         for stream in self._streams.values():
             yield stream.health()
+
+    def _publish_answer_settings(self) -> None:
+        """The manager's gate judges a new version with the settings that it will be served with."""
+        self._answer_settings.publish(
+            String(data=self.settings.of(AnswerSettings).model_dump_json())
+        )
 
     def _serve_frames(self) -> None:
         while self._frame_waits.wait():
@@ -114,10 +125,10 @@ class Classifier(Base):
             raise EbllError(f"No model is loaded yet. {self._fault}".strip())
         image = request.compressed if request.compressed.data else request.image
         image = request.image if request.image.data else image
-        pixels = decode_for_network(image, current.size, region_of(request.region))
-        asked = self.settings.of(AnswerSettings).model_copy(update={"task": request.task})
+        settings = self.settings.of(AnswerSettings).model_copy(update={"task": request.task})
+        decoder, regions = current.decoder(settings), [region_of(request.region)]
         with self._engine_in_use:
-            answer = current.recognise(pixels[None], asked)[0]
+            (answer,) = recognise(image, current.engine, decoder, regions).answers
         response.recognition = recognition_message(
             answer, image.header, current, request.task, arrived
         )

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from statistics import median
 from typing import Any
 
-import numpy as np
 from sensor_msgs.msg import Image
 from vision_msgs.msg import (
     Classification,
@@ -15,16 +14,17 @@ from vision_msgs.msg import (
     ObjectHypothesisWithPose,
 )
 
-from ebll_ros.images.decode import decode, decode_for_network
+from ebll_ros.images.decode import decode
 from ebll_ros.images.frame import Region, Rgb
-from ebll_ros.images.preprocess import fit
 from ebll_ros.msg import Guess, Recognition
 from ebll_ros.nodes.common.base import Base, Health
 from ebll_ros.nodes.common.camera import Camera, SyncedFrame, topic_of
 from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.nodes.common.threaded import cause_of
+from ebll_ros.recognition.decoder import Answer
 from ebll_ros.recognition.overlay import overlaid
-from ebll_ros.recognition.recognizer import Answer, Recognizer
+from ebll_ros.recognition.pipeline import recognise
+from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.recognition.smoothing import Smoother
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings, StreamSettings
 from ebll_ros.settings.serving import AnswerSettings
@@ -84,9 +84,9 @@ class Stream:
         """Answer the newest frame, if one is waiting."""
         if not self._newest:
             return
-        shot = self._newest.pop()
+        synced = self._newest.pop()
         try:
-            self._answer(shot, recognizer)
+            self._answer(synced, recognizer)
         except Exception as error:
             self._counts["failed"] += 1
             self._fault = cause_of(error)
@@ -104,38 +104,42 @@ class Stream:
         values = {"camera": self._name, **self._counts, "latency_ms": latency}
         return Health(self._camera.topic, fault, values)
 
-    def _offer(self, shot: SyncedFrame) -> None:
+    def _offer(self, synced: SyncedFrame) -> None:
         self._counts["received"] += 1
         self._counts["dropped"] += len(self._newest)
-        self._newest.append(shot)
+        self._newest.append(synced)
         self._ready()
 
-    def _answer(self, shot: SyncedFrame, recognizer: Recognizer | None) -> None:
-        of, header = self._node.settings.of, shot.image.header
-        asked, stream = of(AnswerSettings), of(StreamSettings)
-        boxes = dict([*shot.boxes().items()][:MOST_BOXES]) if shot.detections else {}
+    def _answer(self, synced: SyncedFrame, recognizer: Recognizer | None) -> None:
+        of, header = self._node.settings.of, synced.image.header
+        settings, stream = of(AnswerSettings), of(StreamSettings)
+        boxes = dict([*synced.boxes().items()][:MOST_BOXES]) if synced.detections else {}
         fixed = of(RegionSettings).region
-        regions = [*boxes.values()] if shot.detections else [Region(*fixed) if fixed else None]
-        answers, crops = [NOTHING] * len(regions), None
+        regions = [*boxes.values()] if synced.detections else [Region(*fixed) if fixed else None]
+        answers, results = [NOTHING] * len(regions), None
         if recognizer and regions:
-            crops = _crops(shot.image, recognizer.size, regions)
-            answers = recognizer.recognise(crops, asked)
+            results = recognise(
+                synced.image, recognizer.engine, recognizer.decoder(settings), regions
+            )
+            answers = results.answers
         answer = answers[0] if answers else NOTHING
         if stream.smoothing:
-            source = (recognizer and recognizer.version.number, asked)
-            answer = self._smoother.smoothed(answer, shot.arrived, stream.smoothing, source)
+            source = (recognizer and recognizer.version.number, settings)
+            answer = self._smoother.smoothed(answer, synced.arrived, stream.smoothing, source)
         self._classification.publish(Classification(header=header, results=_hypotheses(answer)))
-        recognition = recognition_message(answer, header, recognizer, asked.task, shot.arrived)
+        recognition = recognition_message(answer, header, recognizer, settings.task, synced.arrived)
         self._recognition.publish(recognition)
         self._latencies.append(recognition.latency)
-        if shot.detections:
-            self._publish_labelled(shot.detections, dict(zip(boxes, answers, strict=True)))
-        if crops is not None:
-            self.recent.append((header, crops[0].copy()))
+        if synced.detections:
+            self._publish_labelled(synced.detections, dict(zip(boxes, answers, strict=True)))
+        if results:
+            self.recent.append((header, results.inputs[0].copy()))
         while len(self.recent) > stream.recent_frames:
             self.recent.popleft()
         if self._debug.get_subscription_count():
-            drawn = overlaid(decode(shot.image), zip(regions, [answer, *answers[1:]], strict=False))
+            drawn = overlaid(
+                decode(synced.image), zip(regions, [answer, *answers[1:]], strict=False)
+            )
             self._debug.publish(image_message(drawn, header))
 
     def _publish_labelled(self, detections: Any, answers: dict[int, Answer]) -> None:
@@ -147,10 +151,3 @@ class Stream:
                 for hypothesis in _hypotheses(answers.get(index, NOTHING))
             ]
         self._labelled.publish(detections)
-
-
-def _crops(image: Any, size: int, regions: "list[Region] | list[Region | None]") -> Rgb:
-    if len(regions) == 1:
-        return decode_for_network(image, size, regions[0])[None]
-    pixels = decode(image)
-    return np.stack([fit(pixels, size, region) for region in regions])

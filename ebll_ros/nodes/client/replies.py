@@ -5,7 +5,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from ebll_ros.jobs.job import Code, State, Status
-from ebll_ros.recognition.recognizer import Guess
+from ebll_ros.recognition.decoder import Guess
 from ebll_ros.sources.label_messages import stamp_of
 from ebll_ros.store.entries import LabelEntry, VersionEntry
 

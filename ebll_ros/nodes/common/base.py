@@ -24,11 +24,11 @@ from ebll_ros.store.store import Store
 
 log = logging.getLogger(__name__)
 
-_COMPLAINT_SECONDS = 10
+_WARNING_SECONDS = 10
 
 
 class Health(NamedTuple):
-    """One line of /diagnostics. An empty `fault` is good health; a grave one is an error."""
+    """One line of /diagnostics. An empty `fault` is OK. Any other is WARN, or ERROR if `grave`."""
 
     part: str
     fault: str
@@ -37,13 +37,15 @@ class Health(NamedTuple):
 
 
 class Base(ThreadedNode):
+    """The base class of the classifier, the learner and the manager."""
+
     def __init__(self, name: str) -> None:
         super().__init__(name)
         self.settings = Parameters(self, NODE_SETTINGS[name])
         self.store = Store(self.settings.of(StoreSettings).store)
         self.stopping = threading.Event()
         self.fatal: BaseException | None = None
-        self._complained: dict[str, float] = {}
+        self._next_warning: dict[str, float] = {}
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(1.0, self._publish_health)
 
@@ -57,16 +59,16 @@ class Base(ThreadedNode):
         return Header(stamp=self.get_clock().now().to_msg())
 
     def warn_throttled(self, subject: str, error: BaseException | str) -> None:
-        """Log a fault that may recur with every frame."""
+        """Log a problem that may recur with every frame, at most once in ten seconds."""
         now = time.monotonic()
-        if now >= self._complained.get(subject, 0):
-            self._complained[subject] = now + _COMPLAINT_SECONDS
+        if now >= self._next_warning.get(subject, 0):
+            self._next_warning[subject] = now + _WARNING_SECONDS
             if not isinstance(error, str):
                 log_unexpected(error)
             log.warning("%s: %s", subject, error if isinstance(error, str) else cause_of(error))
 
     def coalesced_task(self, pool: Pool, work: Callable[[], None]) -> Callable[[], None]:
-        """A trigger that queues `work` on `pool`, unless it is waiting there already."""
+        """Gives a function that queues `work` on `pool`, unless it is already queued."""
         waiting = threading.Lock()
 
         def run() -> None:
@@ -121,7 +123,7 @@ class _RosLog(logging.Handler):
 
 
 def run(kind: Callable[[], Base]) -> None:
-    """Be that node until Ctrl-C, SIGTERM or a fatal error."""
+    """Run a node until Ctrl-C, SIGTERM or a fatal error."""
     signalled: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: signalled.append(number))
@@ -150,7 +152,7 @@ def run(kind: Callable[[], Base]) -> None:
     if node.fatal:
         log_unexpected(node.fatal)
         log.error("%s", cause_of(node.fatal))
-    # The executor's last errand, so that those before it are done.
+    # Queued last, so that the executor first publishes what is still waiting.
     node.call_soon(rclpy.shutdown)
     spinner.join(2)
     logging.disable()

@@ -39,14 +39,14 @@ class LiveFrames:
         self.skipped: list[Skipped] = []
         self.closed = self.timed_out = False
 
-    def put(self, topic: str, shot: SyncedFrame, annotation: Annotation) -> None:
+    def put(self, topic: str, synced: SyncedFrame, annotation: Annotation) -> None:
         if self.closed:
             return
         # When full it keeps the oldest, which show what the person held up when they asked.
-        if self._queue.qsize() * max(len(shot.image.data), 2**14) < _MOST_BYTES:
-            self._queue.put((topic, shot, annotation))
+        if self._queue.qsize() * max(len(synced.image.data), 2**14) < _MOST_BYTES:
+            self._queue.put((topic, synced, annotation))
         else:
-            self._skip(topic, shot, "Frames came faster than they could be stored.")
+            self._skip(topic, synced, "Frames came faster than they could be stored.")
 
     def keep_alive(self) -> None:
         self._alive = time.monotonic()
@@ -76,26 +76,26 @@ class LiveFrames:
             cause = ": ".join(self.skipped[-1]) if self.skipped else self._why_silent()
             raise JobError(Code.NO_IMAGES, f"No usable image came in {self._timeout:g} s. {cause}")
 
-    def _decoded(self, topic: str, shot: SyncedFrame, annotation: Annotation) -> Frame | None:
+    def _decoded(self, topic: str, synced: SyncedFrame, annotation: Annotation) -> Frame | None:
         try:
-            if shot.detections and not annotation.region:
-                if not (boxes := shot.boxes()):
+            if synced.detections and not annotation.region:
+                if not (boxes := synced.boxes()):
                     raise ImageError("The detector found no box.")
                 annotation = replace(annotation, region=next(iter(boxes.values())))
-            pixels = decode(shot.image)
+            pixels = decode(synced.image)
             clip(annotation.region, pixels.shape[1], pixels.shape[0])
         except ImageError as error:
-            self._skip(topic, shot, str(error))
+            self._skip(topic, synced, str(error))
             return None
-        return Frame(pixels, _source(topic, shot), annotation, stamp_of(shot.image.header))
+        return Frame(pixels, _source(topic, synced), annotation, stamp_of(synced.image.header))
 
-    def _skip(self, topic: str, shot: SyncedFrame, reason: str) -> None:
+    def _skip(self, topic: str, synced: SyncedFrame, reason: str) -> None:
         if len(self.skipped) < _MOST_SKIPS_NAMED:
-            self.skipped.append(Skipped(_source(topic, shot), reason))
+            self.skipped.append(Skipped(_source(topic, synced), reason))
 
 
-def _source(topic: str, shot: SyncedFrame) -> str:
-    stamp = shot.image.header.stamp
+def _source(topic: str, synced: SyncedFrame) -> str:
+    stamp = synced.image.header.stamp
     return f"{topic}@{stamp.sec}.{stamp.nanosec:09d}"
 
 
@@ -110,42 +110,43 @@ def sources_of(node: Base, topics: Sequence[str]) -> dict[str, tuple[str, str]]:
     return {topic: own.get(topic, ("", topic)) for topic in full}
 
 
-def framed(node: Base, annotation: Annotation, shot: SyncedFrame) -> Annotation:
+def framed(node: Base, annotation: Annotation, synced: SyncedFrame) -> Annotation:
     """With the `region` parameter, unless a label, a request or a detector gives one."""
     box = node.settings.of(RegionSettings).region
-    if box and not (annotation.region or shot.detections):
+    if box and not (annotation.region or synced.detections):
         return replace(annotation, region=Region(*box))
     return annotation
 
 
 class Capture:
-    """To be made on the executor's thread. Any thread may read `frames`, and `release` it.
+    """Subscribes to the cameras for one request, and gives their frames its annotation.
 
-    With no label in `annotation`, it takes the frames that `track` marks with the role and task of
-    `annotation`, until that task ends.
+    It must be made on the executor's thread. Any thread may then read `frames`, and `release` it.
+    If `annotation` has no label, the `label` topic labels the frames: those with the same role
+    and task are taken, until that task ends.
     """
 
     def __init__(
         self,
         node: Base,
-        track: LabelTopic,
+        label_topic: LabelTopic,
         topics: Sequence[str],
         annotation: Annotation,
         timeout: float,
     ) -> None:
-        self._node, self._track, self._annotation = node, track, annotation
+        self._node, self._label_topic, self._annotation = node, label_topic, annotation
         self._follows = not (annotation.label or annotation.background)
-        if self._follows and not track.has_publisher():
-            raise EbllError(f"The label is empty, and nothing publishes on {track.topic}.")
+        if self._follows and not label_topic.has_publisher():
+            raise EbllError(f"The label is empty, and nothing publishes on {label_topic.topic}.")
         self.frames = LiveFrames(timeout, lambda: node.call_soon(self._why_silent).result())
         self._unmarked = False
         settings = node.settings.of(CameraSettings)
         self._cameras = [
-            Camera(node, name, settings, DEPTH, partial(self._on_shot, full), topic)
+            Camera(node, name, settings, DEPTH, partial(self._on_frame, full), topic)
             for full, (name, topic) in sources_of(node, topics).items()
         ]
         self.topics = {camera.topic for camera in self._cameras}
-        track.on_end.append(self._on_end)
+        label_topic.on_end.append(self._on_end)
 
     def release(self) -> None:
         self.frames.end()
@@ -153,17 +154,19 @@ class Capture:
 
     def _close(self) -> None:
         if self._cameras:
-            self._track.on_end.remove(self._on_end)
+            self._label_topic.on_end.remove(self._on_end)
         while self._cameras:
             self._cameras.pop().close()
 
-    def _on_shot(self, topic: str, shot: SyncedFrame) -> None:
+    def _on_frame(self, topic: str, synced: SyncedFrame) -> None:
         if self._follows:
-            self._track.match(stamp_of(shot.image.header), partial(self._on_label, topic, shot))
+            self._label_topic.match(
+                stamp_of(synced.image.header), partial(self._on_label, topic, synced)
+            )
         else:
-            self.frames.put(topic, shot, framed(self._node, self._annotation, shot))
+            self.frames.put(topic, synced, framed(self._node, self._annotation, synced))
 
-    def _on_label(self, topic: str, shot: SyncedFrame, annotation: Annotation | None) -> None:
+    def _on_label(self, topic: str, synced: SyncedFrame, annotation: Annotation | None) -> None:
         self._unmarked = True
         if (
             annotation
@@ -171,7 +174,7 @@ class Capture:
             and self._is_ours(annotation.task)
         ):
             self.frames.put(
-                topic, shot, framed(self._node, annotation.within(self._annotation), shot)
+                topic, synced, framed(self._node, annotation.within(self._annotation), synced)
             )
         elif annotation and annotation.role == "ignore":
             self.frames.keep_alive()
@@ -187,5 +190,5 @@ class Capture:
         if self._unmarked:
             task = f" for the task {self._annotation.task!r}" if self._annotation.task else ""
             role = self._annotation.role.upper()
-            return f"Images came, but {self._track.topic} marks none as {role}{task}."
+            return f"Images came, but {self._label_topic.topic} marks none as {role}{task}."
         return " ".join(camera.why_silent() for camera in self._cameras)

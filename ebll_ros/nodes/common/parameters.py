@@ -1,5 +1,6 @@
 """Groups of settings as ROS parameters."""
 
+from collections.abc import Callable
 from typing import Any, TypeVar, get_args
 
 from pydantic.fields import FieldInfo
@@ -28,6 +29,8 @@ class Parameters:
         self._fields = {name: f for group in groups for name, f in group.model_fields.items()}
         self.given: dict[str, Any] = {}
         """The values that the user has set."""
+        self.on_change: list[Callable[[], None]] = []
+        """Called on the executor's thread after each accepted change."""
         self._current: dict[type[Settings], Any] = {}
         # rclpy has no public way to list overrides, and would ignore a misspelled one.
         overrides = {
@@ -64,6 +67,8 @@ class Parameters:
             self._change({parameter.name: parameter.value for parameter in parameters})
         except EbllError as error:
             return SetParametersResult(successful=False, reason=str(error))
+        for listener in self.on_change:
+            listener()
         return SetParametersResult(successful=True)
 
 

@@ -4,7 +4,7 @@ import concurrent.futures
 import logging
 import queue
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from typing import Any, TypeVar
 
 from rclpy.callback_groups import ReentrantCallbackGroup
@@ -33,8 +33,8 @@ class ThreadedNode(Node):
         super().__init__(name, **options)
         self.reentrant = ReentrantCallbackGroup()
         self._steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self._errands: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
-        self._bell = self.create_guard_condition(self._run_errands)
+        self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._wake_up = self.create_guard_condition(self._run_calls)
 
     def every(self, seconds: float, callback: Callable[[], None]) -> Any:
         """A timer that goes on while simulated time is paused or jumps."""
@@ -44,35 +44,49 @@ class ThreadedNode(Node):
         """Have the executor's thread do `work`."""
         result: concurrent.futures.Future[T] = concurrent.futures.Future()
 
-        def errand() -> None:
+        def call() -> None:
             try:
                 result.set_result(work())
             except Exception as error:
                 log_unexpected(error)
                 result.set_exception(error)
 
-        self._errands.put(errand)
-        self._bell.trigger()
+        self._calls.put(call)
+        self._wake_up.trigger()
         return result
 
     async def offload(self, pool: Pool, work: Callable[[], T]) -> T:
         """Await `work` in a callback, while a thread of `pool` does it."""
-        finished, result = Future(), pool.submit(work)
-        result.add_done_callback(lambda _: self.call_soon(lambda: finished.set_result(None)))
+        return await self.result_of(pool.submit(work))
+
+    async def result_of(self, work: "concurrent.futures.Future[T]") -> T:
+        """Await another thread's result in a callback, without blocking the executor."""
+        finished = Future()
+        work.add_done_callback(lambda _: self.call_soon(lambda: finished.set_result(None)))
         await finished
-        return result.result()
+        return work.result()
 
     def serve(
         self, kind: Any, name: str, handler: Callable[[Any, Any], None], pool: Pool | None = None
     ) -> None:
         """Offer a service. `handler` fills in the response, or raises to make it a failure."""
 
+        async def handle(request: Any, response: Any) -> None:
+            if pool:
+                await self.offload(pool, lambda: handler(request, response))
+            else:
+                handler(request, response)
+
+        self.serve_async(kind, name, handle)
+
+    def serve_async(
+        self, kind: Any, name: str, handler: Callable[[Any, Any], Awaitable[None]]
+    ) -> None:
+        """The same as `serve`, for a handler that runs on the executor and awaits its result."""
+
         async def answer(request: Any, response: Any) -> Any:
             try:
-                if pool:
-                    await self.offload(pool, lambda: handler(request, response))
-                else:
-                    handler(request, response)
+                await handler(request, response)
                 response.success = True
             except Exception as error:
                 self.refuse(name, error, response)
@@ -120,9 +134,9 @@ class ThreadedNode(Node):
         finally:
             self.call_soon(forget)
 
-    def _run_errands(self) -> None:
-        while not self._errands.empty():
-            self._errands.get()()
+    def _run_calls(self) -> None:
+        while not self._calls.empty():
+            self._calls.get()()
 
 
 def within(seconds: float, message: str) -> Callable[[], None]:
@@ -141,7 +155,7 @@ def cause_of(error: BaseException) -> str:
 
 
 def printable(text: str) -> str:
-    """Fit for a message. A file's name may hold bytes that are not UTF-8, which abort rclpy."""
+    """Text that is safe in a ROS message. A file name that is not UTF-8 would abort rclpy."""
     return text.encode(errors="replace").decode()
 
 

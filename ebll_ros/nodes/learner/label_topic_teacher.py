@@ -18,24 +18,26 @@ from ebll_ros.sources.label_messages import stamp_of
 class LabelTopicTeacher:
     """A lesson ends with END_OF_TASK, a frame of another task, a TEST frame, or silence."""
 
-    def __init__(self, node: Base, track: LabelTopic, start: Callable[[Request], object]) -> None:
-        self._node, self._track, self._start = node, track, start
+    def __init__(
+        self, node: Base, label_topic: LabelTopic, start: Callable[[Request], object]
+    ) -> None:
+        self._node, self._label_topic, self._start = node, label_topic, start
         self._task = ""
         self._frames: LiveFrames | None = None
         settings = node.settings.of(CameraSettings)
-        self._camera = Camera(node, camera_names(settings)[0], settings, DEPTH, self._on_shot)
-        track.on_end.append(self._end)
+        self._camera = Camera(node, camera_names(settings)[0], settings, DEPTH, self._on_frame)
+        label_topic.on_end.append(self._end)
 
-    def _on_shot(self, shot: SyncedFrame) -> None:
-        self._track.match(stamp_of(shot.image.header), partial(self._on_label, shot))
+    def _on_frame(self, synced: SyncedFrame) -> None:
+        self._label_topic.match(stamp_of(synced.image.header), partial(self._on_label, synced))
 
-    def _on_label(self, shot: SyncedFrame, annotation: Annotation | None) -> None:
+    def _on_label(self, synced: SyncedFrame, annotation: Annotation | None) -> None:
         if annotation and annotation.role == "teach":
             task = annotation.lesson
             if task != self._task or not self._frames or self._frames.timed_out:
                 self._end()
                 self._task, self._frames = task, self._begin(task)
-            self._frames.put(self._camera.topic, shot, framed(self._node, annotation, shot))
+            self._frames.put(self._camera.topic, synced, framed(self._node, annotation, synced))
         elif annotation and annotation.role == "test":
             self._end()
         elif annotation and annotation.role == "ignore" and self._frames:
@@ -50,7 +52,7 @@ class LabelTopicTeacher:
                 Request(task, frames, video=True, skipped=frames.skipped, release=frames.end)
             )
         except EbllError as error:
-            self._node.warn_throttled(self._track.topic, error)
+            self._node.warn_throttled(self._label_topic.topic, error)
             frames.end()
         return frames
 

@@ -1,6 +1,7 @@
-"""The learner node: turns requests into jobs, and tells how they go."""
+"""The learner node: turns requests into jobs, and publishes how they go."""
 
 import logging
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -31,6 +32,8 @@ from ebll_ros.store.catalog import clean_name
 from ebll_ros.store.files import StoreError
 
 log = logging.getLogger(__name__)
+_GOAL_SECONDS = 1
+"""How long a shutdown waits for the results of aborted goals to be sent."""
 
 
 class Learner(Base):
@@ -42,17 +45,17 @@ class Learner(Base):
         self._status = self.create_publisher(JobStatus, "job_status", JOB_STATUS)
         self._manager = self.create_client(SubmitCandidate, "submit_candidate")
         self._classifier = self.create_client(GetRecentFrames, "recent_frames")
-        self._track = LabelTopic(self)
+        self._label_topic = LabelTopic(self)
         self._captures: list[Capture] = []
         self._failure = ""
         self._logged: dict[str, set[str]] = {}
         if self.settings.of(FollowSettings).follow_labels:
-            LabelTopicTeacher(self, self._track, self._scheduler.start)
+            LabelTopicTeacher(self, self._label_topic, self._scheduler.start)
 
         # One thread, so that requests join their task in the order in which they came.
         pool = Pool(1, "requests")
-        self.serve(LearnTask, "learn_task", self._starting(self._learn), pool)
-        self.serve(Correct, "correct", self._starting(self._correct), pool)
+        self.serve(LearnTask, "learn_task", self._service_for(self._learn), pool)
+        self.serve(Correct, "correct", self._service_for(self._correct), pool)
         self.serve(CancelJob, "cancel_job", self._cancel)
         self.serve(SetBool, "pause_training", self._pause)
         self._action = TeachAction(self, pool, self._learn)
@@ -60,6 +63,10 @@ class Learner(Base):
 
     def close(self) -> None:
         self._scheduler.close()
+        self.call_soon(self._action.close).result()
+        deadline = time.monotonic() + _GOAL_SECONDS
+        while self._action.has_goals() and time.monotonic() < deadline:
+            time.sleep(0.02)
 
     def health(self) -> Iterator[Health]:
         values = {
@@ -74,7 +81,7 @@ class Learner(Base):
             plain = Code.STORE if isinstance(error, StoreError) else Code.BAD_REQUEST
             response.error_code = int(error.code if isinstance(error, JobError) else plain)
 
-    def _starting(self, start: Callable[[Any], tuple[Job, int]]) -> Callable[[Any, Any], None]:
+    def _service_for(self, start: Callable[[Any], tuple[Job, int]]) -> Callable[[Any, Any], None]:
         def handler(request: Any, response: Any) -> None:
             job, response.request = start(request)
             response.job_id = job.status.job_id
@@ -82,37 +89,43 @@ class Learner(Base):
 
         return handler
 
-    def _learn(self, asked: Any) -> tuple[Job, int]:
-        """For a LearnTask request or a Teach goal."""
+    def _learn(self, message: Any) -> tuple[Job, int]:
+        """Start or join a job, for a LearnTask request or a Teach goal."""
         annotation = replace(
-            _annotation(asked),
-            region=region_of(asked.region),
-            condition=condition_of(asked.condition),
+            _annotation(message),
+            region=region_of(message.region),
+            condition=condition_of(message.condition),
         )
-        request = Request(annotation.task, None, annotation.label, asked.method, asked.frames)
+        request = Request(annotation.task, None, annotation.label, message.method, message.frames)
         check_request(request, self.settings.given)
         named = annotation.label or annotation.background
-        if asked.source:
-            if len(asked.image_topics) > 1:
+        if message.source:
+            if len(message.image_topics) > 1:
                 raise EbllError("A bag is read from one image topic at a time.")
-            path = confined(asked.source, self.settings.of(FolderSettings))
-            topic = "".join(asked.image_topics)
+            path = confined(message.source, self.settings.of(FolderSettings))
+            topic = "".join(message.image_topics)
             request = from_source(
                 path, topic, task=annotation.task, label=annotation.label, annotation=annotation
             )
-            request = replace(request, method=asked.method, wanted=asked.frames)
-        elif named or self._track.has_publisher() or not self._scheduler.open_job(annotation.task):
-            capture = self.call_soon(lambda: self._capture(asked.image_topics, annotation)).result()
+            request = replace(request, method=message.method, wanted=message.frames)
+        elif (
+            named
+            or self._label_topic.has_publisher()
+            or not self._scheduler.open_job(annotation.task)
+        ):
+            capture = self.call_soon(
+                lambda: self._capture(message.image_topics, annotation)
+            ).result()
             request = replace(
                 request,
                 frames=capture.frames,
-                wanted=asked.frames or (self.settings.of(LessonSettings).frames if named else 0),
+                wanted=message.frames or (self.settings.of(LessonSettings).frames if named else 0),
                 video=True,
                 skipped=capture.frames.skipped,
                 release=capture.release,
             )
         try:
-            return self._scheduler.start(replace(request, more_follow=asked.more_labels_follow))
+            return self._scheduler.start(replace(request, more_follow=message.more_labels_follow))
         except Exception:
             request.release()
             raise
@@ -125,17 +138,17 @@ class Learner(Base):
                     Code.BUSY, f"A lesson is still collecting from {topic}. Wait, or cancel it."
                 )
         timeout = self.settings.of(LessonSettings).frame_timeout
-        self._captures.append(Capture(self, self._track, topics, annotation, timeout))
+        self._captures.append(Capture(self, self._label_topic, topics, annotation, timeout))
         return self._captures[-1]
 
-    def _correct(self, asked: Any) -> tuple[Job, int]:
-        if not asked.background:
-            clean_name(asked.label, "label")
-        annotation = _annotation(asked)
-        count = asked.frames or self.settings.of(LessonSettings).frames
+    def _correct(self, message: Any) -> tuple[Job, int]:
+        if not message.background:
+            clean_name(message.label, "label")
+        annotation = _annotation(message)
+        count = message.frames or self.settings.of(LessonSettings).frames
         recent = self.call(
             self._classifier,
-            GetRecentFrames.Request(camera=asked.camera, frames=count, until=asked.until),
+            GetRecentFrames.Request(camera=message.camera, frames=count, until=message.until),
             within(5, "The classifier does not answer. Is it running?"),
         )
         if not recent.success:
@@ -169,11 +182,11 @@ class Learner(Base):
         return Decision(entry.version, entry.accepted, entry.live, entry.reason, warnings)
 
     def _on_job(self, status: Status) -> None:
-        self.call_soon(lambda: self._tell(status))
+        self.call_soon(lambda: self._publish(status))
 
-    def _tell(self, status: Status) -> None:
+    def _publish(self, status: Status) -> None:
         self._status.publish(job_message(status, self.header()))
-        self._action.tell(status)
+        self._action.publish(status)
         logged = self._logged.setdefault(status.job_id, {""})
         for text in (*status.warnings, status.message):
             if text not in logged:
@@ -187,14 +200,14 @@ class Learner(Base):
             self._failure = f"The last job failed. {status.message}" if failed else ""
 
 
-def _annotation(asked: Any) -> Annotation:
-    """The names in a request."""
+def _annotation(message: Any) -> Annotation:
+    """The checked label and task of a request."""
     # A label of spaces is a mistake, and not a wish to follow the label topic.
-    label = clean_name(asked.label, "label") if asked.label and not asked.background else ""
-    task = asked.task or label or ("background" if asked.background else "")
+    label = clean_name(message.label, "label") if message.label and not message.background else ""
+    task = message.task or label or ("background" if message.background else "")
     if not task:
         raise EbllError("The label is empty, and so is the task: give at least one a name.")
-    return Annotation(label, clean_name(task, "task"), background=asked.background)
+    return Annotation(label, clean_name(task, "task"), background=message.background)
 
 
 def main() -> None:

@@ -1,6 +1,7 @@
-"""The `teach` action: a request, followed to its end."""
+"""The `teach` action: the same request as `learn_task`, with feedback until its job ends."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from rclpy.action import ActionServer, CancelResponse
@@ -37,14 +38,24 @@ class TeachAction:
             cancel_callback=self._cancel,
         )
 
-    def tell(self, status: Status) -> None:
-        """On the executor's thread."""
+    def publish(self, status: Status) -> None:
+        """Pass a job's status on to the goals that follow it. Runs on the executor's thread."""
         for goal, job, request, settled in self._watches.values():
             if job.status.job_id == status.job_id and not settled.done():
                 message = job_message(status, self._node.header())
                 goal.publish_feedback(Teach.Feedback(status=message))
                 if status.ended or (status.state == State.OPEN and status.request >= request):
                     settled.set_result(message)
+
+    def close(self) -> None:
+        """Abort the goals whose jobs outlive this process, so that no client waits for ever."""
+        for _, job, _, settled in self._watches.values():
+            if not settled.done():
+                status = replace(job.status, error_code=Code.INTERRUPTED)
+                settled.set_result(job_message(status, self._node.header()))
+
+    def has_goals(self) -> bool:
+        return bool(self._watches)
 
     async def _execute(self, goal: Any) -> Any:
         result, key = Teach.Result(), bytes(goal.goal_id.uuid)
@@ -57,7 +68,7 @@ class TeachAction:
         watch = self._watches[key] = _Watch(goal, job, request, Future())
         if goal.is_cancel_requested:
             job.cancel(_CANCELLED)
-        self.tell(job.status)
+        self.publish(job.status)
         status = result.status = await watch.settled
         del self._watches[key]
         result.message, result.error_code = status.message, status.error_code

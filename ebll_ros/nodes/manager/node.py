@@ -1,15 +1,20 @@
 """The manager node: judges each candidate, and alone decides which version is live."""
 
+import json
 import logging
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
 from typing import Any
+
+from std_msgs.msg import String
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.survey import stored_report
-from ebll_ros.limits import LOW_DISK_MB
+from ebll_ros.limits import LOW_DISK_MB, MAX_QUEUED_JOBS
 from ebll_ros.msg import JobStatus, ModelStatus, TaskAccuracy
 from ebll_ros.nodes.common.base import Base, Health, run
 from ebll_ros.nodes.common.messages import accuracy_message, label_entries, version_message
@@ -17,6 +22,7 @@ from ebll_ros.nodes.common.threaded import LATCHED, Pool, printable, within
 from ebll_ros.nodes.manager.report_services import ReportServices
 from ebll_ros.nodes.manager.version_services import VersionServices
 from ebll_ros.registry.registry import ModelRegistry
+from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.srv import PrepareModel, SubmitCandidate
 from ebll_ros.store.files import DamagedError
 from ebll_ros.store.writer import Writer
@@ -35,23 +41,35 @@ class Manager(Base):
         super().__init__("manager")
         domain = int(os.environ.get("ROS_DOMAIN_ID") or 0)
         self._writer = Writer(self.store, self.get_namespace(), domain)
-        self._registry = ModelRegistry(self._writer, self.settings.given, self._prepare)
+        self._registry = ModelRegistry(
+            self._writer,
+            self.settings.given,
+            self._prepare,
+            self._served_settings,
+            background_scoring=True,
+        )
         self._classifier = self.create_client(PrepareModel, "prepare_model")
         self._status = self.create_publisher(ModelStatus, "model_status", LATCHED)
         self._accuracy = self.create_publisher(TaskAccuracy, "task_accuracy", LATCHED)
         self._published: object = None
+        self._publishing = threading.Lock()
+        self._opened = threading.Event()
         self._warnings: list[str] = []
         self._collecting = ""
+        self._classifier_settings: DecisionSettings | None = None
+        self._submissions: dict[tuple[str, str], Future[tuple[Any, list[str]]]] = {}
 
-        # Everything that changes the store runs on this one thread, in order.
-        self._pool = Pool(1, "keeper")
-        self._tidy = self.coalesced_task(self._pool, self._registry.tidy)
-        self._anticipate = self.coalesced_task(self._pool, self._embed_ahead)
-        self.call_soon(lambda: self._pool.submit(self._open))
-        self._offer(SubmitCandidate, "submit_candidate", self._submit)
+        # Each job's candidate gets a thread of its own, so that none waits for another's scoring.
+        self._submission_pool = Pool(2 * MAX_QUEUED_JOBS, "submission")
+        background = Pool(1, "housekeeping")
+        self._tidy = self.coalesced_task(background, self._score_and_prune)
+        self._embed_ahead = self.coalesced_task(Pool(1, "embedding"), self._embed_lesson)
+        self.call_soon(lambda: background.submit(self._open))
+        self.serve_async(SubmitCandidate, "submit_candidate", self._on_submission)
         self.create_subscription(JobStatus, "job_status", self._on_job, 1)
-        VersionServices(self, self._registry, self._offer)
-        ReportServices(self)
+        self.create_subscription(String, "answer_settings", self._on_answer_settings, LATCHED)
+        VersionServices(self, self._registry, self._using_store)
+        ReportServices(self, self._served_settings)
 
     def health(self) -> Iterator[Health]:
         values: dict[str, object] = {"version": self._writer.pointer.live}
@@ -72,37 +90,60 @@ class Manager(Base):
             if ignored := self._registry.fixed_settings():
                 self._warnings.append(ignored)
                 log.warning("%s", ignored)
+            self._opened.set()
             self._publish()
-            self._registry.tidy()
         except Exception as error:
             self.fail(error)
 
-    def _offer(self, kind: Any, name: str, handler: Callable[[Any, Any], None]) -> None:
-        """Serve on the keeper's thread, and publish whatever that changed."""
+    @contextmanager
+    def _using_store(self) -> Iterator[None]:
+        """Around each request: waits until the store exists, and publishes what has changed."""
+        self._opened.wait()
+        try:
+            yield
+        except DamagedError:
+            # It may be the live version that has been damaged since it was opened.
+            with suppress(EbllError):
+                self._registry.recover()
+            raise
+        finally:
+            self._publish()
 
-        def serve(request: Any, response: Any) -> None:
-            try:
-                handler(request, response)
-            except DamagedError:
-                # It may be the live version that has been damaged since it was opened.
-                with suppress(EbllError):
-                    self._writer.recover()
-                raise
-            finally:
-                self._publish()
+    async def _on_submission(self, request: Any, response: Any) -> None:
+        """The learner repeats its request while it waits. A repeat shares the first one's work."""
+        key = request.job_id, request.method
+        if key not in self._submissions or self._submissions[key].done():
+            self._submissions[key] = self._submission_pool.submit(self._submit, request)
+        work = self._submissions[key]
+        try:
+            response.version, response.warnings = await self.result_of(work)
+        finally:
+            if self._submissions.get(key) is work:
+                del self._submissions[key]
+            self._tidy()
 
-        self.serve(kind, name, serve, self._pool)
+    def _submit(self, request: Any) -> tuple[Any, list[str]]:
+        with self._using_store():
+            if request.store_id != self.store.id:
+                raise EbllError(f"The manager keeps {self.store.path}, which is another store.")
+            decision = self._registry.submit(request.job_id, request.method)
+            entry = version_message(self.store.version(decision.version).manifest, 0)
+            entry.live = decision.live
+            return entry, list(decision.warnings)
 
-    def _submit(self, request: Any, response: Any) -> None:
-        if request.store_id != self.store.id:
-            raise EbllError(f"The manager keeps {self.store.path}, which is another store.")
-        decision = self._registry.submit(request.job_id, request.method)
-        manifest = self.store.version(decision.version).manifest
-        response.version = version_message(manifest, self._writer.pointer.live)
-        response.warnings = list(decision.warnings)
+    def _on_answer_settings(self, message: Any) -> None:
+        self._classifier_settings = DecisionSettings.pick(json.loads(message.data))
+
+    def _served_settings(self) -> DecisionSettings:
+        """The classifier's latest. Until one has been heard, this node's own parameters."""
+        return self._classifier_settings or self.settings.of(DecisionSettings)
+
+    def _score_and_prune(self) -> None:
+        self._registry.score_holdout()
+        self._registry.tidy()
 
     def _prepare(self, number: int) -> None:
-        """With no classifier the version goes live anyway: one that starts reads the pointer."""
+        """Have the classifier load a version. If none runs, it reads the pointer when it starts."""
         in_time = within(_PREPARE_SECONDS, "The classifier did not load the version in time.")
 
         def check() -> None:
@@ -119,19 +160,24 @@ class Manager(Base):
     def _on_job(self, status: Any) -> None:
         if status.state == JobStatus.COLLECTING and status.job_id.isalnum():
             self._collecting = status.job_id
-            self._anticipate()
+            self._embed_ahead()
 
-    def _embed_ahead(self) -> None:
-        self._registry.anticipate(self._collecting)
+    def _embed_lesson(self) -> None:
+        if self._opened.is_set():
+            self._registry.embed_ahead(self._collecting)
 
     def _publish(self) -> None:
+        with self._publishing:
+            self._publish_if_changed()
+
+    def _publish_if_changed(self) -> None:
         pointer, faults = self._writer.pointer, self._writer.faults
         if (pointer, faults) == self._published:
             return
         for fault in faults:
             log.error("%s", fault)
         live, header = self.store.version(pointer.live), self.header()
-        *_, newest = self.store.manifests()
+        newest = self._registry.newest()
         architecture = live.manifest.architecture
         self._status.publish(
             ModelStatus(

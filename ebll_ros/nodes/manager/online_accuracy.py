@@ -25,8 +25,8 @@ _MOST_FRAMES = 100_000
 class OnlineAccuracy:
     """Each version has a report of its own, on the latest frames that it answered."""
 
-    def __init__(self, node: Base, track: LabelTopic) -> None:
-        self._node, self._track = node, track
+    def __init__(self, node: Base, label_topic: LabelTopic) -> None:
+        self._node, self._label_topic = node, label_topic
         self._new: deque[tuple[int, Annotation, str, bool]] = deque()
         self._scored: deque[tuple[Annotation, str, bool]] = deque(maxlen=_MOST_FRAMES)
         self._version: Version | None = None
@@ -35,20 +35,20 @@ class OnlineAccuracy:
         self._lock = threading.Lock()
         self._listening = False
         self._publisher = node.create_publisher(TaskAccuracy, "test_accuracy", LATCHED)
-        self._update = node.coalesced_task(Pool(1, "tally"), self._score_answers)
+        self._update = node.coalesced_task(Pool(1, "online accuracy"), self._score_answers)
         node.every(0.5, self._tick)
 
     def report(self, number: int) -> Report:
         self._score_answers()
         if number not in self._reports:
             raise EbllError(
-                f"Version {number} has answered no frame that {self._track.topic} marks TEST."
+                f"Version {number} has answered no frame that {self._label_topic.topic} marks TEST."
             )
         return self._reports[number]
 
     def _tick(self) -> None:
         # Most robots have no label topic, and should not wake the manager for every frame.
-        if not self._listening and self._track.has_publisher():
+        if not self._listening and self._label_topic.has_publisher():
             self._listening = True
             topic = topic_of(camera_names(self._node.settings.of(CameraSettings))[0], "recognition")
             self._node.create_subscription(Recognition, topic, self._on_answer, 1000)
@@ -56,7 +56,7 @@ class OnlineAccuracy:
             self._update()
 
     def _on_answer(self, answer: Any) -> None:
-        self._track.match(stamp_of(answer.header), partial(self._on_label, answer))
+        self._label_topic.match(stamp_of(answer.header), partial(self._on_label, answer))
 
     def _on_label(self, answer: Any, annotation: Annotation | None) -> None:
         if (

@@ -1,6 +1,6 @@
 """The manager's services for reports."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
@@ -19,7 +19,7 @@ from ebll_ros.nodes.common.threaded import Pool, printable
 from ebll_ros.nodes.manager.online_accuracy import OnlineAccuracy
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import FolderSettings
-from ebll_ros.settings.serving import UnknownSettings
+from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.sources.frames import open_source, open_test_source
 from ebll_ros.sources.label_messages import condition_of, region_of
 from ebll_ros.srv import Evaluate, GetReport
@@ -31,13 +31,16 @@ _LIVE_TIMEOUT = 10.0
 
 
 class ReportServices:
-    """On threads of its own, so that a long evaluation holds up no lesson."""
+    """They run on threads of their own, so that a long evaluation holds up no lesson.
 
-    def __init__(self, node: Base) -> None:
+    `served` gives the classifier's present settings, of which reports use the strictness.
+    """
+
+    def __init__(self, node: Base, served: Callable[[], DecisionSettings]) -> None:
         self._node, self._store = node, node.store
-        self._strictness = node.settings.of(UnknownSettings).strictness
-        self._track = LabelTopic(node)
-        self._tally = OnlineAccuracy(node, self._track)
+        self._served = served
+        self._label_topic = LabelTopic(node)
+        self._online_accuracy = OnlineAccuracy(node, self._label_topic)
         node.serve(GetReport, "get_report", self._get_report, Pool(2, "report"))
         node.serve(Evaluate, "evaluate", self._evaluate, Pool(1, "evaluate"))
 
@@ -46,9 +49,9 @@ class ReportServices:
         check_names([data], ["holdout", "stress", "test"], "data")
         version = self._version(request)
         if data == "test":
-            report = self._tally.report(version.number)
+            report = self._online_accuracy.report(version.number)
         elif data == "stress":
-            report = survey.stress_report(self._store, version, self._strictness)
+            report = survey.stress_report(self._store, version, self._served().strictness)
         else:
             report = survey.stored_report(version)
         self._fill(request, response, report)
@@ -78,14 +81,14 @@ class ReportServices:
             else:
                 capture = node.call_soon(
                     lambda: Capture(
-                        node, self._track, [topic] if topic else [], annotation, _LIVE_TIMEOUT
+                        node, self._label_topic, [topic] if topic else [], annotation, _LIVE_TIMEOUT
                     )
                 ).result()
                 stack.callback(capture.release)
                 frames, skipped = filter(None, capture.frames), capture.frames.skipped
                 data, count = min(capture.topics), request.frames or _LIVE_FRAMES
             frames = islice(frames, count)
-            report = survey.evaluate(self._store, version, frames, data, self._strictness)
+            report = survey.evaluate(self._store, version, frames, data, self._served().strictness)
         response.message = printable(" ".join(describe_skipped(skipped)))
         self._fill(request, response, report)
 

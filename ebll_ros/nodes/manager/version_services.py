@@ -1,6 +1,7 @@
 """The manager's services for versions and labels."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any
 
@@ -9,36 +10,55 @@ from ebll_ros.errors import EbllError
 from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.data_folders import confined
 from ebll_ros.nodes.common.messages import label_entries, version_message
-from ebll_ros.nodes.common.threaded import printable
+from ebll_ros.nodes.common.threaded import Pool, printable
 from ebll_ros.registry.registry import Decision, ModelRegistry
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import FolderSettings
 from ebll_ros.store.archive import export_archive
 from ebll_ros.store.files import writing
 
-Offer = Callable[[Any, str, Callable[[Any, Any], None]], None]
-
 
 class VersionServices:
-    def __init__(self, node: Base, registry: ModelRegistry, offer: Offer) -> None:
+    """`using_store` is entered around each request."""
+
+    def __init__(
+        self,
+        node: Base,
+        registry: ModelRegistry,
+        using_store: Callable[[], AbstractContextManager[None]],
+    ) -> None:
         self._registry, self._store = registry, registry.store
-        self._folders = folders = node.settings.of(FolderSettings)
+        self._folders = node.settings.of(FolderSettings)
+
+        def offer(kind: Any, name: str, handler: Callable[[Any, Any], None], pool: Pool) -> None:
+            def handle(request: Any, response: Any) -> None:
+                with using_store():
+                    handler(request, response)
+
+            node.serve(kind, name, handle, pool)
+
         changes: dict[str, tuple[Any, Callable[[Any], Decision]]] = {
-            "promote": (srv.SelectVersion, lambda asked: registry.promote(asked.version)),
-            "rollback": (srv.SelectVersion, lambda asked: registry.rollback(asked.version)),
-            "rename_label": (srv.RenameLabel, lambda a: registry.rename(a.label, a.new_label)),
-            "forget_label": (srv.ForgetLabel, lambda asked: registry.forget(asked.label)),
-            "import_model": (srv.ImportModel, lambda a: registry.adopt(confined(a.path, folders))),
+            "promote": (srv.SelectVersion, lambda request: registry.promote(request.version)),
+            "rollback": (srv.SelectVersion, lambda request: registry.rollback(request.version)),
+            "rename_label": (srv.RenameLabel, lambda r: registry.rename(r.label, r.new_label)),
+            "forget_label": (srv.ForgetLabel, lambda request: registry.forget(request.label)),
         }
+        # Short requests are served in the order in which they came. Files can take minutes.
+        short, files = Pool(1, "versions"), Pool(1, "files")
         for name, (kind, change) in changes.items():
-            offer(kind, name, partial(_change, change))
-        offer(srv.ListVersions, "list_versions", self._list_versions)
-        offer(srv.ListLabels, "list_labels", self._list_labels)
-        offer(srv.ExportModel, "export_model", self._export)
+            offer(kind, name, partial(_change, change), short)
+        offer(srv.ListVersions, "list_versions", self._list_versions, short)
+        offer(srv.ListLabels, "list_labels", self._list_labels, short)
+        offer(srv.ImportModel, "import_model", partial(_change, self._import), files)
+        offer(srv.ExportModel, "export_model", self._export, files)
+
+    def _import(self, request: Any) -> Decision:
+        return self._registry.import_model(confined(request.path, self._folders))
 
     def _list_versions(self, request: Any, response: Any) -> None:
-        live = self._registry.writer.pointer.live
-        response.versions = [version_message(each, live) for each in self._store.manifests()]
+        pointer = self._store.pointer()
+        committed = (each for each in self._store.manifests() if each.number <= pointer.newest)
+        response.versions = [version_message(each, pointer.live) for each in committed]
 
     def _list_labels(self, request: Any, response: Any) -> None:
         response.labels = label_entries(

@@ -15,7 +15,7 @@ from ebll_ros.images.frame import Rgb
 from ebll_ros.images.preprocess import fit
 from ebll_ros.progress import Progress
 from ebll_ros.readout.statistics import ClassStatistics
-from ebll_ros.recognition.recognizer import LabelDecoder
+from ebll_ros.recognition.decoder import LabelDecoder
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.folders.datasets import Dataset

@@ -20,7 +20,7 @@ from ebll_ros.benchmarks.ros.speed.stopwatch import Stopwatch, spread, views
 from ebll_ros.benchmarks.ros.speed.stores import crowded_copy
 from ebll_ros.benchmarks.ros.speed.teaching import await_engine
 from ebll_ros.errors import EbllError
-from ebll_ros.images.decode import decode_for_network
+from ebll_ros.images.decode import network_inputs
 from ebll_ros.progress import Progress
 from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
@@ -117,7 +117,7 @@ class _Stages:
 
     def time(self, image: Any) -> float:
         start = time.perf_counter()
-        pixels = decode_for_network(image, self._recognizer.size)[None]
+        pixels = network_inputs(image, self._recognizer.size)
         resized = time.perf_counter()
         features = self._recognizer.engine.embed(pixels)
         embedded = time.perf_counter()
