@@ -1,4 +1,4 @@
-"""From torch to ONNX. Run as a module, it fills the cache for a stored network."""
+"""Converts the torch network to ONNX. Run as a module, it caches a stored network's graph."""
 
 import io
 import os
@@ -15,7 +15,7 @@ from ebll_ros.store.store import Store
 
 
 class PixelNetwork(torch.nn.Module):
-    """The embedder, for pictures as they lie in memory: N x S x S x 3 bytes."""
+    """The network, taking pictures as the camera code holds them: N x S x S x 3 bytes, RGB."""
 
     def __init__(self, model: ModelState) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ def export_graph(model: ModelState) -> bytes:
     size = model.architecture.image_size
     graph = io.BytesIO()
     with warnings.catch_warnings():
-        # The tracing exporter calls itself deprecated, but is the one that JetPack's torch has.
+        # The tracing exporter is deprecated, but it is the one that JetPack's torch has.
         warnings.simplefilter("ignore")
         torch.onnx.utils.export(
             PixelNetwork(model),

@@ -1,23 +1,54 @@
-"""What a method decides: the loss that holds old tasks in place while a new one is learned."""
+"""What a method decides: the loss to minimise, and what to keep once a task is learned."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from ebll_ros.model.head import Head
 from ebll_ros.model.network import Features
+from ebll_ros.progress import Progress
 from ebll_ros.settings.training import TrainingSettings
+from ebll_ros.store.catalog import PRETRAINED_TASK
 from ebll_ros.store.model_state import Arrays, ModelState
+
+_MOST_NAMED = 10
+
+
+class LearnedTask(NamedTuple):
+    """A task whose training has just ended, while its images are still at hand."""
+
+    id: int
+    model: ModelState
+    """The model from before this training."""
+    head: Head
+    features: Features
+    """The trained network's features of a random sample of the task's views."""
+    labels: Tensor
+    """The label ID of each row of `features`."""
+    shared: dict[str, Tensor]
+    """The trained weights that all tasks share, by name."""
+    views: int
+    """How many views the task has in all."""
+    view_losses: Callable[[int], Iterator[Tensor]]
+    """Yields the head's loss on each of that many random views, ready to differentiate."""
+    settings: TrainingSettings
+    progress: Progress
 
 
 class Method(nn.Module):
-    """Made before each training, from the model so far and the shared weights that will move.
+    """Made before each training, from the model so far and the shared weights that will train.
 
-    Its own parameters that require a gradient are trained too.
+    Most methods override `penalty`, and `keep` if the penalty needs something stored about each
+    old task. Any parameter of a method's own that requires a gradient is trained too.
     """
 
     trains = True
+    """Whether the shared weights change at all."""
     own_units = 0
-    """The size of an FC layer that each task gets for itself."""
+    """The size of a fully connected layer that each task's head gets for itself. 0: none."""
     needs: tuple[str, ...] = ()
-    """The kinds of part without which an old task cannot be protected."""
+    """The kinds of stored part, such as "head", that it needs in order to protect an old task."""
 
     def __init__(
         self, model: ModelState, shared: dict[str, Tensor], settings: TrainingSettings
@@ -25,13 +56,48 @@ class Method(nn.Module):
         super().__init__()
         self.settings = settings
 
+    def loss(self, new_task_loss: Tensor, now: Features, recorded: Features) -> Tensor:
+        """What one training step minimises."""
+        return new_task_loss + self.penalty(now, recorded)
+
     def penalty(self, now: Features, recorded: Features) -> Tensor:
-        """Added to the new head's cross-entropy. `recorded` is of the same views, before it all."""
+        """The term that protects old tasks.
+
+        `now` holds the features of a batch of views, and `recorded` holds these views' features
+        from before training.
+        """
         return now.output.new_zeros(())
 
     def changed_parts(self) -> dict[str, Arrays]:
-        """Those of old tasks that the training has changed."""
+        """The parts of old tasks that this training has changed, by name."""
         return {}
+
+    @staticmethod
+    def keep(task: LearnedTask) -> dict[str, Arrays]:
+        """The parts to store so that this method can protect `task` later, by name.
+
+        It is called after every lesson, whichever method trained, so it must consult the settings.
+        """
+        return {}
+
+    def warnings(self, model: ModelState, new_task: int) -> Iterator[str]:
+        """A sentence for each kind of part in `needs` that some old tasks lack."""
+        known = set(model.statistics.labels.tolist())
+        old = {
+            key: task.name
+            for key, task in model.catalog.tasks.items()
+            if key != new_task and known.intersection(task.labels)
+        }
+        if f"head.{PRETRAINED_TASK}" in model.parts:
+            old[PRETRAINED_TASK] = "ImageNet"
+        for kind in self.needs:
+            names = [repr(name) for key, name in old.items() if f"{kind}.{key}" not in model.parts]
+            if names:
+                more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+                yield (
+                    f"{self.settings.method} cannot fully protect {', '.join(names[:_MOST_NAMED])}"
+                    f"{more}: no {kind} part was stored when they were taught."
+                )
 
 
 def parts_of(model: ModelState, kind: str) -> dict[str, Arrays]:

@@ -1,21 +1,27 @@
 """Encoder Based Lifelong Learning (Rannen, Aljundi, Blaschko and Tuytelaars 2017).
 
-LwF, and a loss that keeps each old task's codes of the new images where they were recorded.
-`model/autoencoder.py` fits the encoders.
+After each task, a small autoencoder learns which features that task relies on, and its encoder is
+kept. Later trainings add a term to LwF's loss: each old encoder must go on giving the same output,
+its "code", for the new images. The other features stay free to change.
 """
 
+import torch
 from torch import Tensor, nn
 
-from ebll_ros.methods.base import parts_of
+from ebll_ros.methods.base import LearnedTask, parts_of
 from ebll_ros.methods.lwf import Lwf
-from ebll_ros.model.autoencoder import Encoder
-from ebll_ros.model.network import Features
+from ebll_ros.model.autoencoder import Encoder, fit_autoencoder
+from ebll_ros.model.head import warm_head
+from ebll_ros.model.network import Features, arrays_of
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.model_state import Arrays, ModelState
 
 
 def code_loss(codes: Tensor, recorded: Tensor) -> Tensor:
-    """Half the sum over the code. A mean would make the term vanish, and EBLL would be LwF."""
+    """Half the squared distance between two codes, averaged over the batch.
+
+    It sums over the code's numbers. Their mean would be too weak, and turn EBLL into LwF.
+    """
     return (codes - recorded).square().sum(1).mean() / 2
 
 
@@ -29,9 +35,25 @@ class Ebll(Lwf):
         self.encoders = nn.ModuleList(map(Encoder.load, parts_of(model, "encoder").values()))
 
     def penalty(self, now: Features, recorded: Features) -> Tensor:
-        """LwF's + sum over t of alpha / 2 * |sigmoid(W_enc,t F(x)) - its recorded code|^2"""
+        """LwF's penalty + sum_t alpha / 2 * |sigmoid(W_enc,t F(x)) - its recorded code|^2"""
         loss = super().penalty(now, recorded)
         for encoder in self.encoders:
             term = code_loss(encoder(now.extracted), encoder(recorded.extracted))
             loss = loss + self.settings.alpha * term
         return loss
+
+    @staticmethod
+    def keep(task: LearnedTask) -> dict[str, Arrays]:
+        """The encoder of an autoencoder fitted to the task's features F(x)."""
+        settings, features = task.settings, task.features.extracted
+        if not settings.fit_encoder:
+            return {}
+        task.progress("fitting the encoder", 0, 1)
+        # The paper scores rebuilt features with the shared layers T and the head. Our T reads whole
+        # feature maps and the autoencoder rebuilds pooled ones, so a linear probe stands in.
+        has_shared_layers = not torch.equal(features, task.features.output)
+        head = task.head
+        probe = warm_head(features, task.labels, head.labels) if has_shared_layers else head
+        as_in_paper = settings.recipe == "paper"
+        fitted = fit_autoencoder(features, task.labels, probe.loss, settings.code_size, as_in_paper)
+        return {f"encoder.{task.id}": arrays_of(fitted.encoder)}

@@ -1,22 +1,27 @@
-"""Elastic Weight Consolidation (Kirkpatrick et al. 2017): L2, weighted by Fisher information.
+"""Elastic Weight Consolidation (Kirkpatrick et al. 2017): important weights are held in place.
 
-One running sum serves all old tasks, with the latest weights as its anchor.
+This is the L2 penalty, with each weight's importance given by its Fisher information. One running
+sum serves all old tasks, and weights are pulled towards their values after the last task, as in
+online EWC (Schwarz et al. 2018) with no decay.
 """
 
 from collections.abc import Iterable
 
+import numpy as np
 import torch
 from torch import Tensor
 
+from ebll_ros.methods.base import LearnedTask
 from ebll_ros.methods.l2 import L2
-from ebll_ros.store.model_state import ModelState
+from ebll_ros.progress import counted
+from ebll_ros.store.model_state import Arrays, ModelState
 
 FISHER = "fisher"
-"""The part that holds the sum. `fisher.TASK` marks each task that it covers."""
+"""The part that holds the running sum. A small part `fisher.TASK` marks each task in it."""
 
 
 def fisher_information(losses: Iterable[Tensor], shared: dict[str, Tensor]) -> dict[str, Tensor]:
-    """The mean of the squared gradients of `losses`, each of which is one sample's."""
+    """The mean squared gradient of each weight. Each of `losses` must be of a single sample."""
     sums, count = [torch.zeros_like(weight) for weight in shared.values()], 0
     for loss in losses:
         count += 1
@@ -36,3 +41,16 @@ class Ewc(L2):
             for name, weight in self.shared.items()
             if name in fisher
         }
+
+    @staticmethod
+    def keep(task: LearnedTask) -> dict[str, Arrays]:
+        """The running sum, with this task's Fisher information added."""
+        samples = min(task.settings.fisher_samples, task.views)
+        if not samples:
+            return {}
+        stage = "estimating Fisher information"
+        losses = counted(task.view_losses(samples), stage, samples, task.progress)
+        total = dict(task.model.parts.get(FISHER, {}))
+        for name, added in fisher_information(losses, task.shared).items():
+            total[name] = added.cpu().contiguous().numpy() + total.get(name, np.float32(0))
+        return {FISHER: total, f"{FISHER}.{task.id}": {"samples": np.array([samples])}}

@@ -18,12 +18,12 @@ class L2(Method):
         self.anchor = {name: shared[name].detach().clone() for name in self.importance}
 
     def weigh(self, model: ModelState) -> dict[str, Tensor | float]:
-        """lambda * F for each tensor of weights. A first task has nothing to protect."""
+        """lambda times the importance F of each weight. A first task has nothing to protect."""
         is_first = not len(model.statistics.labels) and not parts_of(model, "head")
         return {} if is_first else dict.fromkeys(self.shared, self.settings.l2_lambda)
 
     def penalty(self, now: Features, recorded: Features) -> Tensor:
-        """lambda / 2 * sum over i of F_i * (theta_i - theta*_i)^2"""
+        """lambda / 2 * sum over i of F_i * (weight_i - its value before training)^2"""
         loss = super().penalty(now, recorded)
         for name, importance in self.importance.items():
             loss = loss + (importance * (self.shared[name] - self.anchor[name]).square()).sum() / 2

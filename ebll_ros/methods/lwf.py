@@ -1,4 +1,7 @@
-"""Learning without Forgetting (Li and Hoiem 2016): old heads keep their outputs on new images."""
+"""Learning without Forgetting (Li and Hoiem 2016).
+
+Each old task's head must go on giving the outputs for the new images that it gave before training.
+"""
 
 import copy
 
@@ -13,7 +16,10 @@ from ebll_ros.store.model_state import Arrays, ModelState
 
 
 def distillation(logits: Tensor, recorded: Tensor, temperature: float) -> Tensor:
-    """The paper's softened cross-entropy, less the target's entropy, which is constant."""
+    """The distillation loss (Hinton, Vinyals and Dean 2015), with no temperature^2 factor.
+
+    The KL divergence differs from the paper's cross-entropy by a constant, and is 0 at the start.
+    """
     student, teacher = ((each / temperature).log_softmax(1) for each in (logits, recorded))
     return functional.kl_div(student, teacher, reduction="batchmean", log_target=True)
 
@@ -27,7 +33,8 @@ class Lwf(Method):
         super().__init__(model, shared, settings)
         heads = {task: Head.load(part) for task, part in parts_of(model, "head").items()}
         self.teachers = self.heads = nn.ModuleDict(heads)
-        # A head that may move absorbs some of the features' drift, which the readout then suffers.
+        # The paper trains old heads too. We fix them: a head that adapts to changed features keeps
+        # this loss low, while the readout, which does not adapt, gets worse.
         if settings.recipe == "paper":
             self.heads = copy.deepcopy(self.teachers).requires_grad_()
 

@@ -1,1 +1,1 @@
-"""The network: backbone split, heads and autoencoders."""
+"""The network: backbones as chains of stages, task heads and autoencoders."""

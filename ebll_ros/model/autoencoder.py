@@ -14,7 +14,7 @@ _PAPER_LAMBDA = 1e-6
 
 
 class Encoder(nn.Linear):
-    """All that EBLL keeps of an autoencoder."""
+    """Maps features to a short code. It is the only half of the autoencoder that EBLL keeps."""
 
     @classmethod
     def load(cls, arrays: Arrays) -> "Encoder":
@@ -45,10 +45,10 @@ def fit_autoencoder(
     code_size: int,
     as_in_paper: bool,
 ) -> Autoencoder:
-    """Minimises lambda * |r(F) - F| + the task's loss on r(F).
+    """Minimises lambda * |r(x) - x| + `task_loss` of r(x), where x is a row of `features`.
 
-    The paper's lambda is so small that only what the head needs is encoded. Ours makes the two
-    terms alike in size, since the readout needs the rest of the features too.
+    The paper's lambda is so small that the code holds only what the task's head needs. Ours gives
+    the two terms a similar size, because the readout relies on the other features too.
     """
     centre = features.mean(0)
     spread = (features - centre).square().mean().sqrt() + 1e-6
@@ -68,7 +68,7 @@ def fit_autoencoder(
         optimiser.zero_grad()
         loss.backward()
         optimiser.step()
-    # The standardisation moves into the weights.
+    # Fold `centre` and `spread` into the weights, so that the result takes raw features.
     encoder, decoder = autoencoder.requires_grad_(False).encoder, autoencoder.decoder
     encoder.weight.div_(spread)
     encoder.bias.sub_(encoder.weight @ centre)

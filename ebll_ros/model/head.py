@@ -1,4 +1,4 @@
-"""A task's own layers, T_t."""
+"""A task's own classifier on top of the shared network. The paper calls it T_t."""
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +13,10 @@ _WARM_UP_STEPS = 30
 
 
 class Head(nn.Linear):
-    """An output per label, and one for anything else, without which one label teaches nothing.
+    """A linear layer with a first output for "anything else", and one for each label of the task.
 
-    With `hidden` units it also has an FC layer of its own, whose outputs add to the linear ones.
+    Without the extra output, a task of one label would have a constant softmax and no gradient.
+    With `hidden` units the head also has a hidden layer, whose outputs add to the linear ones.
     """
 
     labels: Tensor
@@ -42,16 +43,20 @@ class Head(nn.Linear):
 
     def loss(self, features: Tensor, labels: Tensor) -> Tensor:
         """Cross-entropy, in which a label of another task counts as "anything else"."""
-        # With no match, argmax gives the first output, which is that one.
+        # If no output matches, argmax gives 0, which is the output for "anything else".
         targets = (labels[:, None] == self.labels).byte().argmax(1)
         return functional.cross_entropy(self(features), targets)
 
 
 def warm_head(features: Tensor, shown: Tensor, labels: Tensor, hidden: int = 0) -> Head:
-    """A head for `labels`, fitted to frozen `features` of the labels `shown`."""
+    """A new head for `labels`, fitted by logistic regression. `shown` labels each row of features.
+
+    Fitting it before the network trains keeps a random head's gradients out of the shared layers
+    (the warm-up step of Li and Hoiem 2016).
+    """
     outputs = torch.cat([labels.new_tensor([BACKGROUND]), labels[labels != BACKGROUND]])
     head = Head(features.shape[1], outputs, hidden).to(features.device)
-    # Fitted to features of length 1, so that one decay suits every backbone.
+    # The features are scaled to length 1, so that one weight decay suits every backbone.
     centre = features.mean(0)
     length = (features - centre).square().sum(1).mean().sqrt() + 1e-6
     unit = (features - centre) / length

@@ -1,4 +1,7 @@
-"""The shared network T(F(x)), and its weights as a model's parts."""
+"""The network that all tasks share, and the conversion of its weights to and from stored parts.
+
+As in Rannen et al. (2017), it is a feature extractor F followed by shared layers T. T may be empty.
+"""
 
 from typing import NamedTuple
 
@@ -12,15 +15,18 @@ from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState
 
 
 class Features(NamedTuple):
-    """Encoders read `extracted`, F(x). Heads read `output`, T(F(x)), which ends the `embedding`."""
+    """Three pooled vectors for each image."""
 
     extracted: Tensor
+    """F(x), which EBLL's encoders read."""
     output: Tensor
+    """T(F(x)), the last stage's output, which the task heads read."""
     embedding: Tensor
+    """The outputs of several stages, concatenated, which the readout reads. `output` comes last."""
 
 
 def pool(output: Tensor) -> Tensor:
-    """One vector per image from a stage's output."""
+    """One vector per image: the mean of a feature map, or a transformer's class token."""
     if output.dim() == 3:
         return output[:, 0].float()
     return output.float().mean((2, 3)) if output.dim() == 4 else output.float()
@@ -41,11 +47,11 @@ class Network(nn.Module):
         self.requires_grad_(False).eval()
 
     def train(self, mode: bool = True) -> "Network":
-        # In train mode BatchNorm's statistics move even with no gradient, and that alone forgets.
+        # In train mode BatchNorm updates its statistics, which by itself harms old tasks.
         return super().train(False)
 
     def run(self, inputs: Tensor, start: int, stop: int) -> tuple[Tensor, list[Tensor]]:
-        """The output of the stages from `start` up to `stop`, and that of each of them pooled."""
+        """Run `stages[start:stop]`. Returns the last one's output, and each one's pooled output."""
         output = (inputs - self.mean) / self.std if start == 0 < stop else inputs
         pooled = []
         for stage in self.stages[start:stop]:
@@ -54,7 +60,7 @@ class Network(nn.Module):
         return output, pooled
 
     def features(self, pooled: list[Tensor]) -> Features:
-        """From the pooled outputs of all stages."""
+        """Select and join the pooled outputs of all stages."""
         embedding = torch.cat(pooled[-self.embedded_stages :], 1)
         return Features(pooled[-1 - self.split], pooled[-1], embedding)
 
@@ -62,7 +68,7 @@ class Network(nn.Module):
         return self.features(self.run(images, 0, len(self.stages))[1]).embedding
 
     def parts(self, start: int = 0) -> dict[str, Arrays]:
-        """One part per stage, so that versions share the stages that are not trained."""
+        """The weights from stage `start` on. A part per stage lets versions share frozen ones."""
         return {
             f"{NETWORK_PREFIX}{index}": arrays_of(stage)
             for index, stage in enumerate(self.stages)
@@ -81,6 +87,7 @@ def tensors_of(arrays: Arrays) -> dict[str, Tensor]:
 
 
 def embedder(model: ModelState) -> Network:
+    """The torch network with the weights of `model`."""
     architecture = model.architecture
     stages = open_backbone(architecture.backbone, architecture.image_size).stages
     try:

@@ -1,4 +1,8 @@
-"""Estimates how training moved the features, from the lesson's frames before and after it."""
+"""Estimates how training changed the features, so that old labels' statistics can follow.
+
+The old images are gone, so the change is measured on the new lesson's views, before and after
+training, as in semantic drift compensation (Yu et al. 2020). Here it is modelled as a linear map.
+"""
 
 import numpy as np
 
@@ -8,7 +12,7 @@ _RIDGE = 0.1
 
 
 class DriftFit:
-    """A ridge regression, pulled towards no change, whose memory does not grow with the frames."""
+    """Ridge regression of the change on the old features. It stores sums, not the views."""
 
     def __init__(self, dimension: int) -> None:
         self._dimension = dimension

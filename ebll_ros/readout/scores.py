@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ebll_ros.readout.heads import Arrays, head_logits, reconstruction_errors
+from ebll_ros.readout.heads import TASK_GATE, Arrays, head_logits, reconstruction_errors
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Floats, Ids
 from ebll_ros.readout.streaming_lda import PRIOR, StreamingLDA
 
@@ -21,7 +21,7 @@ class Answers(NamedTuple):
 
 
 def prior_of(parts: Mapping[str, Arrays]) -> tuple[float | None, int]:
-    """How far views vary, and how many features come before those of the last stage."""
+    """The `spread` and `early` of the part PRIOR, which describes them."""
     prior = {name: array.item() for name, array in parts.get(PRIOR, {}).items()}
     return prior.get("spread"), prior.get("early", 0)
 
@@ -31,10 +31,11 @@ def lda_of(statistics: ClassStatistics, parts: Mapping[str, Arrays]) -> Streamin
 
 
 class Readout:
-    """Answers over all labels, or with the heads of `tasks`, each of which is given its labels.
+    """Names embeddings. By default all labels compete, and streaming LDA ranks them.
 
-    Of several tasks, the one whose autoencoder best rebuilds a frame answers for it. Until a
-    head has been trained on all of its task's labels, the discriminant answers in its place.
+    `tasks` maps task IDs to their labels, and limits the answers to those. Each task then answers
+    with its own head, or with LDA until the head has been trained on all of the task's labels.
+    If there are several, the task whose gate rebuilds a frame best answers for that frame.
     """
 
     def __init__(
@@ -50,18 +51,18 @@ class Readout:
         if tasks:
             self._choices = [self._choice(parts.get(f"head.{key}"), tasks[key]) for key in tasks]
         several = tasks if tasks and len(tasks) > 1 else ()
-        self._pickers = [dict(parts[f"picker.{task}"]) for task in several]
+        self._task_gates = [dict(parts[f"{TASK_GATE}.{task}"]) for task in several]
         self._lda = lda_of(statistics, parts) if is_object.any() else None
 
     def answer(self, features: Floats, top: int) -> Answers:
-        count, rule = len(features), self._lda
+        count, lda = len(features), self._lda
         top = min(top, *(len(columns) for columns, _ in self._choices))
-        if not (rule and top):
+        if not (lda and top):
             nothing, zeros = np.zeros((count, 0), np.float32), np.zeros(count, np.float32)
             return Answers(nothing.astype(np.int64), nothing, zeros.astype(bool), zeros)
-        along = rule.along(features)
-        logits = rule.logits(along)
-        errors = [reconstruction_errors(picker, features) for picker in self._pickers]
+        projections = lda.project(features)
+        logits = lda.logits(projections)
+        errors = [reconstruction_errors(gate, features) for gate in self._task_gates]
         picked = np.argmin(errors, 0) if errors else np.zeros(count, np.int64)
         best, scores = np.empty((count, top), np.int64), np.empty((count, top), np.float32)
         for index, (columns, head) in enumerate(self._choices):
@@ -71,10 +72,10 @@ class Readout:
                 shares = _softmax(head_logits(head, features[rows]))[:, outputs]
             else:
                 shares = _softmax(logits[rows])[:, columns]
-            # Shares far below the best round to zero, and would lose their order.
+            # Sort by logits where possible: very small softmax shares are all rounded alike.
             order = np.argsort(-(shares if head else logits[rows][:, columns]), 1)[:, :top]
             best[rows], scores[rows] = columns[order], np.take_along_axis(shares, order, 1)
-        familiarity = rule.familiarity(features, along, best[:, 0])
+        familiarity = lda.familiarity(features, projections, best[:, 0])
         familiarity[self._labels[logits.argmax(1)] == BACKGROUND] = -1
         known = familiarity >= self._strictness
         return Answers(self._labels[best], scores, known, familiarity.clip(0))
@@ -89,7 +90,7 @@ class Readout:
 
 
 def _softmax(logits: Floats) -> Floats:
-    # The floor keeps clear of denormal numbers, which are slow.
+    # The floor avoids denormal numbers, which are slow.
     shares = np.exp(np.maximum(logits - logits.max(1, keepdims=True), -60))
     normalised: Floats = shares / shares.sum(1, keepdims=True)
     return normalised

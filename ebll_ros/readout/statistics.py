@@ -1,4 +1,4 @@
-"""All that the readout remembers of the frames: a mean and a count per label, and one scatter."""
+"""What streaming LDA remembers: a mean and a count for each label, and one shared scatter."""
 
 from __future__ import annotations
 
@@ -20,7 +20,10 @@ BACKGROUND = 0
 
 @dataclass(frozen=True)
 class Drift:
-    """How training moved the features: `new = old @ matrix + offset`, give or take `residual`."""
+    """How training changed the features: `new = old @ matrix + offset`.
+
+    `residual` is the covariance of the change that this map does not explain.
+    """
 
     matrix: Floats
     offset: Floats
@@ -29,7 +32,11 @@ class Drift:
 
 @dataclass(frozen=True)
 class ClassStatistics:
-    """`labels` ascend. `scatter` sums the outer products of each frame less its label's mean."""
+    """`labels` are in ascending order, and `counts` and `means` have a row for each.
+
+    `scatter` is the sum over all frames of d d^T, where d is the frame's features minus its label's
+    mean. Divided by the number of frames, it is the covariance that all labels share.
+    """
 
     labels: Ids
     counts: Floats
@@ -42,7 +49,7 @@ class ClassStatistics:
 
     @classmethod
     def of(cls, features: Floats, labels: Ids, weight: float = 1.0) -> ClassStatistics:
-        """Of `features` (N x D), each row counting as `weight` frames."""
+        """The statistics of `features` (N x D). Each row counts as `weight` frames."""
         features = np.asarray(features, np.float32)
         if not np.isfinite(features).all():
             raise EbllError("The network's features are not finite: its weights are damaged.")
@@ -62,7 +69,7 @@ class ClassStatistics:
         return round(float(self.counts[self.labels == label].sum()))
 
     def __add__(self, other: ClassStatistics) -> ClassStatistics:
-        """What `of` would give for the frames of both."""
+        """Exactly the statistics that the frames of both would give together."""
         labels = np.union1d(self.labels, other.labels)
         counts = np.zeros((2, len(labels), 1), np.float32)
         means = np.zeros((2, len(labels), self.dimension), np.float32)
@@ -76,7 +83,7 @@ class ClassStatistics:
         return ClassStatistics(labels, total[:, 0], (counts / total * means).sum(0), scatter)
 
     def keeping(self, labels: Collection[int]) -> ClassStatistics:
-        """Without the other labels. The scatter cannot be taken apart, so it keeps its shape."""
+        """Drop all other labels. Their part of the scatter is unknown, so it is scaled down."""
         kept = np.isin(self.labels, list(labels))
         if kept.all():
             return self
@@ -86,7 +93,7 @@ class ClassStatistics:
         )
 
     def moved(self, drift: Drift | None) -> ClassStatistics:
-        """An estimate of what the same frames would give after the training that `drift` fits."""
+        """Estimate the statistics of the same frames after the training that `drift` describes."""
         if drift is None:
             return self
         scatter = drift.matrix.T @ self.scatter @ drift.matrix + self.counts.sum() * drift.residual

@@ -1,4 +1,8 @@
-"""Linear discriminant analysis over all labels, and how strange a frame is for the best of them."""
+"""Streaming linear discriminant analysis (Hayes and Kanan 2020), and a score for "unknown".
+
+Each label is a Gaussian with its own mean, and all share one covariance. New frames only add to
+`ClassStatistics`, so labels can be learned in any order, in one pass and with no gradient step.
+"""
 
 from dataclasses import dataclass
 
@@ -7,52 +11,61 @@ import numpy as np
 from ebll_ros.readout.statistics import ClassStatistics, Floats, Ids
 
 PRIOR = "prior"
-"""The part whose `spread` is the least variance that the views of one object are taken to have.
+"""The part that holds what was measured on the backbone when the store was made.
 
-Its `early` counts the features that come before the last stage's.
+`spread`: the total variance of the embedding over views of one drawn object. Real objects are
+assumed to vary at least as much.
+`early`: how many numbers of the embedding come before those of the last stage.
 """
 
 SOFTNESS = 0.15
+"""How gradually familiarity falls from 1 to 0 as strangeness rises."""
+FAINTNESS = 0.4
+"""The weight of the faintness term in strangeness."""
 _SHRINKAGE = 0.03
 _DIRECTIONS = 96
-FAINTNESS = 0.4
-# Fitted on validation photos: the squared distance, in spreads, at which a frame is as likely
-# unknown as known, with one label and with more. It is twice that at `_FEW_FRAMES` a label.
-_ROOM_ALONE, _ROOM, _FEW_FRAMES = 0.5, 1.1, 20
-# The least limit, against the taught frames' own distance and against any spread that they lack.
-_OWN_ROOM, _UNSEEN_ROOM = 2.5, 2
+# The distance limit as a multiple of the spread, with one label and with several. It is wider when
+# labels have few frames: twice as wide at _FEW_FRAMES a label. Chosen on validation photos.
+_LIMIT_ALONE, _LIMIT, _FEW_FRAMES = 0.5, 1.1, 20
+# The limit is never below these multiples of the taught frames' own distance, plus the variance
+# that the prior expects and the taught frames do not show.
+_OWN_MARGIN, _UNSEEN_MARGIN = 2.5, 2
 
 
 @dataclass(frozen=True)
 class StreamingLDA:
-    """A column of `weight`, and a row of `means` and of `reach`, belong to each of `labels`."""
+    """The classifier that `ClassStatistics` describe. L labels, and D numbers in the embedding."""
 
     labels: Ids
     means: Floats
+    """L x D."""
     centre: Floats
+    """The mean of `means`."""
     weight: Floats
-    reach: Floats
-    """How far each label's mean lies along its own column."""
-    usual: Floats
-    """Columns along which the frames of one object vary, so that an offset there says little."""
-    last: Floats
-    """1 for each feature of the last stage, and 0 for the others."""
+    """D x L. Each label's discriminant direction: inverse covariance @ (its mean - centre)."""
+    mean_projections: Floats
+    """Each label's mean, projected on its own discriminant direction."""
+    view_directions: Floats
+    """The main directions in which views of one object differ. Distance along them counts less."""
+    last_stage: Floats
+    """1 for each number of the embedding that comes from the last stage, and 0 for the others."""
     temperature: float
     limit: float
-    """The squared distance beyond which a frame is strange."""
+    """The squared distance from a label's mean at which a frame starts to count as strange."""
 
     @classmethod
     def of(cls, statistics: ClassStatistics, prior: float | None, early: int) -> "StreamingLDA":
+        """`prior` and `early` are the `spread` and `early` of the part PRIOR."""
         size, means = statistics.dimension, statistics.means
         covariance = statistics.scatter / max(float(statistics.counts.sum()), 1e-6)
         measured = float(covariance.trace())
         prior = measured + 1e-6 if prior is None else prior
-        # Frames that are all alike say nothing of how an object varies.
+        # Frames from a still camera are nearly identical, and understate how an object varies.
         spread = max(measured, prior)
-        usual, own = _usual(covariance, 2 * spread / size)
-        room = _ROOM if len(means) > 1 else _ROOM_ALONE
-        room *= 1 + _FEW_FRAMES / float(statistics.counts.mean())
-        least = _OWN_ROOM * own + _UNSEEN_ROOM * (spread - measured)
+        view_directions, own_distance = _view_directions(covariance, 2 * spread / size)
+        multiple = _LIMIT if len(means) > 1 else _LIMIT_ALONE
+        multiple *= 1 + _FEW_FRAMES / float(statistics.counts.mean())
+        least = _OWN_MARGIN * own_distance + _UNSEEN_MARGIN * (spread - measured)
         covariance[np.diag_indices(size)] += _SHRINKAGE * spread / size
         centre = means.mean(0)
         weight = np.linalg.solve(covariance, (means - centre).T)
@@ -62,44 +75,56 @@ class StreamingLDA:
             centre,
             np.asfortranarray(weight, np.float32),
             np.einsum("ld,dl->l", means - centre, weight),
-            usual,
+            view_directions,
             (np.arange(size) >= early).astype(np.float32),
-            # Gaussians in many dimensions are far too sure of themselves.
+            # Gaussians in many dimensions are overconfident, so the scores are softened.
             temperature=max(1, size**0.5 / 4),
-            limit=max(room * (spread + prior) / 2, least),
+            limit=max(multiple * (spread + prior) / 2, least),
         )
 
-    def along(self, features: Floats) -> Floats:
+    def project(self, features: Floats) -> Floats:
+        """Each frame's position along each label's discriminant direction."""
         return (features - self.centre) @ self.weight
 
-    def logits(self, along: Floats) -> Floats:
-        logits: Floats = (along - self.reach / 2) / np.float32(self.temperature)
+    def logits(self, projections: Floats) -> Floats:
+        logits: Floats = (projections - self.mean_projections / 2) / np.float32(self.temperature)
         return logits
 
-    def familiarity(self, features: Floats, along: Floats, best: Ids) -> Floats:
-        """A stranger lies far from the `best` label's mean, and lacks what sets it apart."""
+    def familiarity(self, features: Floats, projections: Floats, best: Ids) -> Floats:
+        """From 0 for an object that was never taught, to 1. `best` indexes each frame's best label.
+
+            familiarity = sigmoid(-strangeness / SOFTNESS)
+            strangeness = log(distance / limit) / 2 + shortfall + FAINTNESS * max(faintness, 0)
+
+        distance: the squared Mahalanobis distance from the frame to the label's mean, the score of
+            Lee et al. (2018), here with a heavily shrunk covariance.
+        shortfall: 1 - the frame's projection / the mean's, on the label's discriminant direction.
+            It is 0 at the label's mean, and 1 for a frame with nothing that sets the label apart.
+        faintness: 1 - the frame's last-stage features as a multiple of the mean's. An empty scene
+            can lie as close to the mean as a small object does, but excites the last stage less.
+        """
         mean = self.means[best]
         offset = features - mean
-        distance = np.square(offset).sum(1) - np.square(offset @ self.usual).sum(1)
-        reach = self.reach[best]
-        shortfall = (reach - along[np.arange(len(best)), best]) / (reach + 1e-6)
-        # An empty scene is much like a small object, but leaves the last stage quiet.
-        faintness = -(offset * mean) @ self.last / (np.square(mean) @ self.last + 1e-12)
+        distance = np.square(offset).sum(1) - np.square(offset @ self.view_directions).sum(1)
+        expected = self.mean_projections[best]
+        shortfall = (expected - projections[np.arange(len(best)), best]) / (expected + 1e-6)
+        faintness = -(offset * mean) @ self.last_stage / (np.square(mean) @ self.last_stage + 1e-12)
         strangeness = shortfall + FAINTNESS * faintness.clip(0)
         strangeness += np.log(np.maximum(distance / self.limit, 1e-12)) / 2
         familiarity: Floats = (1 - np.tanh(strangeness / (2 * SOFTNESS))) / 2
         return familiarity
 
 
-def _usual(covariance: Floats, shrinkage: float) -> tuple[Floats, float]:
-    """`usual`, and the mean squared distance that it leaves to the taught frames.
+def _view_directions(covariance: Floats, shrinkage: float) -> tuple[Floats, float]:
+    """`view_directions`, and the mean `distance` of the taught frames from their labels' means.
 
-    That distance is Mahalanobis's, with all but the main directions shrunk away. A randomised
-    search finds those in a tenth of the time that a full decomposition would add to each version.
+    The directions are the covariance's main eigenvectors, each scaled by how much of the distance
+    along it is discounted. A randomised range finder (Halko, Martinsson and Tropp 2011) gets them
+    in a tenth of the time of a full decomposition, which every new version would wait for.
     """
     start = np.random.default_rng(0).standard_normal((len(covariance), _DIRECTIONS), np.float32)
     basis = np.linalg.qr(covariance @ (covariance @ start))[0]
-    variances, turn = np.linalg.eigh(basis.T @ covariance @ basis)
-    shares = variances.clip(0) / (variances.clip(0) + shrinkage)
-    usual = np.asfortranarray(basis @ turn * np.sqrt(shares), np.float32)
-    return usual, float(covariance.trace() - variances @ shares)
+    variances, rotation = np.linalg.eigh(basis.T @ covariance @ basis)
+    discounts = variances.clip(0) / (variances.clip(0) + shrinkage)
+    directions = np.asfortranarray(basis @ rotation * np.sqrt(discounts), np.float32)
+    return directions, float(covariance.trace() - variances @ discounts)

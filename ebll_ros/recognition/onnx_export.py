@@ -1,4 +1,4 @@
-"""A version as one ONNX file that needs nothing of ours: network, readout, labels, instructions."""
+"""Exports a version as one ONNX file, with network, readout and labels, for use without ROS."""
 
 import json
 from pathlib import Path
@@ -17,12 +17,12 @@ from ebll_ros.store.files import creating
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version
 
-# `Readout.answer` and `StreamingLDA`, step for step.
+# The same computation as `StreamingLDA.logits` and `StreamingLDA.familiarity`, in ONNX operators.
 _READOUT = """
 readout (float[batch, SIZE] features) => (float[batch, LABELS] scores, float[batch] familiarity) {
     from_centre = Sub(features, centre)
-    along = MatMul(from_centre, weight)
-    shifted = Sub(along, half_reach)
+    projections = MatMul(from_centre, weight)
+    shifted = Sub(projections, half_mean_projections)
     logits = Div(shifted, temperature)
     shares = Softmax<axis = 1>(logits)
     scores = Gather<axis = 1>(shares, objects)
@@ -33,30 +33,30 @@ readout (float[batch, SIZE] features) => (float[batch, LABELS] scores, float[bat
     offset = Sub(features, mean)
     squared = Mul(offset, offset)
     whole = ReduceSum<keepdims = 0>(squared, second_axis)
-    turned = MatMul(offset, usual)
-    turned_squared = Mul(turned, turned)
-    expected = ReduceSum<keepdims = 0>(turned_squared, second_axis)
+    discounted = MatMul(offset, view_directions)
+    discounted_squared = Mul(discounted, discounted)
+    expected = ReduceSum<keepdims = 0>(discounted_squared, second_axis)
     distance = Sub(whole, expected)
     share = Div(distance, limit)
     safe_share = Max(share, tiny)
     log_distance = Log(safe_share)
     far = Mul(log_distance, half)
-    missing = Sub(reach, along)
-    shortfalls = Div(missing, safe_reach)
+    missing = Sub(mean_projections, projections)
+    shortfalls = Div(missing, safe_mean_projections)
     chosen = GatherElements<axis = 1>(shortfalls, winner)
     shortfall = Squeeze(chosen, second_axis)
     overlap = Mul(offset, mean)
-    excess = MatMul(overlap, last)
+    excess = MatMul(overlap, last_stage)
     mean_squared = Mul(mean, mean)
-    strength = MatMul(mean_squared, last)
+    strength = MatMul(mean_squared, last_stage)
     safe_strength = Add(strength, tiny)
     relative = Div(excess, safe_strength)
     lack = Neg(relative)
     faintness = Relu(lack)
     faint = Mul(faintness, faintness_weight)
     strangeness = Sum(shortfall, faint, far)
-    room = Neg(strangeness)
-    odds = Div(room, softness)
+    closeness = Neg(strangeness)
+    odds = Div(closeness, softness)
     likeness = Sigmoid(odds)
     shows_object = Gather(is_object, best)
     familiarity = Mul(likeness, shows_object)
@@ -64,27 +64,27 @@ readout (float[batch, SIZE] features) => (float[batch, LABELS] scores, float[bat
 
 
 def export_onnx(store: Store, version: Version, path: Path) -> None:
-    """An existing file is never replaced."""
+    """Write `version` to `path`. An existing file is never replaced."""
     model = version.model
     if not model.catalog.labels:
         raise EbllError(f"Version {version.number} knows no label, so there is nothing to export.")
-    rule = lda_of(model.statistics, model.parts)
-    objects = np.flatnonzero(rule.labels != BACKGROUND)
+    lda = lda_of(model.statistics, model.parts)
+    objects = np.flatnonzero(lda.labels != BACKGROUND)
     numbers = {
-        **{name: value for name, value in vars(rule).items() if name != "labels"},
+        **{name: value for name, value in vars(lda).items() if name != "labels"},
         "faintness_weight": FAINTNESS,
         "half": 0.5,
         "tiny": 1e-12,
-        "half_reach": rule.reach / 2,
-        "safe_reach": rule.reach + 1e-6,
+        "half_mean_projections": lda.mean_projections / 2,
+        "safe_mean_projections": lda.mean_projections + 1e-6,
         "softness": SOFTNESS,
-        "is_object": rule.labels != BACKGROUND,
+        "is_object": lda.labels != BACKGROUND,
     }
     constants = {name: np.asarray(value, np.float32) for name, value in numbers.items()}
     constants |= {"objects": objects, "second_axis": np.array([1])}
 
     network = onnx.load_from_string(load_graph(store, model))
-    text = _READOUT.replace("SIZE", str(len(rule.centre))).replace("LABELS", str(len(objects)))
+    text = _READOUT.replace("SIZE", str(len(lda.centre))).replace("LABELS", str(len(objects)))
     readout = onnx.helper.make_model(
         onnx.parser.parse_graph(text),
         ir_version=network.ir_version,
@@ -95,7 +95,7 @@ def export_onnx(store: Store, version: Version, path: Path) -> None:
     )
     whole = onnx.compose.merge_models(network, readout, [(OUTPUT, "features")])
     size = model.architecture.image_size
-    names = [model.catalog.labels[label] for label in rule.labels[objects].tolist()]
+    names = [model.catalog.labels[label] for label in lda.labels[objects].tolist()]
     about = {
         "labels": json.dumps(names, ensure_ascii=False),
         "preprocessing": f"{INPUT}: N x {size} x {size} x 3 bytes, RGB. Squash the whole picture "

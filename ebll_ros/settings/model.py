@@ -21,8 +21,9 @@ class ModelSettings(Settings):
     )
     split: Literal["auto", "pooled", "last_stage"] = Field(
         "auto",
-        description="Where the feature extractor F ends and the shared layers T begin. pooled: T "
-        "is empty. last_stage: T is the last stage. auto: T is the FC layers, if there are any.",
+        description="Which layers come after the features that EBLL protects. pooled: none. "
+        "last_stage: the last stage. auto: the fully connected layers of vgg16 and alexnet, and "
+        "none of any other backbone.",
     )
     embedding: Literal["auto", "last_stage", "all_stages"] = Field(
         "auto",
@@ -36,7 +37,12 @@ class ModelSettings(Settings):
 
 
 class Architecture(BaseModel):
-    """With the weights, this decides the embedding. `split` counts the stages in T."""
+    """Together with the weights, this decides the embedding.
+
+    `split` counts the stages in the shared layers T, and `embedded_stages` counts the last stages
+    that the readout sees. The fields are hashed into `network_key`, so adding one would change the
+    key of every existing store.
+    """
 
     model_config = ConfigDict(frozen=True)
 

@@ -11,34 +11,61 @@ METHODS: tuple[str, ...] = get_args(MethodName)
 
 
 class TrainingSettings(Settings):
-    method: MethodName = Field("ebll", description="Used when a request names no method.")
+    method: MethodName = Field(
+        "ebll", description="The learning method, used when a request names none."
+    )
     recipe: Literal["tuned", "paper"] = Field(
         "tuned",
-        description="paper drops our additions: compactness, the falling learning rate, old labels "
-        "as negatives, fixed old heads, and encoders that rebuild all features.",
+        description="tuned is our training recipe. paper follows the EBLL paper, without the "
+        "additions that docs/methods.md lists.",
     )
     epochs: int = Field(1, ge=1, le=1000, description="Passes over a lesson's frames.")
     views: int = Field(
-        4, ge=1, le=100, description="Fixed views of each frame: itself, and augmented copies."
+        4,
+        ge=1,
+        le=100,
+        description="Training samples per frame: the frame itself, and augmented copies.",
     )
     batch_size: int = Field(32, ge=1, le=1024, description="Views in each training step.")
     learning_rate: float = Field(
-        1e-4, gt=0, le=10, description="Adam's peak rate on a first task. Later ones get less."
+        1e-4,
+        gt=0,
+        le=10,
+        description="Adam's peak learning rate in a first lesson. Later ones use less.",
     )
     compactness: float = Field(
-        1.0, ge=0, le=1e4, description="Weight of the pull of each view towards its label's mean."
+        1.0,
+        ge=0,
+        le=1e4,
+        description="Weight of the loss that pulls each view's features towards its label's mean.",
     )
     trained_stages: int = Field(
-        1, ge=1, le=10, description="How many of F's last stages are trained. T always is."
+        1,
+        ge=1,
+        le=10,
+        description="How many of the feature extractor's last stages are trained. The shared "
+        "layers after it (see split) always are.",
     )
-    distillation: float = Field(10.0, ge=0, le=1e4, description="Weight of the old heads' loss.")
+    distillation: float = Field(
+        10.0,
+        ge=0,
+        le=1e4,
+        description="Weight of LwF's loss, which keeps the outputs of old tasks' heads.",
+    )
     temperature: float = Field(2.0, gt=0, le=100, description="Softens outputs for distillation.")
-    alpha: float = Field(10.0, ge=0, le=1e4, description="Weight of EBLL's code loss.")
+    alpha: float = Field(
+        10.0,
+        ge=0,
+        le=1e4,
+        description="Weight of EBLL's loss, which keeps the outputs of old tasks' encoders.",
+    )
     code_size: int = Field(100, ge=1, le=4096, description="Outputs of each task's encoder.")
     ewc_lambda: float = Field(1e8, ge=0, le=1e12, description="Weight of EWC's penalty.")
     l2_lambda: float = Field(10.0, ge=0, le=1e12, description="Weight of the L2 penalty.")
     fit_encoder: bool = Field(
-        True, description="Fit each task's encoder, without which ebll cannot protect its codes."
+        True,
+        description="Fit an encoder after each task. Without it, ebll protects that task only as "
+        "lwf does.",
     )
     fisher_samples: int = Field(
         32,

@@ -1,15 +1,21 @@
-"""From a lesson to an update. The nodes and the benchmarks both learn through `learn`."""
+"""The training loop: from a lesson's frames to an update of the model.
+
+The setting is class- and domain-incremental learning: a lesson brings new labels, or known labels
+under new conditions, and the images of earlier lessons are gone. The nodes and the benchmarks both
+call `learn`. Whatever depends on the method is in `ebll_ros.methods`.
+"""
 
 import math
 from collections.abc import Callable
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
 import torch
 
 from ebll_ros.errors import EbllError
-from ebll_ros.methods import method_named
-from ebll_ros.methods.base import Method
+from ebll_ros.methods import method_named, parts_to_keep
+from ebll_ros.methods.base import LearnedTask, Method
 from ebll_ros.model.network import arrays_of
 from ebll_ros.progress import Progress
 from ebll_ros.readout.drift import DriftFit
@@ -17,21 +23,21 @@ from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.training.objective import Objective
-from ebll_ros.training.protection import encoder_parts, fisher_parts, unprotected
 from ebll_ros.training.split_backbone import SplitBackbone
 from ebll_ros.training.update import Lesson, Update
 from ebll_ros.training.views import Views
 
 _CHUNK = 512
 _MOST_SAMPLED = 4096
-"""Most views that heads and encoders are fitted to, and that are in memory at once."""
-
-_SCENES = 32
-_WARM_UP = 0.1
+"""The largest sample of views whose features are held in memory, to fit the head to."""
+_NEGATIVE_SCENES = 32
+"""Made-up scenes for a store's very first label, which has nothing else to be told apart from."""
+_WARM_UP_SHARE = 0.1
 _MOST_GROWTH = 1000
+"""Training has diverged if the features grow to this many times their length."""
 
 Watch = Callable[[SplitBackbone, int, int], None]
-"""Called after each step, with the network as it then is, the steps done and the steps in all."""
+"""Called after each step, with the network, the number of steps done and the number in all."""
 
 
 def learn(
@@ -42,18 +48,19 @@ def learn(
     scratch: Path,
     watch: Watch = lambda stages, done, total: None,
 ) -> Update:
+    """Learn one lesson, and return the changes to `model`. Features are cached in `scratch`."""
     torch.manual_seed(settings.seed)
     stages = SplitBackbone(model, settings)
     method = method_named(settings.method)(model, stages.shared, settings).to(stages.device)
-    labels, remembered = _labels(model, lesson), _remembered(model, lesson, settings)
-    is_alone = len({*lesson.labels.tolist(), *remembered.labels.tolist()}) == 1
-    views = Views(stages, lesson, _SCENES * is_alone, settings, scratch, progress)
+    labels, replayed = _head_labels(model, lesson), _replayed(model, lesson, settings)
+    is_alone = len({*lesson.labels.tolist(), *replayed.labels.tolist()}) == 1
+    views = Views(stages, lesson, _NEGATIVE_SCENES * is_alone, settings, scratch, progress)
     statistics, drift = measure(views, None, progress)
     if not labels:
-        # A lesson of background alone has no task to learn.
+        # A lesson that shows only background adds statistics, but has no task to learn.
         return Update({}, statistics)
 
-    progress("warming the head up", 0, 1)
+    progress("fitting the head", 0, 1)
     sample = torch.randperm(len(views))[: min(max(_CHUNK, 40 * len(labels)), _MOST_SAMPLED)]
     shown, known = views.labels[sample], model.statistics + statistics
     is_tuned = settings.recipe == "tuned"
@@ -61,7 +68,7 @@ def learn(
         views.features(sample).output,
         shown,
         labels,
-        remembered,
+        replayed,
         known,
         settings.compactness * is_tuned,
         method.own_units,
@@ -69,22 +76,29 @@ def learn(
     parts: dict[str, Arrays] = {}
     notes: tuple[str, ...] = ()
     if method.trains:
-        # The more a network has been taught, the less one more lesson may move it.
+        # The more a network has been taught, the less one more lesson may change it.
         share = len(lesson.labels) / float(known.counts.sum()) if is_tuned else 1
         rate = settings.learning_rate * math.sqrt(share)
         train(stages, objective, method, views, rate, progress, watch)
         statistics, drift = measure(views, stages, progress)
         parts = {**stages.network.parts(stages.start), **method.changed_parts()}
-        notes = tuple(unprotected(model, lesson.task, method))
+        notes = tuple(method.warnings(model, lesson.task))
+
     head = objective.head.requires_grad_(False)
     parts[f"head.{lesson.task}"] = arrays_of(head)
-    progress("fitting the encoder", 0, 1)
-    features = views.features(sample, stages if method.trains else None)
-    parts |= encoder_parts(lesson.task, head, features, shown, settings)
-    parts |= fisher_parts(
-        model, lesson.task, stages, head, views, settings.fisher_samples, progress
+    task = LearnedTask(
+        id=lesson.task,
+        model=model,
+        head=head,
+        features=views.features(sample, stages if method.trains else None),
+        labels=shown,
+        shared=stages.shared,
+        views=len(views),
+        view_losses=partial(views.losses, stages, head),
+        settings=settings,
+        progress=progress,
     )
-    return Update(parts, statistics, drift, notes)
+    return Update(parts | parts_to_keep(task), statistics, drift, notes)
 
 
 def train(
@@ -96,6 +110,7 @@ def train(
     progress: Progress,
     watch: Watch,
 ) -> None:
+    """Minimise the method's loss with Adam. `rate` is the peak learning rate."""
     settings, head = method.settings, objective.head
     own = (each for each in chain(head.parameters(), method.parameters()) if each.requires_grad)
     fused = stages.device.type == "cuda" or torch.__version__ >= "2.4"
@@ -105,12 +120,12 @@ def train(
     for step, batch in enumerate(chain.from_iterable(epochs)):
         progress("training", step, total)
         now = stages.finish(batch.latents)
-        loss = objective(now.output, batch.labels) + method.penalty(now, batch.recorded)
+        loss = method.loss(objective(now.output, batch.labels), now, batch.recorded)
         growth = now.output.norm() / (batch.recorded.output.norm() + 1)
         if not (loss.isfinite() and growth < _MOST_GROWTH and now.output.any()):
             raise EbllError(
-                f"Training diverged at step {step + 1} of {total}: its loss or its features have "
-                "grown without bound, or died. Lower the learning_rate."
+                f"Training diverged at step {step + 1} of {total}: the loss is not finite, or the "
+                "features have become huge or all zero. Lower the learning_rate."
             )
         optimiser.param_groups[0]["lr"] = rate * _schedule(step, total)
         loss.backward()
@@ -120,19 +135,23 @@ def train(
 
 
 def _schedule(step: int, total: int) -> float:
-    """A linear rise, since Adam's first steps are blind, and half a cosine."""
-    rise = min(1, (step + 1) / max(_WARM_UP * total, 5))
+    """The share of the peak learning rate: a linear warm-up, and a cosine decay."""
+    rise = min(1, (step + 1) / max(_WARM_UP_SHARE * total, 5))
     return rise * (1 + math.cos(math.pi * step / total)) / 2
 
 
 def measure(
     views: Views, stages: SplitBackbone | None, progress: Progress
 ) -> tuple[ClassStatistics, Drift | None]:
-    """The lesson's statistics as recorded; or as trained `stages` give them, with the drift."""
+    """The lesson's statistics for the readout.
+
+    Without `stages` they are of the features recorded before training. With trained `stages` they
+    are of the new features, and come with the drift from the old features to the new.
+    """
     size = views.features(torch.arange(1)).embedding.shape[1]
     statistics, fit = ClassStatistics.empty(size), DriftFit(size) if stages else None
     for rows in torch.arange(views.real).split(_CHUNK):
-        progress("measuring the lesson", int(rows[0]), views.real)
+        progress("computing label statistics", int(rows[0]), views.real)
         features = views.features(rows).embedding.cpu().numpy()
         if fit:
             before, features = features, views.features(rows, stages).embedding.cpu().numpy()
@@ -141,15 +160,18 @@ def measure(
     return statistics, fit.drift() if fit else None
 
 
-def _labels(model: ModelState, lesson: Lesson) -> list[int]:
-    """Those of the task's head: this lesson's, and any from earlier lessons of the same task."""
+def _head_labels(model: ModelState, lesson: Lesson) -> list[int]:
+    """The labels of the task's head: this lesson's, and those of the task's earlier lessons."""
     task = model.catalog.tasks.get(lesson.task)
     earlier = set(task.labels if task else ()) & set(model.statistics.labels.tolist())
     return sorted({*lesson.labels.tolist(), *earlier} - {BACKGROUND})
 
 
-def _remembered(model: ModelState, lesson: Lesson, settings: TrainingSettings) -> ClassStatistics:
-    """The old labels that the head also learns from. The paper's knows only its own task's."""
+def _replayed(model: ModelState, lesson: Lesson, settings: TrainingSettings) -> ClassStatistics:
+    """The old labels whose features are replayed to the new head.
+
+    That is all of them, but in the paper's recipe only those of the same task.
+    """
     if settings.recipe == "tuned":
         return model.statistics
-    return model.statistics.keeping(set(_labels(model, lesson)) - set(lesson.labels.tolist()))
+    return model.statistics.keeping(set(_head_labels(model, lesson)) - set(lesson.labels.tolist()))

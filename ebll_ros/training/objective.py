@@ -1,4 +1,4 @@
-"""What a new task asks of the network, whichever method protects the old ones."""
+"""The new task's own loss. It is the same for every method."""
 
 import torch
 from torch import Tensor
@@ -8,9 +8,10 @@ from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
 
 
 class GaussianFeatureReplay:
-    """Features of old labels, drawn from their stored Gaussians in place of the deleted images.
+    """Stands in for the deleted images of old labels, by drawing features from their Gaussians.
 
-    They are the last `size` numbers of the embedding, which is what a head reads.
+    SLCA (Zhang et al. 2023) aligns its classifier in the same way. Only the last `size` numbers of
+    the embedding are drawn, since a head reads no others.
     """
 
     def __init__(self, statistics: ClassStatistics, size: int, device: torch.device) -> None:
@@ -22,17 +23,18 @@ class GaussianFeatureReplay:
         self._root = torch.linalg.cholesky(covariance).float().to(device)
 
     def draw(self, count: int) -> tuple[Tensor, Tensor]:
-        """Features and their labels. There are none if nothing is known."""
+        """`count` random features and their labels, or none if there is no old label."""
         rows = torch.randint(len(self.labels) or 1, (count if len(self.labels) else 0,))
         means = self._means[rows]
         return means + torch.randn_like(means) @ self._root.T, self.labels[rows]
 
 
 class Objective:
-    """The cross-entropy of a new head for `labels`, and a pull of each view to its label's mean.
+    """The cross-entropy of a new head, plus a term that pulls each view towards its label's mean.
 
-    The head is warmed up on `outputs`, which show the labels `shown`, and on `remembered` labels.
-    `centres` holds the means.
+    The second term is the centre loss of Wen et al. (2016), with fixed means from `centres`.
+    The head has an output for each of `labels`. It is first fitted to the features `outputs`,
+    whose labels are `shown`, and to features drawn from the `replayed` old labels.
     """
 
     def __init__(
@@ -40,13 +42,13 @@ class Objective:
         outputs: Tensor,
         shown: Tensor,
         labels: list[int],
-        remembered: ClassStatistics,
+        replayed: ClassStatistics,
         centres: ClassStatistics,
         compactness: float,
         own_units: int,
     ) -> None:
         size, device = outputs.shape[1], outputs.device
-        self._replay = GaussianFeatureReplay(remembered, size, device)
+        self._replay = GaussianFeatureReplay(replayed, size, device)
         drawn, drawn_labels = self._replay.draw(len(shown))
         features, truth = torch.cat([outputs, drawn]), torch.cat([shown, drawn_labels])
         self.head = warm_head(features, truth, shown.new_tensor(labels), own_units)

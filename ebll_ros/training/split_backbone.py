@@ -1,4 +1,4 @@
-"""The network as training sees it: frozen stages that run once a view, and late ones that move."""
+"""The network split for training: early stages that stay frozen, and late stages that train."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -15,13 +15,17 @@ from ebll_ros.store.model_state import ModelState
 
 
 class Latents(NamedTuple):
-    """What the frozen stages give: the last one's output, and each one's pooled, side by side."""
+    """What the frozen stages give for a batch. It is computed once, and cached."""
 
     output: Tensor
+    """The last frozen stage's output, which is the input of the trained stages."""
     pooled: Tensor
+    """The pooled outputs of all frozen stages, concatenated."""
 
 
 class SplitBackbone:
+    """The stages from index `start` on are trained. `shared` holds their weights, by name."""
+
     def __init__(self, model: ModelState, settings: TrainingSettings) -> None:
         self.device, has_bf16 = _hardware(settings.gpu_memory_mb)
         self._mixed = settings.mixed_precision and has_bf16
@@ -40,12 +44,14 @@ class SplitBackbone:
 
     @torch.no_grad()
     def begin(self, images: Sequence[Rgb]) -> Latents:
+        """Run the frozen stages."""
         pixels = torch.from_numpy(np.stack(images)).to(self.device).permute(0, 3, 1, 2).float()
         with torch.autocast(self.device.type, torch.bfloat16, self._mixed):
             output, pooled = self.network.run(pixels, 0, self.start)
         return Latents(output, torch.cat([pixels.new_zeros(len(pixels), 0), *pooled], 1))
 
     def finish(self, latents: Latents) -> Features:
+        """Run the trained stages."""
         with torch.autocast(self.device.type, torch.bfloat16, self._mixed):
             late = self.network.run(latents.output, self.start, len(self._widths))[1]
         early = latents.pooled.split(self._widths[: self.start], 1) if self.start else ()

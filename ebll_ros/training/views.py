@@ -1,4 +1,8 @@
-"""Fixed views of a lesson's frames, and what the network made of each before training."""
+"""A lesson's training samples, and their features from before training.
+
+A view is a frame itself, or a randomly augmented copy of it. The views are drawn once and reused
+in every epoch, as in Rannen et al. (2017), so the frozen stages run only once for each.
+"""
 
 import os
 import tempfile
@@ -15,6 +19,7 @@ from torch import Tensor
 from ebll_ros.images.augment import augmented, made_up_scene
 from ebll_ros.images.frame import Rgb
 from ebll_ros.limits import MAX_FRAMES_PER_TASK
+from ebll_ros.model.head import Head
 from ebll_ros.model.network import Features
 from ebll_ros.progress import Progress
 from ebll_ros.readout.statistics import BACKGROUND
@@ -24,7 +29,10 @@ from ebll_ros.training.update import Lesson
 
 
 class FeatureCache:
-    """Each row holds one item of several tensors. The file has no name, so nothing outlives it."""
+    """Batches of tensors in a temporary file, to be read back by row in any order.
+
+    The file has no name, so it vanishes even if the process is killed.
+    """
 
     def __init__(self, folder: Path) -> None:
         self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
@@ -32,7 +40,7 @@ class FeatureCache:
         self._examples: list[Tensor] = []
 
     def append(self, *tensors: Tensor) -> None:
-        # Channels come last, as the network holds them, so that neither way needs a shuffle.
+        # The network holds its maps channels-last, so storing them that way saves two copies.
         tensors = tuple(each.movedim(1, -1).contiguous() for each in tensors)
         self._examples = [torch.empty_like(each[0]) for each in tensors]
         pieces = [each.flatten(1).view(torch.uint8) for each in tensors if each.numel()]
@@ -60,10 +68,10 @@ class Batch(NamedTuple):
 
 
 class Views:
-    """The first `real` show the lesson, `each` per frame. Made-up `scenes` follow as negatives.
+    """`each` views of every frame, `real` in all, followed by made-up `scenes` as negatives.
 
-    Old heads and encoders read the recorded features, so every target belongs to the very view
-    that is trained on, and no second network is needed.
+    Methods compute their targets from the features recorded here. So each target belongs to the
+    exact view that is trained on, and no copy of the old network is needed in memory.
     """
 
     def __init__(
@@ -82,7 +90,7 @@ class Views:
         self._cache, self._batch_size = FeatureCache(scratch), settings.batch_size
         pictures = _pictures(lesson, self.each, scenes, np.random.default_rng(settings.seed))
         for done in range(0, len(labels), self._batch_size):
-            progress("recording", done, len(labels))
+            progress("computing features", done, len(labels))
             latents = stages.begin(list(islice(pictures, self._batch_size)))
             with torch.no_grad():
                 self._cache.append(*latents, *stages.finish(latents))
@@ -91,18 +99,23 @@ class Views:
         return len(self.labels)
 
     def batches(self, rows: Tensor, size: int = 0) -> Iterator[Batch]:
-        """Of nearly equal sizes, since a last batch of one would make a wild step."""
+        """The views in `rows`, in batches of nearly equal size: a tiny last one would be noisy."""
         for chosen in rows.tensor_split(-(-len(rows) // (size or self._batch_size))):
             output, pooled, *recorded = self._cache[chosen.tolist()]
             yield Batch(Latents(output, pooled), Features(*recorded), self.labels[chosen])
 
     @torch.no_grad()
     def features(self, rows: Tensor, stages: SplitBackbone | None = None) -> Features:
-        """As they were recorded, or as `stages` now give them."""
+        """The features from before training, or with `stages` those that it gives now."""
         parts = [
             stages.finish(each.latents) if stages else each.recorded for each in self.batches(rows)
         ]
         return Features(*map(torch.cat, zip(*parts, strict=True)))
+
+    def losses(self, stages: SplitBackbone, head: Head, count: int) -> Iterator[Tensor]:
+        """The loss of `head` on each of `count` random views, one view at a time."""
+        for batch in self.batches(torch.randperm(len(self))[:count], size=1):
+            yield head.loss(stages.finish(batch.latents).output, batch.labels)
 
 
 def _pictures(lesson: Lesson, each: int, scenes: int, rng: np.random.Generator) -> Iterator[Rgb]:

@@ -8,7 +8,7 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from ebll_ros.benchmarks.accuracy import trainer
-from ebll_ros.benchmarks.accuracy.result import Result
+from ebll_ros.benchmarks.accuracy.result import AccuracyResult
 from ebll_ros.benchmarks.accuracy.sweep import compare
 from ebll_ros.benchmarks.accuracy.unknown import separation
 from ebll_ros.cli.app import app
@@ -39,8 +39,8 @@ def data(tmp_path_factory):
 def result_of(**fields):
     blank = dict.fromkeys(("data", "tasks", "matrix", "task_known_matrix", "imagenet", "costs"), ())
     blank |= {"split": "", "method": "m", "seed": 0, "settings": {}, "test_photos": 1}
-    blank |= dict.fromkeys((name for name in Result.model_fields if "final" in name), 0)
-    return Result(**blank | fields)
+    blank |= dict.fromkeys((name for name in AccuracyResult.model_fields if "final" in name), 0)
+    return AccuracyResult(**blank | fields)
 
 
 @pytest.mark.parametrize("method", ["ebll", "ebll-separate", "joint", "duplicate"])

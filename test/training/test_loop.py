@@ -162,12 +162,12 @@ def test_each_recorded_target_belongs_to_its_own_view(tmp_path, trained_stages):
     assert not list(tmp_path.iterdir())
 
 
-def test_a_shelf_gives_back_what_it_was_given(tmp_path):
+def test_the_feature_cache_gives_back_what_it_was_given(tmp_path):
     given = torch.randn(6, 3, 4, 5).bfloat16(), torch.randn(6, 0), torch.randn(6, 7)
-    shelf = FeatureCache(tmp_path)
-    shelf.append(*(each[:4] for each in given))
-    shelf.append(*(each[4:] for each in given))
-    assert all(torch.equal(a, b[[5, 0, 2]]) for a, b in zip(shelf[[5, 0, 2]], given, strict=True))
+    cache = FeatureCache(tmp_path)
+    cache.append(*(each[:4] for each in given))
+    cache.append(*(each[4:] for each in given))
+    assert all(torch.equal(a, b[[5, 0, 2]]) for a, b in zip(cache[[5, 0, 2]], given, strict=True))
 
 
 @pytest.mark.gpu

@@ -1,1 +1,1 @@
-"""`ebll bench accuracy`, `unknown` and `gate`: the code that the nodes learn with, on photos."""
+"""`ebll bench accuracy`, `unknown` and `gate`: the nodes' learning code, run on photos."""

@@ -1,4 +1,4 @@
-"""Test photos, kept as the frozen stages leave them so that each model costs only its late ones."""
+"""Caches the frozen stages' output for the test photos, so a test runs only the trained ones."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ _BATCH = 32
 
 
 class CachedTestSet:
-    """For models that descend from `first` by trainings with these `settings`."""
+    """Valid for `first`, and for any model trained from it with these `settings`."""
 
     def __init__(
         self,
@@ -44,7 +44,7 @@ class CachedTestSet:
 
     @torch.no_grad()
     def through(self, stages: SplitBackbone, rows: Sequence[int], which: str) -> Floats:
-        """`which` names a field of `Features`."""
+        """The features of some photos under `stages`. `which` names a field of `Features`."""
         batches = (self._cache[rows[i : i + _BATCH]] for i in range(0, len(rows), _BATCH))
         features = (getattr(stages.finish(Latents(*batch)), which) for batch in batches)
         return np.concatenate([each.cpu().numpy() for each in features])

@@ -1,6 +1,7 @@
 """The pretrained ImageNet head as the first task, as in the paper."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,8 @@ import torch
 from ebll_ros.benchmarks.accuracy.cached_test_set import CachedTestSet
 from ebll_ros.benchmarks.accuracy.problem import Pictures
 from ebll_ros.errors import EbllError
+from ebll_ros.methods import parts_to_keep
+from ebll_ros.methods.base import LearnedTask
 from ebll_ros.model.head import Head
 from ebll_ros.progress import Progress
 from ebll_ros.readout.heads import head_logits
@@ -16,7 +19,6 @@ from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.sources.folders.photos import list_photos
 from ebll_ros.store.catalog import PRETRAINED_TASK
 from ebll_ros.store.model_state import ModelState
-from ebll_ros.training.protection import encoder_parts, fisher_parts
 from ebll_ros.training.split_backbone import SplitBackbone
 from ebll_ros.training.update import Lesson
 from ebll_ros.training.views import Views
@@ -37,7 +39,7 @@ def imagenet_photos(folder: Path) -> list[Path]:
 
 
 class ImageNet:
-    """Every second photo fits the encoder and the Fisher information. The others are the test."""
+    """Half of the photos give what the methods keep about the task. The others are its test."""
 
     def __init__(
         self,
@@ -61,12 +63,19 @@ class ImageNet:
         lesson = Lesson(PRETRAINED_TASK, Pictures(paths[::2], size), labels)
         views = Views(stages, lesson, 0, settings, scratch, progress)
         wide = settings.model_copy(update={"code_size": _CODE_FACTOR * settings.code_size})
-        features = views.features(torch.arange(len(views)))
-        parts = encoder_parts(PRETRAINED_TASK, head, features, views.labels, wide)
-        parts |= fisher_parts(
-            first, PRETRAINED_TASK, stages, head, views, settings.fisher_samples, progress
+        task = LearnedTask(
+            id=PRETRAINED_TASK,
+            model=first,
+            head=head,
+            features=views.features(torch.arange(len(views))),
+            labels=views.labels,
+            shared=stages.shared,
+            views=len(views),
+            view_losses=partial(views.losses, stages, head),
+            settings=wide,
+            progress=progress,
         )
-        self.protected = replace(first, parts={**first.parts, **parts})
+        self.protected = replace(first, parts={**first.parts, **parts_to_keep(task)})
 
     def accuracy(self, model: ModelState) -> float:
         logits = head_logits(model.parts[_HEAD], self.test_set.embed(model))

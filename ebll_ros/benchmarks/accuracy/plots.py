@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ebll_ros.benchmarks.accuracy.result import Result
+from ebll_ros.benchmarks.accuracy.result import AccuracyResult
 from ebll_ros.benchmarks.accuracy.sweep import Variant
 
 
@@ -42,7 +42,7 @@ def save_plots(variants: list[Variant], path: Path) -> None:
     figure.savefig(path, dpi=80)
 
 
-def _matrix(axes: Axes, result: Result, name: str) -> None:
+def _matrix(axes: Axes, result: AccuracyResult, name: str) -> None:
     count = len(result.tasks)
     edges = (0.5, count + 0.5, count + 0.5, count - len(result.matrix) + 0.5)
     image = axes.imshow(100 * np.array(result.matrix, float), extent=edges, vmax=100, aspect="auto")

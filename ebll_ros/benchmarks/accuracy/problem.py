@@ -24,7 +24,7 @@ DEFAULT_TASKS = 5
 
 
 class Pictures(Sequence[Rgb]):
-    """At the network's size, read when they are asked for."""
+    """Photos at the network's size. Each is read from disk when it is asked for."""
 
     def __init__(self, paths: Sequence[Path], size: int) -> None:
         self._paths, self._size = paths, size
@@ -43,7 +43,7 @@ class Pictures(Sequence[Rgb]):
 
 
 def label_ids(photos: Sequence[Photo], catalog: Catalog) -> Ids:
-    """A label that the catalog lacks is -1, which no answer matches."""
+    """Each photo's label ID. A label that the catalog lacks gets -1, which no answer matches."""
     ids = {"": BACKGROUND} | {name: key for key, name in catalog.labels.items()}
     return np.array([ids.get(photo.annotation.label, -1) for photo in photos], np.int64)
 
@@ -62,7 +62,7 @@ class Problem(NamedTuple):
 
 
 def load(folder: Path, validation: bool, progress: Progress) -> Dataset:
-    """Only photos that can be read. With `validation`, `test` is a cut from `train`."""
+    """The readable photos of a data set. With `validation`, its `test` is cut from `train`."""
     dataset, looks = read_dataset(folder), {}
     test = dataset.validation if validation else dataset.test or dataset.validation
     if not (test or validation):
@@ -89,9 +89,11 @@ def load(folder: Path, validation: bool, progress: Progress) -> Dataset:
 
 
 def _cut(photos: list[Photo], looks: dict[Path, Rgb] | None) -> tuple[list[Photo], list[Photo]]:
-    """A third of each label: its last, or with `looks` that at one end of their main variation.
+    """Split off a third of each label's photos for validation.
 
-    A random third would hold near-copies of the rest, and reward learning them by heart.
+    A random third would hold near-copies of the rest, and reward memorising them. So the photos are
+    sorted along the first principal component of their thumbnails, `looks`, and one end is taken.
+    Without `looks`, the last third is taken.
     """
     groups, held = defaultdict(list), set()
     for path, annotation in photos:
@@ -107,7 +109,7 @@ def _cut(photos: list[Photo], looks: dict[Path, Rgb] | None) -> tuple[list[Photo
 
 
 def problem_of(datasets: dict[str, Dataset], tasks: int | None, seed: int) -> Problem:
-    """One data set is dealt into tasks, unless its layout has them. Of several, each is a task."""
+    """Split one data set's labels into tasks, unless it has its own. Of several, each is a task."""
     if len(datasets) == 1:
         (dataset,) = datasets.values()
         if tasks is None and not dataset.tasks:

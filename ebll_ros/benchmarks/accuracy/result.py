@@ -10,7 +10,11 @@ Matrix = list[list[float | None]]
 
 
 class Cost(BaseModel):
-    """Of one training. `moved` follows the first task's features, as a share of their length."""
+    """What one training cost.
+
+    `moved` says how far the first task's features have moved, as a share of their length, at
+    several points of the training. `stored_bytes` counts only what belongs to this task alone.
+    """
 
     task: str
     training_seconds: float
@@ -20,7 +24,7 @@ class Cost(BaseModel):
     moved: list[float]
 
 
-class Result(BaseModel):
+class AccuracyResult(BaseModel):
     data: list[str]
     split: str
     method: str
@@ -29,7 +33,7 @@ class Result(BaseModel):
     tasks: list[str]
     test_photos: int
     final_accuracy: float
-    """With no task ID, of the best guess."""
+    """The share of right best guesses, when all labels compete."""
     final_accuracy_unless_unknown: float
     """As on the classification topic, where a right guess that reads as unknown is a miss."""
     final_accuracy_picked_by_autoencoders: float | None
@@ -42,7 +46,7 @@ class Result(BaseModel):
     @computed_field  # type: ignore[prop-decorator]
     @property
     def points_lost(self) -> dict[str, float]:
-        """By each old task's own head, from just after its training to the end."""
+        """The accuracy that each old task's own head lost between its training and the end."""
         rows = self.task_known_matrix
         pairs = {"ImageNet": (self.imagenet[0], self.imagenet[-1])} if self.imagenet else {}
         for index, task in enumerate(self.tasks[: len(rows) - 1]):

@@ -15,6 +15,7 @@ from ebll_ros.benchmarks.accuracy.schedules import REFERENCES, in_sequence
 from ebll_ros.benchmarks.accuracy.trainer import BenchmarkTrainer
 from ebll_ros.model.create import new_model
 from ebll_ros.progress import Progress
+from ebll_ros.readout.heads import TASK_GATE
 from ebll_ros.readout.scores import Readout
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.model import ModelSettings
@@ -23,11 +24,11 @@ from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.training.split_backbone import SplitBackbone
 
-_GAUGED_PHOTOS = 32
+_MOVEMENT_PHOTOS = 32
 
 
-class Marks(NamedTuple):
-    """One model's, for each test photo. `task_known` is NaN for tasks that it has not learned."""
+class PhotoScores(NamedTuple):
+    """How one model did on each test photo. `task_known` is NaN for tasks not yet learned."""
 
     right: NDArray[np.bool_]
     familiarity: Floats
@@ -49,7 +50,7 @@ def run(
     folder: Path,
     progress: Progress,
 ) -> dict[str, Any]:
-    """The measured fields of a `Result`. Trainings that `folder` holds are not repeated."""
+    """The measured fields of a `AccuracyResult`. Trainings that `folder` holds are not repeated."""
     settings = training_settings(method, values)
     kept = {"keep_imagenet": True} if imagenet_paths else {}
     first = new_model(ModelSettings.pick(values | kept))
@@ -65,27 +66,32 @@ def run(
     if imagenet_paths:
         imagenet = ImageNet(imagenet_paths, first, settings, folder, progress)
         first, pretrained = imagenet.protected, [imagenet.accuracy(first)]
-        trainer.gauge = _gauge(imagenet.test_set, np.arange(imagenet.count), first, settings)
+        trainer.movement = _movement_meter(
+            imagenet.test_set, np.arange(imagenet.count), first, settings
+        )
 
     matrix: Matrix = []
     task_known: Matrix = []
-    marks: list[Marks] = []
+    scores: list[PhotoScores] = []
     for models in REFERENCES.get(method, in_sequence)(first, problem, trainer):
         progress("testing", len(matrix), len(problem.tasks))
-        marks = [*marks[: len(models) - 1], _marks(models[-1], test_set.embed(models[-1]), problem)]
-        surest = np.argmax([each.familiarity for each in marks], 0)[None]
+        scores = [
+            *scores[: len(models) - 1],
+            _score(models[-1], test_set.embed(models[-1]), problem),
+        ]
+        surest = np.argmax([each.familiarity for each in scores], 0)[None]
         right, familiarity = (
-            np.take_along_axis(np.array([each[field] for each in marks]), surest, 0)[0]
+            np.take_along_axis(np.array([each[field] for each in scores]), surest, 0)[0]
             for field in (0, 1)
         )
         matrix.append(_by_task(right, columns))
-        task_known.append(_by_task(np.fmax.reduce([each.task_known for each in marks]), columns))
+        task_known.append(_by_task(np.fmax.reduce([each.task_known for each in scores]), columns))
         if imagenet:
             # Duplicating leaves the pretrained network as it is.
             pretrained.append(imagenet.accuracy(first if method == "duplicate" else models[0]))
-        if not trainer.gauge and len(columns[0]):
-            trainer.gauge = _gauge(test_set, columns[0], models[0], settings)
-    known, picked = familiarity >= UnknownSettings.pick(values).strictness, marks[-1].picked
+        if not trainer.movement and len(columns[0]):
+            trainer.movement = _movement_meter(test_set, columns[0], models[0], settings)
+    known, picked = familiarity >= UnknownSettings.pick(values).strictness, scores[-1].picked
     return {
         "tasks": list(problem.tasks),
         "test_photos": len(problem.test),
@@ -99,7 +105,7 @@ def run(
     }
 
 
-def _marks(model: ModelState, features: Floats, problem: Problem) -> Marks:
+def _score(model: ModelState, features: Floats, problem: Problem) -> PhotoScores:
     catalog, truth = model.catalog, label_ids(problem.test, model.catalog)
 
     def answer(tasks: dict[int, Any] | None, rows: Any = slice(None)) -> tuple[Any, Floats]:
@@ -115,21 +121,23 @@ def _marks(model: ModelState, features: Floats, problem: Problem) -> Marks:
             labels = set(label_ids(photos, catalog).tolist()) & catalog.labels.keys()
             task_known[rows] = answer({keys.get(name, 1): labels}, rows)[0]
     own = {
-        key: task.labels for key, task in catalog.tasks.items() if f"picker.{key}" in model.parts
+        key: task.labels
+        for key, task in catalog.tasks.items()
+        if f"{TASK_GATE}.{key}" in model.parts
     }
-    return Marks(*answer(None), task_known, answer(own)[0] if own else None)
+    return PhotoScores(*answer(None), task_known, answer(own)[0] if own else None)
 
 
-def _by_task(marks: NDArray[Any], columns: list[NDArray[np.intp]]) -> list[float | None]:
-    means = (float(marks[rows].mean()) if len(rows) else np.nan for rows in columns)
+def _by_task(scores: NDArray[Any], columns: list[NDArray[np.intp]]) -> list[float | None]:
+    means = (float(scores[rows].mean()) if len(rows) else np.nan for rows in columns)
     return [None if np.isnan(mean) else round(mean, 4) for mean in means]
 
 
-def _gauge(
+def _movement_meter(
     test_set: CachedTestSet, rows: NDArray[np.intp], model: ModelState, settings: TrainingSettings
 ) -> Callable[[SplitBackbone], float]:
-    """How far F(x) of some photos has moved since `model`, as a share of its length."""
-    chosen = rows[:: -(-len(rows) // _GAUGED_PHOTOS)].tolist()
+    """Measures how far F(x) of some photos has moved since `model`, as a share of its length."""
+    chosen = rows[:: -(-len(rows) // _MOVEMENT_PHOTOS)].tolist()
     before = test_set.through(SplitBackbone(model, settings), chosen, "extracted")
 
     def moved(stages: SplitBackbone) -> float:

@@ -30,7 +30,7 @@ def joint(
 def duplicate(
     first: ModelState, problem: Problem, trainer: BenchmarkTrainer
 ) -> Iterator[list[ModelState]]:
-    """A copy of the pretrained network for each task. With no task ID, the surest answers."""
+    """A copy of the pretrained network for each task. The most familiar copy answers."""
     copies: list[ModelState] = []
     for task, photos in problem.tasks.items():
         copies = [*copies, trainer.teach(first, task, photos)]

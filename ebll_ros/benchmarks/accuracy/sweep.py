@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from ebll_ros.benchmarks.accuracy.problem import problem_of
-from ebll_ros.benchmarks.accuracy.result import Result
+from ebll_ros.benchmarks.accuracy.result import AccuracyResult
 from ebll_ros.benchmarks.accuracy.run import run, training_settings
 from ebll_ros.progress import Progress
 from ebll_ros.settings.model import ModelSettings
@@ -33,7 +33,7 @@ class Bench(NamedTuple):
     split: str
     folder: Path
 
-    def result(self, values: dict[str, Any], progress: Progress) -> Result:
+    def result(self, values: dict[str, Any], progress: Progress) -> AccuracyResult:
         method = values["method"]
         training = training_settings(method, values)
         groups = (ModelSettings.pick(values), training, UnknownSettings.pick(values))
@@ -49,9 +49,9 @@ class Bench(NamedTuple):
         identity = json.dumps([method, settings, files, [path.name for path in self.imagenet]])
         steps = self.folder / f"{method}-{digest_of(identity.encode())[:12]}"
         if (done := steps.with_suffix(".json")).exists():
-            return Result.model_validate_json(done.read_bytes())
+            return AccuracyResult.model_validate_json(done.read_bytes())
         steps.mkdir(parents=True, exist_ok=True)
-        result = Result(
+        result = AccuracyResult(
             data=list(self.datasets),
             split=self.split,
             method=method,
@@ -72,14 +72,14 @@ class Variant(BaseModel):
     """The runs that differ only in their seed. `difference` is from the first variant."""
 
     name: str
-    runs: list[Result]
+    runs: list[AccuracyResult]
     final_accuracy: float
     difference: float
     difference_interval: tuple[float, float] | None
     """95%, from the differences seed by seed."""
 
 
-def compare(runs: list[tuple[dict[str, Any], Result]]) -> list[Variant]:
+def compare(runs: list[tuple[dict[str, Any], AccuracyResult]]) -> list[Variant]:
     groups = defaultdict(list)
     for chosen, result in runs:
         words = [f"{name}={value}" for name, value in chosen.items() if name != "seed"]

@@ -18,15 +18,15 @@ from ebll_ros.training.loop import learn
 from ebll_ros.training.split_backbone import SplitBackbone
 from ebll_ros.training.update import Lesson, Update
 
-_SIGHTINGS = 8
+_MOVEMENT_SAMPLES = 8
 
 
 class BenchmarkTrainer:
-    """`gauge`, if set, says how far a network has moved some old features."""
+    """`movement`, if set, is called during training to measure how far old features have moved."""
 
     def __init__(self, settings: TrainingSettings, folder: Path, progress: Progress) -> None:
         self._settings, self._folder, self._progress = settings, folder, progress
-        self.gauge: Callable[[SplitBackbone], float] | None = None
+        self.movement: Callable[[SplitBackbone], float] | None = None
         self.costs: list[Cost] = []
 
     def teach(self, model: ModelState, task: str, photos: list[Photo]) -> ModelState:
@@ -43,7 +43,7 @@ class BenchmarkTrainer:
         return update.apply(model)
 
     def _learn(self, model: ModelState, task: str, lesson: Lesson) -> tuple[Update, Cost]:
-        process, peak, moved, aside = psutil.Process(), 0, list[float](), [0.0, 0.0]
+        process, peak, moved, measuring = psutil.Process(), 0, list[float](), [0.0, 0.0]
 
         def progress(stage: str, done: int, total: int) -> None:
             nonlocal peak
@@ -51,11 +51,11 @@ class BenchmarkTrainer:
             self._progress(f"{task}: {stage}", done, total)
 
         def watch(stages: SplitBackbone, done: int, total: int) -> None:
-            if self.gauge and done * _SIGHTINGS // total > len(moved):
+            if self.movement and done * _MOVEMENT_SAMPLES // total > len(moved):
                 wall, cpu = time.perf_counter(), time.process_time()
-                moved.append(self.gauge(stages))
-                aside[0] += time.perf_counter() - wall
-                aside[1] += time.process_time() - cpu
+                moved.append(self.movement(stages))
+                measuring[0] += time.perf_counter() - wall
+                measuring[1] += time.process_time() - cpu
 
         seed = (self._settings.seed * 1000 + len(self.costs)) % 2**31
         settings = self._settings.model_copy(update={"seed": seed})
@@ -69,8 +69,8 @@ class BenchmarkTrainer:
         )
         return update, Cost(
             task=task,
-            training_seconds=round(time.perf_counter() - wall - aside[0], 2),
-            training_cpu_seconds=round(time.process_time() - cpu - aside[1], 2),
+            training_seconds=round(time.perf_counter() - wall - measuring[0], 2),
+            training_cpu_seconds=round(time.process_time() - cpu - measuring[1], 2),
             peak_memory_mb=round(peak / 1e6),
             stored_bytes=sum(array.nbytes for array in own) + update.statistics.means.nbytes,
             moved=moved,

@@ -1,4 +1,4 @@
-"""How well taught objects are told from strangers."""
+"""How well "unknown" separates taught objects from strangers, which were never taught."""
 
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,11 @@ _LABELS_A_TASK = 5
 
 
 class Separation(BaseModel):
-    """Means over the trials. `accepted` and `refused` are at the strictness that is set."""
+    """Means over the trials.
+
+    `accepted` is the share of known photos that are named at the `strictness` setting, and
+    `refused` is the share of strangers that are called unknown.
+    """
 
     known_labels: int
     trials: int
@@ -34,7 +38,7 @@ class Separation(BaseModel):
 
 
 def separation(known: Floats, strangers: Floats, strictness: float) -> list[float]:
-    """From the familiarity of each photo, in the order of `Separation`."""
+    """The four figures of `Separation`, in its order, from each photo's familiarity."""
     ordered = np.sort(strangers)
     below = (np.searchsorted(ordered, known, "left") + np.searchsorted(ordered, known, "right")) / 2
     return [

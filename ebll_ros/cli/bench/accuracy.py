@@ -27,7 +27,7 @@ from ebll_ros.settings.serving import UnknownSettings
 from ebll_ros.settings.training import METHODS, TrainingSettings
 
 if TYPE_CHECKING:
-    from ebll_ros.benchmarks.accuracy.result import Matrix, Result
+    from ebll_ros.benchmarks.accuracy.result import AccuracyResult, Matrix
     from ebll_ros.benchmarks.accuracy.sweep import Variant
 
 _ALL_METHODS = (*METHODS, "joint", "duplicate")
@@ -110,7 +110,7 @@ def _percent(share: float | None) -> str:
     return "" if share is None else f"{100 * share:.1f}"
 
 
-def _print_run(result: "Result") -> None:
+def _print_run(result: "AccuracyResult") -> None:
     _print_matrix("% right with no task ID", result, result.matrix)
     _print_matrix("% right with the task known", result, result.task_known_matrix)
     metrics = (f"{k.replace('_', ' ')} {_percent(v)}" for k, v in result.openloris.items() if v)
@@ -121,7 +121,7 @@ def _print_run(result: "Result") -> None:
         out.print(f"With the head picked by the autoencoders: {_percent(picked)}%.")
 
 
-def _print_matrix(title: str, result: "Result", matrix: "Matrix") -> None:
+def _print_matrix(title: str, result: "AccuracyResult", matrix: "Matrix") -> None:
     out.print(f"{title}, after each training (rows) and for each task (columns):")
     for cost, row in zip(result.costs, matrix, strict=True):
         width = max(len(each.task) for each in result.costs)
