@@ -1,16 +1,17 @@
-"""The network as an ONNX graph, in the store's disposable cache."""
+"""The backbone as an ONNX graph, kept in the store's cache and exported again if it is lost."""
 
 import json
 import shutil
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from pathlib import Path
 
 from ebll_ros.child import run_child
 from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.model import Architecture
 from ebll_ros.store.blobs import Blobs, StoredArrays
-from ebll_ros.store.files import DamagedError, writing
+from ebll_ros.store.files import DamagedError, UnreadableError, list_folder, reading, writing
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import network_key, network_parts
@@ -18,10 +19,11 @@ from ebll_ros.store.version import network_key, network_parts
 INPUT = "images"
 OUTPUT = "embedding"
 _GRACE_SECONDS = 600
+_BLOB_NAME = "?" * 64
 
 
 def cache_of(store: Store, model: ModelState) -> Path:
-    """The folder for all that is compiled from this model's network."""
+    """The cache folder for this model's backbone: its graph and the engines compiled from it."""
     folder = store.cache / network_key(model)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -29,11 +31,12 @@ def cache_of(store: Store, model: ModelState) -> Path:
 
 
 def network_text(model: ModelState) -> str:
-    """Names a stored network to a child process."""
+    """Identify a stored backbone in one string, to pass to a child process as an argument."""
     return json.dumps([model.architecture.model_dump(mode="json"), network_parts(model)])
 
 
 def network_from(store: Store, text: str) -> ModelState:
+    """Load the backbone that `network_text` identified. The model has no labels."""
     architecture, digests = json.loads(text)
     parts = {name: StoredArrays(store.blobs, digest) for name, digest in digests.items()}
     return ModelState(Architecture.model_validate(architecture), parts, ClassStatistics.empty(0))
@@ -47,19 +50,42 @@ def save_graph(store: Store, model: ModelState, graph: bytes) -> None:
 
 
 def load_graph(store: Store, model: ModelState) -> bytes:
-    """The graph of a stored model. A child exports it if need be, so torch stays out of here."""
+    """The graph of a stored model, which is exported first if the cache has no usable copy.
+
+    A child process does the export, so that this process need not import torch.
+    """
     blobs = Blobs(cache_of(store, model) / "graph")
-    for path in blobs.folder.glob("?" * 64):
+    with suppress(DamagedError, UnreadableError):
+        return _cached_graph(blobs)
+    run_child("ebll_ros.engines.export", [str(store.path), network_text(model)])
+    return _cached_graph(blobs)
+
+
+def _cached_graph(blobs: Blobs) -> bytes:
+    """The first good graph in the folder. A damaged one is deleted, an unreadable one is left."""
+    failure: Exception = DamagedError(f"{blobs.folder} holds no intact graph of the network.")
+    for path in list_folder(blobs.folder, _BLOB_NAME):
         try:
             return blobs.get(path.name)
         except DamagedError:
-            path.unlink(missing_ok=True)
-    run_child("ebll_ros.engines.export", [str(store.path), network_text(model)])
-    return blobs.get(next(blobs.folder.glob("?" * 64)).name)
+            with writing(path):
+                path.unlink(missing_ok=True)
+        except UnreadableError as error:
+            failure = error
+    raise failure
 
 
 def prune_cache(store: Store, keys: Collection[str]) -> None:
-    """Keep the networks in `keys`, and any so new that it may be a candidate's."""
-    for folder in store.cache.glob("[!.]*"):
-        if folder.name not in keys and time.time() - folder.stat().st_mtime > _GRACE_SECONDS:
-            shutil.rmtree(folder, ignore_errors=True)
+    """Delete the cache of each backbone whose `network_key` is not in `keys`.
+
+    A folder that changed recently stays, because it may belong to a candidate that is not yet
+    committed. Take `keys` from `Store.manifests`, which raises if a manifest is unreadable.
+    """
+    with reading(store.cache):
+        unused = [
+            folder
+            for folder in list_folder(store.cache, "[!.]*")
+            if folder.name not in keys and time.time() - folder.stat().st_mtime > _GRACE_SECONDS
+        ]
+    for folder in unused:
+        shutil.rmtree(folder, ignore_errors=True)

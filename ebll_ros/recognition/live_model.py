@@ -1,6 +1,7 @@
-"""The serving version, and the next one prepared beside it."""
+"""Keeps the live version loaded, and swaps in the next one without a pause."""
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -8,17 +9,21 @@ from ebll_ros.engines.autotune.tuner import Tuner
 from ebll_ros.errors import EbllError
 from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
-from ebll_ros.store.files import DamagedError
+from ebll_ros.store.files import DamagedError, UnreadableError
 from ebll_ros.store.manifest import Pointer
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version
 
+# Each retry computes the checksums of a whole version, which is too costly for every poll.
+_RETRY_SECONDS = 10
+
 
 class LiveModel:
-    """Follows the store's pointer, so it needs no other node.
+    """Follows the store's pointer, so the classifier works without any other node.
 
-    Whoever answers a frame reads `current` once. A swap is one assignment to it, so it falls
-    between two frames, and the old version serves until the new one is warm.
+    Read `current` once for each frame. A swap is a single assignment to it, so each frame is
+    answered by one version, and the old version serves until the new one is warmed up.
+    `faults` holds the warnings about the store, for example that an older version is served.
     """
 
     def __init__(
@@ -32,48 +37,66 @@ class LiveModel:
         self._answers = answers
         self._prepared: Recognizer | None = None
         self._followed: tuple[int, int] | None = None
+        self._retry_at = 0.0
         self._lock = threading.Lock()
         self._tuner = Tuner()
 
     def prepare(self, number: int) -> None:
+        """Load and warm up a version that is about to go live, without serving it yet."""
         with self._lock:
             self._prepared = self._load(self.store.version(number))
 
     def follow(self) -> bool:
-        """Switch if the pointer has moved, and say whether it had."""
+        """Serve the live version. Returns whether the pointer, `current` or `faults` changed.
+
+        Call this regularly. While there are `faults` it checks the store again from time to time,
+        and so returns to the live version once that can be read.
+        """
         with self._lock:
             if not self.store.exists():
                 return False
-            try:
-                pointer = self.store.pointer()
-            except DamagedError:
-                if self.current:
-                    raise
-                pointer = Pointer()
-            if (pointer.live, pointer.swaps) == self._followed:
+            pointer = self._read_pointer()
+            position = (pointer.live, pointer.swaps) if pointer else (0, 0)
+            moved = position != self._followed
+            if not (moved or (self.faults and time.monotonic() >= self._retry_at)):
                 return False
-            if self._prepared and self._prepared.version.number == pointer.live:
-                chosen, self.faults = self._prepared, []
+            self._retry_at = time.monotonic() + _RETRY_SECONDS
+            faults: list[str]
+            if self._prepared and self._prepared.version.number == position[0]:
+                chosen, faults = self._prepared, []
             else:
-                version, self.faults = self.store.open_live()
+                version, faults = self.store.open_live(pointer)
                 chosen = self._load(version)
-            self.current, self.swaps, self._prepared = chosen, pointer.swaps, None
-            self._followed = (pointer.live, pointer.swaps)
-            # With nothing taught there is no answer to hurry, and no frame to calibrate on.
+            if not moved and chosen is self.current and faults == self.faults:
+                return False
+            self.current, self.faults, self._prepared = chosen, faults, None
+            self._followed, self.swaps = position, position[1]
+            # Tuning the engine needs frames to calibrate on, and an untaught model has none.
             if chosen.version.manifest.catalog.labels:
                 self._tuner.serve(chosen.engine)
             return True
 
     def close(self) -> None:
-        """End any compilation in progress."""
+        """Stop any engine compilation that is in progress."""
         self._tuner.close()
 
+    def _read_pointer(self) -> Pointer | None:
+        """Without a pointer, a loaded version goes on serving. At the start, any good one will."""
+        try:
+            return self.store.pointer()
+        except (DamagedError, UnreadableError):
+            if self.current:
+                raise
+            return None
+
     def _load(self, version: Version) -> Recognizer:
+        store_id = self.store.id
         for ready in (self._prepared, self.current):
-            if ready and ready.version.manifest == version.manifest:
+            if ready and (ready.store_id, ready.version.manifest) == (store_id, version.manifest):
                 return ready
         recognizer = Recognizer(self.store, version, self._engine, self.current, wait=False)
-        # A version that lacks the chosen task may still go live; each frame then says so.
+        # Build the decoder before the first frame. If that fails, for example because the version
+        # lacks the chosen task, the version still goes live and each frame reports the error.
         with suppress(EbllError):
             recognizer.decoder(self._answers())
         return recognizer

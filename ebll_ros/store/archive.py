@@ -1,4 +1,4 @@
-"""A version as one file: an uncompressed zip of its manifest and its blobs."""
+"""Export and import of a version as one file: an uncompressed zip of its manifest and blobs."""
 
 import zipfile
 from pathlib import Path
@@ -11,22 +11,22 @@ from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.version import Version
 
 _MANIFEST = "manifest.json"
-_MOST_MANIFEST_BYTES = 64 * 2**20
+_MAX_MANIFEST_BYTES = 64 * 2**20
 
 
 def export_archive(version: Version, path: Path, with_holdout: bool = False) -> None:
-    """Without the holdout, the file holds no image. An existing file is never replaced."""
+    """Write `version` to a new file. It contains camera images only if `with_holdout` is set."""
     manifest = version.manifest
     if not with_holdout:
         manifest = manifest.model_copy(update={"holdout": ()})
     with creating(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(_MANIFEST, manifest.sealed())
+        archive.writestr(_MANIFEST, manifest.to_bytes())
         for digest in sorted(manifest.blobs()):
             archive.writestr(f"blobs/{digest}", version.blobs.get(digest))
 
 
 def unpack_archive(path: Path, blobs: Blobs) -> Manifest:
-    """Copy an export's blobs, each checked, and give its manifest."""
+    """Check each blob of an exported file, copy it into `blobs`, and return the manifest."""
     if not path.is_file():
         raise EbllError(f"There is no file {path}.")
     if (size := path.stat().st_size) > MAX_ARCHIVE_BYTES:
@@ -36,7 +36,7 @@ def unpack_archive(path: Path, blobs: Blobs) -> Manifest:
     try:
         with zipfile.ZipFile(path) as archive:
             _check_sizes(archive, size)
-            manifest = Manifest.unsealed(archive.read(_MANIFEST), path)
+            manifest = Manifest.from_bytes(archive.read(_MANIFEST), path)
             for digest in manifest.blobs():
                 data = archive.read(f"blobs/{digest}")
                 if digest_of(data) != digest:
@@ -48,12 +48,12 @@ def unpack_archive(path: Path, blobs: Blobs) -> Manifest:
 
 
 def _check_sizes(archive: zipfile.ZipFile, size: int) -> None:
-    """With nothing compressed and nothing overlapping, unpacking cannot outgrow the file."""
+    """Refuse a zip bomb: an archive that would unpack to more than its own `size`."""
     entries = archive.infolist()
     if any(entry.compress_type != zipfile.ZIP_STORED for entry in entries):
         raise ValueError("it is compressed, which an export never is")
     if (
         sum(entry.file_size for entry in entries) > size
-        or archive.getinfo(_MANIFEST).file_size > _MOST_MANIFEST_BYTES
+        or archive.getinfo(_MANIFEST).file_size > _MAX_MANIFEST_BYTES
     ):
         raise ValueError("its entries are too large")

@@ -1,6 +1,10 @@
-"""Files named by their checksum, which is how versions share what did not change."""
+"""Content-addressed storage: a blob is a file whose name is the checksum of its content.
+
+Two versions that hold the same weights therefore share one file.
+"""
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,16 +14,23 @@ import safetensors.numpy
 from numpy.typing import NDArray
 from pydantic import StringConstraints
 
-from ebll_ros.store.files import DamagedError, digest_of, read_whole, write_whole, writing
+from ebll_ros.store.files import (
+    DamagedError,
+    UnreadableError,
+    digest_of,
+    read_checked,
+    write_whole,
+    writing,
+)
 from ebll_ros.store.model_state import Arrays
 
 Digest = Annotated[str, StringConstraints(pattern=r"^[0-9a-f]{64}$")]
 
 
 class Blobs:
-    """A folder of such files. Each is checked whenever it is read.
+    """A folder of blobs. Each is checked against its name whenever it is read.
 
-    `spare` holds second copies of some, which stand in for a first that is damaged.
+    `spare` holds second copies of some blobs, which are used when the main copy fails.
     """
 
     def __init__(self, folder: Path, spare: "Blobs | None" = None) -> None:
@@ -27,44 +38,56 @@ class Blobs:
         self.spare = spare
 
     def get(self, digest: str) -> bytes:
+        """The content of a blob. It counts as damaged only if no copy is merely unreadable."""
         try:
-            return self._first_copy(digest)
-        except DamagedError:
-            if self.spare and (self.spare.folder / digest).exists():
-                return self.spare.get(digest)
+            return self._read_main_copy(digest)
+        except (DamagedError, UnreadableError):
+            if self.spare:
+                with suppress(DamagedError):
+                    return self.spare.get(digest)
             raise
 
-    def fault(self, digest: str) -> str:
-        """What is wrong with the first copy, if anything."""
+    def main_copy_error(self, digest: str) -> str:
+        """Why the main copy cannot be used, or "" if it is good."""
         try:
-            self._first_copy(digest)
-        except DamagedError as error:
+            self._read_main_copy(digest)
+        except (DamagedError, UnreadableError) as error:
             return str(error)
         return ""
 
     def put(self, data: bytes) -> str:
-        """Also mends a damaged file of the same name."""
+        """Store `data` and return its name. A bad file of that name is repaired."""
         digest = digest_of(data)
-        if self.fault(digest):
+        if self.main_copy_error(digest):
             with writing(self.folder):
                 self.folder.mkdir(exist_ok=True)
             write_whole(self.folder / digest, data)
         return digest
 
-    def _first_copy(self, digest: str) -> bytes:
-        data = read_whole(self.folder / digest)
-        if digest_of(data) != digest:
-            raise DamagedError(f"{self.folder / digest} is damaged: its checksum differs.")
-        return data
+    def repair(self, digest: str) -> None:
+        """If the main copy is bad, write it again from the spare copy."""
+        if self.main_copy_error(digest):
+            self.put(self.get(digest))
+
+    def _read_main_copy(self, digest: str) -> bytes:
+        path = self.folder / digest
+
+        def checked(data: bytes) -> bytes:
+            if digest_of(data) != digest:
+                raise DamagedError(f"{path} is damaged: it does not match its checksum.")
+            return data
+
+        return read_checked(path, checked)
 
     def put_arrays(self, arrays: Arrays) -> str:
+        """Store named arrays as one safetensors blob, and return its name."""
         if isinstance(arrays, StoredArrays) and arrays.blobs.folder == self.folder:
             return arrays.digest
         return self.put(_encode(arrays))
 
 
 class StoredArrays(Mapping[str, NDArray[Any]]):
-    """A safetensors blob that is read when it is first looked into."""
+    """The arrays of a safetensors blob. The file is read on first access."""
 
     def __init__(self, blobs: Blobs, digest: str) -> None:
         self.blobs = blobs
@@ -90,5 +113,5 @@ def arrays_digest(arrays: Arrays) -> str:
 
 
 def _encode(arrays: Arrays) -> bytes:
-    # safetensors writes an array's memory as it lies, whatever its strides.
+    # safetensors ignores strides, so each array must be made contiguous first.
     return safetensors.numpy.save({name: np.asarray(a, order="C") for name, a in arrays.items()})

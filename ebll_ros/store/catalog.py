@@ -13,10 +13,11 @@ from ebll_ros.limits import MAX_LABELS, MAX_NAME_LENGTH
 from ebll_ros.settings.base import check_names
 
 PRETRAINED_TASK = 0
+"""The task ID that stands for what the backbone was pretrained on."""
 
 
 def clean_name(name: str, kind: str) -> str:
-    """The one spelling of a label's or task's name, whichever Unicode form it came in."""
+    """Normalise the Unicode form of a name and check it. `kind` says in errors what it names."""
     name = one_spelling(name)
     if not name:
         raise EbllError(f"The {kind} is empty: give it a name.")
@@ -28,7 +29,7 @@ def clean_name(name: str, kind: str) -> str:
 
 
 class Task(BaseModel):
-    """A named batch of lessons, and the labels that they brought."""
+    """A named group of lessons, with the IDs of the labels that they taught."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -47,7 +48,7 @@ class Catalog(BaseModel):
     next_task: int = 1
 
     def task_names(self) -> list[str]:
-        """In the order in which they were first taught."""
+        """The names of the tasks, in the order in which they were first taught."""
         return [task.name for task in self.tasks.values()]
 
     def label_id(self, name: str) -> int:
@@ -63,7 +64,7 @@ class Catalog(BaseModel):
         return ids[name]
 
     def taught(self, task: str, labels: list[str]) -> Catalog:
-        """This catalog with `labels` in `task`; names that are new get new IDs."""
+        """A copy with `labels` added to `task`. A label or task that is new gets a new ID."""
         task = clean_name(task, "task")
         ids = {name: label for label, name in self.labels.items()}
         next_label, members = self.next_label, []
@@ -90,7 +91,7 @@ class Catalog(BaseModel):
         return self.model_copy(update={"labels": {**self.labels, label: new}})
 
     def without(self, label: int) -> Catalog:
-        """This catalog less one label, and less any task that held that label alone."""
+        """A copy without this label, and without any task that had no other label."""
         tasks = {
             key: Task(name=task.name, labels=tuple(kept for kept in task.labels if kept != label))
             for key, task in self.tasks.items()
@@ -100,20 +101,26 @@ class Catalog(BaseModel):
         return self.model_copy(update={"labels": labels, "tasks": tasks})
 
     def replaced_by(self, other: Catalog) -> tuple[Catalog, dict[int, int], dict[int, int]]:
-        """`other` in this catalog's IDs, and what each of its label and task IDs has become."""
+        """Renumber an imported catalog, `other`, so that it can take this one's place.
+
+        A name that both have keeps this catalog's ID, and any other gets a new ID. Returns the
+        renumbered catalog, and the maps from old to new IDs for labels and for tasks.
+        """
         if len(other.labels) > MAX_LABELS:
-            raise EbllError(f"It has {len(other.labels)} labels; the limit is {MAX_LABELS}.")
+            raise EbllError(
+                f"The imported model has {len(other.labels)} labels; the limit is {MAX_LABELS}."
+            )
         names = {key: clean_name(name, "label") for key, name in other.labels.items()}
-        titles = {key: clean_name(task.name, "task") for key, task in other.tasks.items()}
+        task_names = {key: clean_name(task.name, "task") for key, task in other.tasks.items()}
         labels = _ids_for(names, self.labels, self.next_label)
         tasks = _ids_for(
-            titles, {key: task.name for key, task in self.tasks.items()}, self.next_task
+            task_names, {key: task.name for key, task in self.tasks.items()}, self.next_task
         )
         catalog = Catalog(
             labels={labels[key]: name for key, name in names.items()},
             tasks={
                 tasks[key]: Task(
-                    name=titles[key], labels=tuple(sorted(labels[i] for i in task.labels))
+                    name=task_names[key], labels=tuple(sorted(labels[i] for i in task.labels))
                 )
                 for key, task in other.tasks.items()
             },
@@ -124,7 +131,8 @@ class Catalog(BaseModel):
 
 
 def _ids_for(names: dict[int, str], known: dict[int, str], first_free: int) -> dict[int, int]:
+    """Map each ID in `names` to the ID of that name in `known`, or else to an unused ID."""
     if len(set(names.values())) < len(names):
-        raise EbllError("It has two labels or tasks of one name.")
+        raise EbllError("The imported model has two labels or tasks of one name.")
     ids, fresh = {name: key for key, name in known.items()}, itertools.count(first_free)
     return {key: ids.get(name) or next(fresh) for key, name in names.items()}

@@ -1,4 +1,4 @@
-"""Labels and versions as they are listed, by a node or straight from a store."""
+"""The rows of the label list and the version list, which the nodes and the CLI both show."""
 
 from typing import NamedTuple
 
@@ -7,7 +7,7 @@ from ebll_ros.store.model_state import ModelState
 
 
 class LabelEntry(NamedTuple):
-    """`frames` is how many it was taught from."""
+    """One label, with the tasks that taught it and the number of frames it was learned from."""
 
     id: int
     name: str
@@ -16,7 +16,7 @@ class LabelEntry(NamedTuple):
 
 
 class VersionEntry(NamedTuple):
-    """`created` is in Unix time. `accuracy` is on the holdout, and None if not measured."""
+    """One version. `created` is Unix time. `accuracy` is on the holdout, or None if unmeasured."""
 
     version: int
     parent: int
@@ -43,6 +43,7 @@ def labels_of(model: ModelState) -> list[LabelEntry]:
 
 
 def entry_of(manifest: Manifest, live: int) -> VersionEntry:
+    """The row for `manifest`, given the number of the live version."""
     origin = manifest.origin
     return VersionEntry(
         version=manifest.number,

@@ -1,11 +1,15 @@
-"""Files that are either whole or absent after a power cut, and that show when they are damaged."""
+"""Atomic writes and checked reads, on which the rest of the store is built.
+
+After a power cut a file is either complete or absent. A read can fail in two ways: the file is
+damaged, which is permanent, or it is unreadable, which may pass.
+"""
 
 import hashlib
 import json
 import os
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any, BinaryIO, TypeVar
@@ -16,7 +20,9 @@ from ebll_ros.errors import EbllError
 
 FORMAT = 1
 UNFINISHED = ".unfinished"
+"""The suffix of a temporary file that has not yet been renamed into place."""
 
+T = TypeVar("T")
 R = TypeVar("R", bound="Record")
 
 
@@ -37,48 +43,53 @@ class UnreadableError(StoreError):
 
 
 class Record(BaseModel):
-    """Something that is stored as JSON, beside the format's number and a checksum."""
+    """A value that is stored as JSON, together with the format number and a checksum."""
 
     model_config = ConfigDict(frozen=True)
 
-    def sealed(self) -> bytes:
+    def to_bytes(self) -> bytes:
+        """The content of this record's file."""
         content = self.model_dump(mode="json")
-        return json.dumps({"format": FORMAT, "sha256": _seal(content), "content": content}).encode()
+        return json.dumps(
+            {"format": FORMAT, "sha256": _content_checksum(content), "content": content}
+        ).encode()
 
     @classmethod
-    def unsealed(cls: type[R], data: bytes, name: object) -> R:
+    def from_bytes(cls: type[R], data: bytes, source: object) -> R:
+        """Parse and check a file's content. `source` names the file in error messages."""
         try:
             envelope = json.loads(data)
             if envelope["format"] > FORMAT:
                 raise StoreError(
-                    f"{name} has format {envelope['format']}, and this release reads up to "
+                    f"{source} has format {envelope['format']}, and this release reads up to "
                     f"{FORMAT}. It was written by a newer release: upgrade ebll_ros."
                 )
-            if envelope["sha256"] == _seal(envelope["content"]):
+            if envelope["sha256"] == _content_checksum(envelope["content"]):
                 return cls.model_validate(envelope["content"])
         except (ValueError, KeyError, TypeError, RecursionError):
             pass
-        raise DamagedError(f"{name} is damaged: it does not match its checksum.")
+        raise DamagedError(f"{source} is damaged: it does not match its checksum.")
 
     def write(self, path: Path) -> None:
-        write_whole(path, self.sealed())
+        write_whole(path, self.to_bytes())
 
     @classmethod
     def read(cls: type[R], path: Path) -> R:
-        return cls.unsealed(read_whole(path), path)
+        return read_checked(path, lambda data: cls.from_bytes(data, path))
 
 
 def digest_of(data: bytes) -> str:
+    """The SHA-256 checksum, in hexadecimal."""
     return hashlib.sha256(data).hexdigest()
 
 
-def _seal(content: Any) -> str:
+def _content_checksum(content: Any) -> str:
     return digest_of(json.dumps(content, sort_keys=True).encode())
 
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
-    """Turn a full or read-only disk into an error that says so."""
+    """Turn an `OSError`, such as a full or read-only disk, into a `StoreError` about `path`."""
     try:
         yield
     except OSError as error:
@@ -99,6 +110,21 @@ def reading(path: Path) -> Iterator[None]:
 def read_whole(path: Path) -> bytes:
     with reading(path):
         return path.read_bytes()
+
+
+def read_checked(path: Path, parse: Callable[[bytes], T]) -> T:
+    """Read a file with `parse`, which raises `DamagedError` if the checksum is wrong.
+
+    A bad cable or bad memory can garble one read of a good file. So a file counts as damaged only
+    if a second read, from the disk instead of the kernel's page cache, is wrong too.
+    """
+    data = read_whole(path)
+    with suppress(DamagedError):
+        return parse(data)
+    with reading(path), path.open("rb") as file:
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+        data = file.read()
+    return parse(data)
 
 
 def is_present(path: Path) -> bool:
@@ -125,7 +151,7 @@ def list_folder(folder: Path, pattern: str = "*") -> list[Path]:
 
 @contextmanager
 def creating(path: Path) -> Iterator[BinaryIO]:
-    """A new file, which never replaces another, and is deleted if it cannot be finished."""
+    """Open a new file for writing. It never replaces another, and is deleted if writing fails."""
     with writing(path):
         try:
             file = path.open("xb")
@@ -142,19 +168,26 @@ def creating(path: Path) -> Iterator[BinaryIO]:
 
 
 def write_whole(path: Path, data: bytes) -> None:
-    """Write beside `path`, sync, rename, and sync the folder."""
-    draft = path.with_name(f"{path.name}.{uuid.uuid4().hex}{UNFINISHED}")
+    """Replace a file atomically: write a temporary file, sync it, rename it and sync the folder."""
+    temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex}{UNFINISHED}")
     with writing(path):
         try:
-            with draft.open("wb") as file:
+            with temporary.open("wb") as file:
                 file.write(data)
                 file.flush()
                 os.fsync(file.fileno())
-            draft.replace(path)
-        finally:
-            draft.unlink(missing_ok=True)
-        folder = os.open(path.parent, os.O_RDONLY)
+            temporary.replace(path)
+        except BaseException:
+            temporary.unlink(missing_ok=True)
+            raise
+    sync_folder(path.parent)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the renames and deletions in a folder survive a power cut."""
+    with writing(folder):
+        descriptor = os.open(folder, os.O_RDONLY)
         try:
-            os.fsync(folder)
+            os.fsync(descriptor)
         finally:
-            os.close(folder)
+            os.close(descriptor)

@@ -1,11 +1,11 @@
-"""One process at a time in each role on a store."""
+"""File locks that let only one process at a time act as a store's manager, or its learner."""
 
 import os
 from contextlib import suppress
 
 from filelock import BaseFileLock, FileLock, Timeout
 
-from ebll_ros.store.files import UNFINISHED, Record, StoreError, writing
+from ebll_ros.store.files import UNFINISHED, Record, StoreError, is_present, list_folder, writing
 from ebll_ros.store.store import Store
 
 _STORE_ENTRIES = {
@@ -21,11 +21,11 @@ _STORE_ENTRIES = {
 
 
 class StoreBusyError(StoreError):
-    """Another process holds the store."""
+    """Another process already has this role in the store."""
 
 
 class Owner(Record):
-    """Who holds a lock. With a namespace it is a node, and can be reached on that domain."""
+    """The process that holds a lock. For a ROS node, also the namespace and domain to reach it."""
 
     pid: int
     namespace: str = ""
@@ -33,13 +33,13 @@ class Owner(Record):
 
 
 def claim(store: Store, role: str, namespace: str = "", domain_id: int = 0) -> BaseFileLock:
-    """Take `role` until the lock is released or the process dies."""
+    """Lock the store for `role`, until the returned lock is released or the process dies."""
     folder = store.path / "locks"
     with writing(store.path):
-        if store.exists():
-            _ = store.id
+        if is_present(store.identity_file):
+            _ = store.id  # Raises if a newer release wrote the store.
         else:
-            _refuse_foreign(store)
+            _refuse_other_files(store)
         folder.mkdir(parents=True, exist_ok=True)
         lock = FileLock(folder / f"{role}.lock", thread_local=False)
         try:
@@ -49,9 +49,9 @@ def claim(store: Store, role: str, namespace: str = "", domain_id: int = 0) -> B
                 f"The store {store.path} is in use: another process is its {role}. "
                 "Stop that one, or use another store."
             ) from None
-    # A full disk must not keep out the one process that can prune.
+    # The owner file is optional: a full disk must not lock out the process that can free space.
     with suppress(StoreError), writing(folder):
-        for stale in folder.glob(f"{role}.json*"):
+        for stale in list_folder(folder, f"{role}.json*"):
             stale.unlink()
         Owner(pid=os.getpid(), namespace=namespace, domain_id=domain_id).write(
             folder / f"{role}.json"
@@ -60,15 +60,15 @@ def claim(store: Store, role: str, namespace: str = "", domain_id: int = 0) -> B
 
 
 def owner_of(store: Store, role: str) -> Owner:
-    """Who last claimed `role`. Only a `StoreBusyError` tells that they still hold it."""
+    """The process that last claimed `role`. It may have exited since: see `holder_of`."""
     return Owner.read(store.path / "locks" / f"{role}.json")
 
 
 def holder_of(store: Store, role: str) -> Owner | None:
-    """Who holds `role` now, if anyone does. Creates no store."""
+    """The process that holds `role` now, or None. This never creates a store."""
     path = store.path / "locks" / f"{role}.lock"
     try:
-        if path.exists():
+        if is_present(path):
             with FileLock(path, timeout=0):
                 pass
     except Timeout:
@@ -76,10 +76,9 @@ def holder_of(store: Store, role: str) -> Owner | None:
     return None
 
 
-def _refuse_foreign(store: Store) -> None:
-    """A store prunes its folder, so it is never made among a user's own files."""
-    entries = store.path.iterdir() if store.path.exists() else ()
-    for entry in entries:
+def _refuse_other_files(store: Store) -> None:
+    """Pruning deletes files, so a store is never created in a folder with the user's own."""
+    for entry in list_folder(store.path):
         ours = entry.name in _STORE_ENTRIES or entry == store.identity_file
         if not (ours or entry.name.startswith(".") or entry.suffix == UNFINISHED):
             raise StoreError(

@@ -1,4 +1,4 @@
-"""The JSON records of a store, which together with the blobs are its format."""
+"""The JSON records of a store. Their field names are the stored format, and must not change."""
 
 from typing import Any, Literal
 
@@ -14,7 +14,7 @@ Kind = Literal["initial", "quick", "trained", "rename", "forget", "import"]
 
 
 class Sample(Record):
-    """A holdout frame: a PNG blob of the network's input."""
+    """A holdout frame, kept for scoring and never trained on. `image` is a PNG at input size."""
 
     image: Digest
     task: int
@@ -23,10 +23,11 @@ class Sample(Record):
 
 
 class QuickLesson(Record):
-    """A lesson that has not been trained on yet.
+    """A lesson that has been added to the class statistics, but not yet trained on.
 
-    Its statistics are kept apart, so that training can replace them. `takes` gives the ID
-    that each name had in each take of its spool, whatever was renamed or forgotten since.
+    Its statistics are stored separately, so that the result of training can replace them.
+    `takes` has an entry for each batch of frames that the job captured, by batch number. It maps
+    each label name to the ID it had then, which stays right if the label is renamed later.
     """
 
     task: int
@@ -35,7 +36,11 @@ class QuickLesson(Record):
 
 
 class Origin(Record):
-    """How a version came about, and what the gate said of it."""
+    """How a version was made, and whether the gate accepted it.
+
+    `submission` identifies the step of the job that made it, so that a job which is resumed after
+    a crash does not commit the same step twice.
+    """
 
     kind: Kind
     task: str = ""
@@ -47,10 +52,11 @@ class Origin(Record):
 
 
 class Manifest(Record):
-    """One version. `lessons` are by job ID; `report` is a JSON blob.
+    """The description of one version. Each `Digest` in it names a blob.
 
-    `founding` holds the settings that made the first network. The defaults are a draft's,
-    which gets its number and report when it is committed.
+    `parts` are the weights (see `ModelState`), `lessons` are keyed by job ID, and `report` is the
+    accuracy report as JSON. `founding` holds the model settings that the store was created with.
+    A candidate has the default `number` and `report` until it is committed.
     """
 
     number: int = 0
@@ -68,6 +74,7 @@ class Manifest(Record):
     accuracy: float | None = None
 
     def essential_blobs(self) -> set[str]:
+        """The blobs without which the version is unusable: all but the holdout images."""
         quick = (lesson.statistics for lesson in self.lessons.values())
         return {*self.parts.values(), self.statistics, *quick, self.report}
 
@@ -76,7 +83,7 @@ class Manifest(Record):
 
 
 class Identity(Record):
-    """Written once, last, when a store is created."""
+    """The store's UUID. It is written last when a store is created, and marks it as ready."""
 
     store_id: str
 
@@ -84,8 +91,15 @@ class Identity(Record):
 class Pointer(Record):
     """Which version is live. Replacing this record is what commits a change.
 
-    Lessons build on `staged`, which runs ahead of `live` under manual promotion. A version above
-    `newest` was never committed. The `next_` IDs outlast a rollback, so that none is reused.
+    - `live` is the version that the classifier serves.
+    - `staged` is the version that the next lesson builds on. With manual promotion it can be
+      ahead of `live`.
+    - `newest` is the highest number committed. A manifest above it is left from a failed commit.
+    - `earlier` lists the versions that were live before, oldest first, for rollbacks.
+    - `swaps` counts the changes of `live`.
+    - `rollbacks` counts rollbacks and imports. A job that began before one is out of date.
+    - `next_label` and `next_task` are the next free IDs. They are kept here so that a rollback
+      does not cause an ID to be reused.
     """
 
     live: int = 0
@@ -98,7 +112,10 @@ class Pointer(Record):
     next_task: int = 1
 
     def serving(self, number: int) -> "Pointer":
-        """This pointer with `number` live. What a rollback leaves is not rolled back to."""
+        """A copy in which version `number` is live.
+
+        Versions above `number` leave `earlier`, so that a second rollback goes further back.
+        """
         if number == self.live:
             return self
         earlier = tuple(old for old in (*self.earlier, self.live) if 0 < old < number)[-1000:]

@@ -17,11 +17,11 @@ NETWORK_PREFIX = "network."
 
 @dataclass(frozen=True)
 class ModelState:
-    """What a robot knows.
+    """Everything that has been learned: weights, class statistics and names.
 
-    `parts` are named groups of arrays, each stored as one file that versions share while it
-    does not change. Those whose name starts with `network.` decide the embedding, together with
-    `architecture`. The others serve one task (`head.3`, `encoder.3`) or later training.
+    `parts` are named groups of arrays. Each is stored as one file, which versions share for as
+    long as it does not change. The parts named `network.*` are the backbone's weights. The others
+    belong to one task (`head.3` and `encoder.3` to task 3), or are kept for later training.
     """
 
     architecture: Architecture
@@ -31,5 +31,6 @@ class ModelState:
 
 
 def is_finite(model: ModelState) -> bool:
+    """Whether the model is free of NaN and infinity, which a diverged training leaves."""
     groups = (*model.parts.values(), model.statistics.to_arrays())
     return all(np.isfinite(array).all() for group in groups for array in group.values())

@@ -1,17 +1,32 @@
-"""Reading a store: any number of processes may, at any time."""
+"""Reading a store. Any number of processes may read it, even while one writes."""
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from ebll_ros.store.blobs import Blobs
-from ebll_ros.store.files import DamagedError, StoreError
+from ebll_ros.store.files import DamagedError, StoreError, UnreadableError, is_present, list_folder
 from ebll_ros.store.manifest import Identity, Manifest, Pointer
-from ebll_ros.store.version import Version
+from ebll_ros.store.version import Version, no_such_version
+
+
+@dataclass
+class LiveSearch:
+    """The result of looking for a version to serve.
+
+    `version` is the live version, or else the last good one. `pointer` is None if its file is
+    damaged or unreadable. The lists hold warnings: `damage` is permanent, `unreadable` may pass.
+    """
+
+    version: Version | None = None
+    pointer: Pointer | None = None
+    damage: list[str] = field(default_factory=list)
+    unreadable: list[str] = field(default_factory=list)
 
 
 class Store:
-    """A folder of versions, with a pointer to the live one."""
+    """A folder of model versions, with a pointer to the live one."""
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser().absolute()
@@ -22,24 +37,41 @@ class Store:
         self.draft_file = self.cache / "first.json"
         self.identity_file = self.path / "store.json"
         self.pointer_file = self.path / "live.json"
+        # Versions whose commit failed. The writer hides them here until it has deleted them.
+        self.uncommitted: set[int] = set()
+        self._last_id = ""
 
     def exists(self) -> bool:
-        return self.identity_file.exists()
+        """False only if there is certainly no store, so that none is created over another."""
+        try:
+            return is_present(self.identity_file)
+        except UnreadableError:
+            return True
 
     def has_lessons(self) -> bool:
-        """Whether there is more than a first version, even if the identity file is lost."""
+        """Whether there is any version after the initial one, even if the identity file is lost."""
         return max(self.numbers(), default=0) > 1
 
     @property
     def id(self) -> str:
-        """The store's UUID, or "" if damaged. Reading it refuses a store from a newer release."""
-        if not self.exists():
-            if self.has_lessons():
+        """The store's UUID: "" if its file is damaged, and the last one read if it is unreadable.
+
+        Raises `StoreError` if there is no store, or if a newer release wrote it.
+        """
+        with suppress(UnreadableError):
+            return self._read_id()
+        return self._last_id
+
+    def _read_id(self) -> str:
+        try:
+            self._last_id = Identity.read(self.identity_file).store_id
+        except DamagedError:
+            if self.exists() or self.has_lessons():
                 return ""
-            raise StoreError(f"There is no store at {self.path}. `ebll teach` creates one.")
-        with suppress(DamagedError):
-            return Identity.read(self.identity_file).store_id
-        return ""
+            raise StoreError(
+                f"There is no store at {self.path}. `ebll teach` creates one."
+            ) from None
+        return self._last_id
 
     def pointer(self) -> Pointer:
         return Pointer.read(self.pointer_file)
@@ -48,38 +80,101 @@ class Store:
         return self.versions / f"{number:08d}.json"
 
     def numbers(self) -> list[int]:
-        return sorted(int(path.stem) for path in self.versions.glob("[0-9]" * 8 + ".json"))
+        """The numbers of the stored versions, oldest first."""
+        numbers = (int(path.stem) for path in list_folder(self.versions, "[0-9]" * 8 + ".json"))
+        return [number for number in numbers if number not in self.uncommitted]
 
     def version(self, number: int) -> Version:
+        if number in self.uncommitted:
+            raise no_such_version(number)
         return Version(self.manifest_file(number), self.blobs)
 
     def manifests(self) -> Iterator[Manifest]:
-        """Those that can be read, oldest first."""
+        """Every manifest that is not damaged, oldest first.
+
+        Raises `UnreadableError` instead of skipping a manifest that may be intact, so the result
+        is safe for deciding what to delete or what has been done already.
+        """
         for number in self.numbers():
-            with suppress(DamagedError):
+            try:
+                yield Manifest.read(self.manifest_file(number))
+            except DamagedError:
+                continue
+            except UnreadableError as error:
+                raise UnreadableError(
+                    f"{error} Until it can be read, lessons may be refused and no old version is "
+                    "deleted, so the disk may fill up. If the error persists, check the disk, "
+                    f"and delete that file to give up version {number}."
+                ) from error
+
+    def readable_manifests(self) -> Iterator[Manifest]:
+        """Like `manifests`, but skips the unreadable ones too. Use it to display versions."""
+        for number in self.numbers():
+            with suppress(DamagedError, UnreadableError):
                 yield Manifest.read(self.manifest_file(number))
 
-    def open_live(self) -> tuple[Version, list[str]]:
-        """The live version, checked; or else the last good one, and what is wrong."""
-        lesser = [] if self.id else [f"STORE DAMAGED: {self.identity_file} has lost its UUID."]
-        faults: list[str] = []
+    def open_live(self, pointer: Pointer | None = None) -> tuple[Version, list[str]]:
+        """Open and verify the live version, or else the last good one. Also returns any warnings.
+
+        A caller that has just read the pointer may pass it.
+        """
+        found = self.find_live(pointer)
+        if not found.version:
+            raise self.no_usable_version(found)
+        return found.version, found.damage + found.unreadable
+
+    def find_live(self, pointer: Pointer | None = None) -> LiveSearch:
+        """Try the live version, then those that were live before it, and note what goes wrong."""
+        found = LiveSearch(pointer=pointer)
         try:
-            pointer = self.pointer()
-            choices = [pointer.live, *reversed(pointer.earlier)]
-        except DamagedError as error:
-            faults.append(str(error))
-            choices = [each.number for each in self.manifests() if each.origin.accepted][::-1]
+            if not self._read_id():
+                found.damage.append(f"STORE DAMAGED: {self.identity_file} has lost its UUID.")
+        except UnreadableError as error:
+            found.unreadable.append(f"STORE UNREADABLE: {error}")
+        failures: list[StoreError] = []
+        try:
+            found.pointer = pointer or self.pointer()
+            choices = [found.pointer.live, *reversed(found.pointer.earlier)]
+        except (DamagedError, UnreadableError) as error:
+            failures.append(error)
+            manifests = self.readable_manifests()
+            choices = [each.number for each in manifests if each.origin.accepted][::-1]
         for number in choices:
             try:
                 version = self.version(number)
-                lesser += version.verify()
-            except DamagedError as error:
-                faults.append(f"Version {number} cannot be used. {error}")
-                continue
-            if faults:
-                faults.append(f"STORE DAMAGED: using version {number}, the last good one.")
-            return version, lesser + faults
-        raise DamagedError(
-            f"No version in {self.path} is whole. {' '.join(faults[:1])} "
+                found.damage += version.verify()
+            except (DamagedError, UnreadableError) as error:
+                failures.append(type(error)(f"Version {number} cannot be used. {error}"))
+            else:
+                found.version = version
+                break
+        found.damage += [str(each) for each in failures if isinstance(each, DamagedError)]
+        unreadable = [str(each) for each in failures if isinstance(each, UnreadableError)]
+        found.unreadable += unreadable
+        if found.version and unreadable:
+            way_out = (
+                "go back to an earlier version with `ebll rollback`"
+                if found.pointer
+                else f"delete {self.pointer_file}, which makes the newest good version live"
+            )
+            found.unreadable.append(
+                f"STORE UNREADABLE: using version {found.version.number} for now. "
+                f"If the error persists, check the disk, and {way_out}."
+            )
+        elif found.version and failures:
+            found.damage.append(
+                f"STORE DAMAGED: using version {found.version.number}, the last good one."
+            )
+        return found
+
+    def no_usable_version(self, found: LiveSearch) -> StoreError:
+        """The error for a search that found no version."""
+        if found.unreadable:
+            return UnreadableError(
+                f"No version in {self.path} can be read. {found.unreadable[0]} "
+                "Check the disk and the folder's permissions."
+            )
+        return DamagedError(
+            f"No version in {self.path} is intact. {' '.join(found.damage[:2])} "
             "Restore the store from a copy, or import an export into a new one."
         )

@@ -1,4 +1,4 @@
-"""An open version, which cannot be pruned while anyone holds it."""
+"""Opening one version of the model, and loading its arrays."""
 
 import fcntl
 import os
@@ -9,23 +9,25 @@ from pathlib import Path
 
 from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.store.blobs import Blobs, StoredArrays, arrays_digest
-from ebll_ros.store.files import DamagedError, StoreError, digest_of
+from ebll_ros.store.files import DamagedError, digest_of, reading
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState
 
 
 class Version:
-    """Holds a shared lock on its manifest, which the kernel frees if the process dies."""
+    """An open version. It cannot be pruned while this object exists.
+
+    It holds a shared lock on the manifest file, which the kernel releases if the process dies.
+    """
 
     def __init__(self, path: Path, blobs: Blobs) -> None:
-        try:
-            pin = os.open(path, os.O_RDONLY)
-        except FileNotFoundError:
-            raise DamagedError(f"There is no version {int(path.stem)} in this store.") from None
-        except OSError as error:
-            raise StoreError(f"Cannot read {path}: {error.strerror}.") from error
-        weakref.finalize(self, os.close, pin)
-        fcntl.flock(pin, fcntl.LOCK_SH)
+        with reading(path):
+            try:
+                descriptor = os.open(path, os.O_RDONLY)
+            except FileNotFoundError:
+                raise no_such_version(int(path.stem)) from None
+            weakref.finalize(self, os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
         self.manifest = Manifest.read(path)
         self.number = self.manifest.number
         self.blobs = blobs
@@ -35,17 +37,25 @@ class Version:
         return model_of(self.manifest, self.blobs)
 
     def verify(self) -> list[str]:
-        """Check every file that answering or learning needs, and name any that a spare replaces."""
-        faults = []
-        for digest in self.manifest.essential_blobs():
-            if fault := self.blobs.fault(digest):
+        """Check every blob that is needed to classify or to learn.
+
+        Returns a warning for each blob whose spare copy had to be used. Raises `DamagedError` or
+        `UnreadableError` if a blob has no usable copy.
+        """
+        warnings = []
+        for digest in sorted(self.manifest.essential_blobs()):
+            if error := self.blobs.main_copy_error(digest):
                 self.blobs.get(digest)
-                faults.append(f"STORE DAMAGED: {fault} Its spare copy is used.")
-        return faults
+                warnings.append(f"STORE DAMAGED: {error} Its spare copy is used.")
+        return warnings
+
+
+def no_such_version(number: int) -> DamagedError:
+    return DamagedError(f"There is no version {number} in this store.")
 
 
 def model_of(manifest: Manifest, blobs: Blobs, without: Collection[str] = ()) -> ModelState:
-    """The model that a manifest describes, less the quick lessons of the jobs in `without`."""
+    """Load the model of a manifest, leaving out the quick lessons of the job IDs in `without`."""
     statistics = read_statistics(blobs, manifest.statistics)
     for job, lesson in manifest.lessons.items():
         if job not in without:
@@ -59,7 +69,7 @@ def read_statistics(blobs: Blobs, digest: str) -> ClassStatistics:
 
 
 def network_parts(of: ModelState | Manifest) -> dict[str, str]:
-    """The checksum of each part that decides the embedding."""
+    """The checksum of each part of the backbone, by the name of the part."""
     parts: Mapping[str, str | Arrays] = of.parts
     return {
         name: part if isinstance(part, str) else arrays_digest(part)
@@ -69,5 +79,5 @@ def network_parts(of: ModelState | Manifest) -> dict[str, str]:
 
 
 def network_key(of: ModelState | Manifest) -> str:
-    """Equal for two models just when they give the same embedding."""
+    """A cache key that two models share if they have the same architecture and backbone weights."""
     return digest_of(f"{of.architecture.model_dump_json()}{network_parts(of)}".encode())[:32]

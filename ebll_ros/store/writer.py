@@ -1,13 +1,26 @@
-"""Changing a store. One process at a time does, and each change is one pointer write."""
+"""Changing a store. Only one process at a time may, and it does so through a `Writer`.
+
+A commit has three steps: write the blobs, write the manifest, and replace the pointer. Nothing
+counts until the last step, which is atomic, so a crash leaves the old version or the new one.
+"""
 
 import logging
 import uuid
 from contextlib import suppress
 
-from ebll_ros.store.files import UNFINISHED, DamagedError, StoreError, writing
+from ebll_ros.store.files import (
+    UNFINISHED,
+    DamagedError,
+    StoreError,
+    UnreadableError,
+    list_folder,
+    sync_folder,
+    writing,
+)
 from ebll_ros.store.locks import claim
 from ebll_ros.store.manifest import Identity, Manifest, Pointer
 from ebll_ros.store.store import Store
+from ebll_ros.store.version import Version
 
 log = logging.getLogger(__name__)
 
@@ -15,102 +28,183 @@ ROLE = "manager"
 
 
 class Writer:
-    """Owns the store's versions and pointer. `faults` is the damage found on opening."""
+    """Holds the store's write lock, and owns its manifests and its pointer.
+
+    `unreadable` describes the files that the last `recover` could not read. While it is not empty,
+    `pointer` may name a version that cannot be opened, and it is worth calling `recover` again.
+    """
 
     def __init__(self, store: Store, namespace: str = "", domain_id: int = 0) -> None:
         self.store = store
-        self._lock = claim(store, ROLE, namespace, domain_id)
-        with writing(store.path):
-            for folder in (store.blobs.folder, store.versions):
-                folder.mkdir(exist_ok=True)
-            for stray in store.path.glob(f"*{UNFINISHED}"):
-                stray.unlink()
         self.pointer = Pointer()
-        self.faults: list[str] = []
+        self.unreadable: list[str] = []
+        self._damage: list[str] = []
+        # Unlike `pointer`, this does not count the numbers given to commits still in progress.
+        self._committed = Pointer()
+        self._pointer_in_doubt = False
+        self._lock = claim(store, ROLE, namespace, domain_id)
         try:
+            store.uncommitted.clear()
+            with writing(store.path):
+                for folder in (store.blobs.folder, store.versions):
+                    folder.mkdir(exist_ok=True)
+                for leftover in list_folder(store.path, f"*{UNFINISHED}"):
+                    leftover.unlink()
             if store.exists() or store.has_lessons():
                 self.recover()
         except BaseException:
             self.close()
             raise
 
+    @property
+    def faults(self) -> list[str]:
+        """Warnings for the owner: damage that was found, and files that are unreadable."""
+        return self._damage + self.unreadable
+
     def close(self) -> None:
         self._lock.release()
 
     def recover(self) -> None:
-        """Point at a version that is whole, and drop any that was never committed."""
+        """Repair what a crash or a damaged file has left behind.
+
+        A damaged live version is replaced by the last good one, a damaged pointer is rebuilt, and
+        versions that were never committed are deleted. None of this is done because of a file
+        that is only unreadable. The writer then still opens, so that the owner can roll back,
+        unless it cannot tell which versions exist or which one is live.
+        """
         store = self.store
-        live, faults = store.open_live()
-        self.faults = faults or self.faults
-        self.name()
-        for digest in live.manifest.essential_blobs() if faults else ():
-            store.blobs.put(store.blobs.get(digest))
-        newest = max(store.numbers())
+        self.undo_failed_commits()
+        found = store.find_live()
+        if found.pointer and (found.version or found.unreadable):
+            self._committed = found.pointer
+        elif not found.version:
+            raise store.no_usable_version(found)
+        elif found.unreadable:
+            raise UnreadableError(" ".join(found.damage + found.unreadable))
+        else:
+            self._committed = self._rebuilt_pointer(found.version.number)
+        numbers = store.numbers()
+        store.uncommitted.update(number for number in numbers if number > self._committed.newest)
+        newest = max(self._committed.newest, self.pointer.newest, *numbers)
+        self.pointer = self._committed.model_copy(update={"newest": newest})
+        self._damage, self.unreadable = found.damage or self._damage, found.unreadable
         try:
-            pointer = store.pointer()
-        except DamagedError:
-            catalogs = [manifest.catalog for manifest in store.manifests()]
-            pointer = Pointer(
-                newest=newest,
-                swaps=newest,
-                next_label=max(catalog.next_label for catalog in catalogs),
-                next_task=max(catalog.next_task for catalog in catalogs),
-            )
-        for number in store.numbers():
-            if number > pointer.newest:
-                self.discard(number)
-        staged = pointer.staged
-        if pointer.live != live.number or (staged != live.number and not self._is_whole(staged)):
-            staged = live.number
-        changes = {"staged": staged, "newest": max(newest, pointer.newest)}
-        self.commit(pointer.serving(live.number).model_copy(update=changes))
+            if found.version and not found.unreadable:
+                self._repair(found.version, repair_blobs=bool(found.damage))
+            # An unreadable old manifest stops pruning, so the owner should hear of it.
+            list(store.manifests())
+        except UnreadableError as error:
+            self.unreadable.append(f"STORE UNREADABLE: {error}")
         for fault in self.faults:
             log.warning("%s", fault)
 
-    def _is_whole(self, number: int) -> bool:
+    def _rebuilt_pointer(self, live: int) -> Pointer:
+        """A replacement for a damaged pointer, with its counters taken from the manifests."""
+        newest = max(self.store.numbers())
+        catalogs = [manifest.catalog for manifest in self.store.manifests()]
+        return Pointer(
+            live=live,
+            staged=live,
+            newest=newest,
+            swaps=newest + 1,
+            next_label=max(catalog.next_label for catalog in catalogs),
+            next_task=max(catalog.next_task for catalog in catalogs),
+        )
+
+    def _repair(self, live: Version, repair_blobs: bool) -> None:
+        """Make `live` the live version, and restore the files that have a good copy."""
+        staged = self.pointer.staged
+        if self.pointer.live != live.number or (
+            staged != live.number and not self._check_staged(staged)
+        ):
+            staged = live.number
+        self.commit(self.pointer.serving(live.number).model_copy(update={"staged": staged}))
+        self.name()
+        if repair_blobs:
+            for digest in live.manifest.essential_blobs():
+                self.store.blobs.repair(digest)
+
+    def _check_staged(self, number: int) -> bool:
+        """Whether the staged version is intact. Raises `UnreadableError` if that is not known."""
         try:
             self.store.version(number).verify()
         except DamagedError as error:
-            self.faults = [f"STORE DAMAGED: the staged version {number} is dropped. {error}"]
+            self._damage.append(f"STORE DAMAGED: the staged version {number} is dropped. {error}")
             return False
         return True
 
     def name(self) -> None:
-        """Give the store its UUID, which also tells readers that it is ready."""
-        if not (self.store.exists() and self.store.id):
+        """Give the store a UUID if it has none. That file also tells readers the store is ready."""
+        try:
+            Identity.read(self.store.identity_file)
+        except DamagedError:
             Identity(store_id=str(uuid.uuid4())).write(self.store.identity_file)
 
     def next_number(self) -> int:
-        """Never given twice, since a classifier may have prepared a version that was discarded."""
+        """Reserve the next version number.
+
+        The number of a failed commit is not reused, because a classifier may have loaded it.
+        """
         self.pointer = self.pointer.model_copy(update={"newest": self.pointer.newest + 1})
         return self.pointer.newest
 
     def add(self, manifest: Manifest) -> None:
+        """Write a new version's manifest. Follow this with `commit`, or `abandon` on an error."""
         manifest.write(self.store.manifest_file(manifest.number))
 
     def discard(self, number: int) -> None:
+        """Delete a version's manifest. Its blobs are left for pruning."""
         with writing(self.store.versions):
             self.store.manifest_file(number).unlink(missing_ok=True)
 
-    def abandon(self, number: int) -> None:
-        """After a commit was interrupted. If the pointer was written by then, it stands."""
-        with suppress(StoreError):
-            if (written := self.store.pointer()).newest == number:
-                self.pointer = written
-            else:
-                self.discard(number)
-
     def commit(self, pointer: Pointer) -> None:
+        """Replace the pointer, which commits every version up to `pointer.newest`."""
+        self.undo_failed_commits()
+        self._pointer_in_doubt = True
         try:
             pointer.write(self.store.pointer_file)
         except StoreError as error:
-            # Readers go by the file, which may be as wanted although its last sync failed.
-            if not self._is_written(pointer):
+            # If only the final sync failed, readers already see the new pointer, so it stands.
+            if self._pointer_on_disk() != pointer:
                 raise
             log.warning("%s", error)
-        self.pointer = pointer
+        self._record_commit(pointer)
 
-    def _is_written(self, pointer: Pointer) -> bool:
+    def abandon(self, number: int) -> None:
+        """Clean up after an exception in the commit of version `number`.
+
+        If the pointer had been replaced by then, the commit stands. Otherwise the version is
+        deleted, now or, if the disk refuses, before the next commit.
+        """
+        written = self._pointer_on_disk() or self._committed
+        if written.newest == number:
+            self._record_commit(written)
+            return
+        self.store.uncommitted.add(number)
         with suppress(StoreError):
-            return self.store.pointer() == pointer
-        return False
+            self.undo_failed_commits()
+
+    def undo_failed_commits(self) -> None:
+        """Remove from the disk whatever failed commits have left, or raise `StoreError`.
+
+        This must succeed before the next commit, whose pointer would make their manifests count
+        as committed, and before pruning, which relies on `pointer` matching the file.
+        """
+        if self._pointer_in_doubt:
+            if self._pointer_on_disk() != self._committed:
+                self._committed.write(self.store.pointer_file)
+            self._pointer_in_doubt = False
+        if self.store.uncommitted:
+            for number in self.store.uncommitted:
+                self.discard(number)
+            sync_folder(self.store.versions)
+            self.store.uncommitted.clear()
+
+    def _record_commit(self, pointer: Pointer) -> None:
+        self.pointer = self._committed = pointer
+        self._pointer_in_doubt = False
+
+    def _pointer_on_disk(self) -> Pointer | None:
+        with suppress(StoreError):
+            return self.store.pointer()
+        return None

@@ -139,7 +139,7 @@ def test_with_no_whole_version_nothing_is_overwritten(taught):
     shutil.rmtree(taught.store.blobs.folder)
     shutil.rmtree(taught.store.blobs.spare.folder)
     for _ in range(2):
-        with pytest.raises(DamagedError, match=r"No version .* is whole"):
+        with pytest.raises(DamagedError, match=r"No version .* is intact"):
             Writer(taught.store)
     assert taught.store.numbers() == [1, 2, 3, 4, 5]
 

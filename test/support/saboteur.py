@@ -1,9 +1,11 @@
-"""Run as a script, it spoils commits on copies of a toy store, and prints how each one ended.
+"""A script that interrupts a commit on copies of a toy store, and prints how each run ended.
 
     saboteur.py STORE JOB METHOD FAULT COPIES
 
-FAULT is `kill` or `full`, at the first write, then at the second, and so on until a commit
-gets through; or a number of kills at random moments. Forking keeps each trial short.
+With FAULT `kill` or `full`, the process is killed or the disk is full at the first write, then at
+the second, and so on until a commit gets through. If FAULT is a number, the process is killed that
+many times at random moments. Each run is a fork, which saves importing everything again.
+I/O errors need no process of their own: see failing_disk.py.
 """
 
 import errno
