@@ -293,16 +293,7 @@ def test_a_commit_with_an_unknown_result_is_undone_before_pruning(taught):
     assert (taught.live().number, store.open_live()[1]) == (5, [])
 
 
-@pytest.mark.parametrize(
-    "part",
-    [
-        "blob",
-        pytest.param(
-            "manifest",
-            marks=pytest.mark.xfail(reason="The registry needs Store.readable_manifests here."),
-        ),
-    ],
-)
+@pytest.mark.parametrize("part", ["blob", "manifest"])
 def test_the_owner_can_roll_back_from_an_unreadable_live_version(taught, part):
     store = taught.store
     taught.close()

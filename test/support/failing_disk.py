@@ -77,13 +77,19 @@ def failing_disk(folder, fails, garble=False):
         file = plain(path, mode, *arguments, **options)
         return _File(file, path, check) if path.is_relative_to(folder) else file
 
+    def flock(file, command, plain=fcntl.flock):
+        # Unlocking does not touch the disk, so it cannot fail.
+        if command != fcntl.LOCK_UN:
+            check("lock", file)
+        plain(file, command)
+
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Path, "open", open_file)
         for name, operation in _PATH_METHODS.items():
             patch.setattr(Path, name, checked(operation, getattr(Path, name)))
         for name, operation in {"open": "open", "scandir": "list", "fsync": "sync"}.items():
             patch.setattr(os, name, checked(operation, getattr(os, name)))
-        patch.setattr(fcntl, "flock", checked("lock", fcntl.flock))
+        patch.setattr(fcntl, "flock", flock)
         yield
 
 
