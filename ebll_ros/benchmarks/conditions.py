@@ -1,4 +1,7 @@
-"""How often the estimated level of a factor agrees with the level that a data set gives."""
+"""How often the conditions that are estimated from a photo match the data set's own.
+
+A condition is a factor, such as illumination, at a level from 1 to 3.
+"""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,7 +15,7 @@ from ebll_ros.sources.folders.photos import Photo, read_photo
 
 
 class Agreement(BaseModel):
-    """One factor. `levels[given][estimated]` counts frames."""
+    """The share of one factor's frames that agree. `levels[given][estimated]` counts frames."""
 
     frames: int
     agreement: float
@@ -20,7 +23,7 @@ class Agreement(BaseModel):
 
 
 def measure_agreement(photos: Sequence[Photo], progress: Progress) -> dict[str, Agreement]:
-    """By factor, over the photos that have a given level of it."""
+    """The agreement for each factor, over the photos whose level of it the data set gives."""
     graded = [photo for photo in photos if photo.annotation.condition]
     pairs: dict[str, Counter[tuple[str, str]]] = {}
     for done, (path, annotation) in enumerate(graded, start=1):
@@ -31,7 +34,7 @@ def measure_agreement(photos: Sequence[Photo], progress: Progress) -> dict[str, 
         progress("estimating", done, len(graded))
     if not pairs:
         raise EbllError(
-            "No photo has a given level of illumination, pixel or clutter. "
+            "The data set gives no photo a level of illumination, pixel size or clutter. "
             "Use a data set in an OpenLORIS layout."
         )
     return {factor: _agreement(counts) for factor, counts in pairs.items()}

@@ -13,7 +13,7 @@ from ebll_ros.cli.following import show
 from ebll_ros.errors import EbllError
 
 if TYPE_CHECKING:
-    from ebll_ros.benchmarks.ros.demo import Round
+    from ebll_ros.benchmarks.ros.demo import TaskResult
 
 _TASKS = 5
 _DRAWN_IMAGE_SIZE = 128  # Enough for plain shapes, at a third of the default's cost.
@@ -24,7 +24,8 @@ def command(
         Path | None, typer.Option(help="Photos in {train,test}/LABEL/, in place of drawn objects.")
     ] = None,
     tasks: Annotated[
-        int | None, typer.Option(help="Tasks to deal the photos into.", show_default=str(_TASKS))
+        int | None,
+        typer.Option(help="Split the labels into this many tasks.", show_default=str(_TASKS)),
     ] = None,
     settings: SetOption = None,
 ) -> None:
@@ -39,7 +40,7 @@ def command(
         from ebll_ros.simulation.stack import Stack
 
     values = overrides(settings, *(group for groups in NODE_SETTINGS.values() for group in groups))
-    course, labels, skipped = None, None, []
+    stages, labels, skipped = None, None, []
     if data:
         dataset = read_dataset(data)
         if not (dataset.test or dataset.validation):
@@ -48,7 +49,7 @@ def command(
         if tasks is None and not dataset.tasks:
             tasks = min(_TASKS, labels)
         dataset = with_tasks(dataset, tasks, None)
-        course, skipped = plan_curriculum(dataset, matrix=True), dataset.skipped
+        stages, skipped = plan_curriculum(dataset, matrix=True), dataset.skipped
     else:
         values = {"image_size": _DRAWN_IMAGE_SIZE} | values
     with ExitStack() as undo:
@@ -57,26 +58,26 @@ def command(
         progress("starting the nodes", 0, 0)
         stack = undo.enter_context(Stack(Path(folder, "store"), values))
         demo = Demo(stack, partial(show, progress=progress))
-        rounds = []
-        for each in demo.with_photos(course) if course else demo.with_drawn_objects():
-            rounds.append(each)
-            _print_round(each)
+        results = []
+        for each in demo.with_photos(stages) if stages else demo.with_drawn_objects():
+            results.append(each)
+            _print_task(each)
     warn(describe_skipped([*skipped, *demo.skipped.values()]))
-    right, guessed, frames = map(sum, zip((0, 0, 0), *rounds[-1].scores.values(), strict=True))
+    right, guessed, frames = map(sum, zip((0, 0, 0), *results[-1].scores.values(), strict=True))
     if not frames:
         raise EbllError(f"None of the test photos in {data} could be used.")
     out.print(
-        f"\nWith no task ID, the classification topic named {right} of {frames} test frames "
-        f"rightly: {right / frames:.1%}.\n"
-        f"The best guess, known or not, was right for {guessed / frames:.1%}.\n"
-        f"All {demo.frames} frames were answered, through training and swaps."
+        f"\nWith all objects competing, the classification topic named {right} of {frames} "
+        f"test frames rightly: {right / frames:.1%}.\n"
+        f"Counting the best guess for frames that read as unknown: {guessed / frames:.1%}.\n"
+        f"The classifier answered {demo.frames} frames, one at a time, while it learned."
     )
-    if faults := shortfalls(rounds, labels):
+    if faults := shortfalls(results, labels):
         raise EbllError(" ".join(faults))
     out.print("Everything new was learned, and everything old was kept.")
 
 
-def _print_round(done: "Round") -> None:
+def _print_task(done: "TaskResult") -> None:
     status = done.status
     out.print(f"\nTaught {status.task!r} with {status.method} in {done.seconds:.0f} s.")
     out.print(f"  {status.message}")

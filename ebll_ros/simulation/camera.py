@@ -1,4 +1,4 @@
-"""A camera that shows what it is given, and collects what the classifier says of each frame."""
+"""A camera that publishes the frames it is given, and collects the classifier's answers."""
 
 import time
 from typing import Any, NamedTuple
@@ -17,7 +17,7 @@ from ebll_ros.sources.label_messages import stamp_of
 _ANSWER_SECONDS = 30
 
 
-class Seen(NamedTuple):
+class FrameAnswer(NamedTuple):
     """The two messages that answer one frame."""
 
     classification: Any
@@ -25,17 +25,20 @@ class Seen(NamedTuple):
 
     @property
     def label(self) -> str:
-        """What the classification topic says. Empty is unknown."""
+        """The first label on the classification topic. Empty means unknown."""
         results = self.classification.results
         return results[0].class_id if results else ""
 
     @property
     def guess(self) -> str:
+        """The best guess on the recognition topic, which is given even for an unknown object."""
         guesses = self.recognition.guesses
         return guesses[0].label if guesses else ""
 
 
 class SimulatedCamera:
+    """Publishes on `image`, or on `NAME/image` if it has a `name`. Answers match by stamp."""
+
     def __init__(self, ros: Connection, name: str = "") -> None:
         self._ros = ros
         self._stamp = 0
@@ -47,7 +50,7 @@ class SimulatedCamera:
         self._listen(Recognition, topic_of(name, "recognition"), self._recognitions)
 
     def await_subscribers(self, count: int) -> None:
-        """A frame that is sent sooner would be lost on some of them."""
+        """Wait for exactly `count` subscribers. A frame sent sooner would miss some of them."""
         matched = self._images.get_subscription_count
         self._ros.until(lambda: matched() == count, _ANSWER_SECONDS, f"{count} image subscribers")
 
@@ -67,28 +70,28 @@ class SimulatedCamera:
         self._ros.until(answered, _ANSWER_SECONDS, "the classifier's first answer")
 
     def header(self) -> Header:
-        """With a stamp that no other frame has."""
+        """A header whose stamp no other frame has."""
         self._stamp = max(self._stamp + 1, time.time_ns())
         return Header(stamp=time_message(self._stamp), frame_id="camera")
 
     def send(self, image: Any) -> int:
-        """Publish an `Image`, and give its stamp."""
+        """Publish an `Image`, and return its stamp in nanoseconds."""
         self._images.publish(image)
         return stamp_of(image.header)
 
-    def answer(self, stamp: int) -> Seen | None:
-        """Each answer is given out once."""
+    def answer(self, stamp: int) -> FrameAnswer | None:
+        """The answer to the frame with this stamp, or None so far. It can be taken only once."""
         if stamp in self._classifications and stamp in self._recognitions:
-            return Seen(self._classifications.pop(stamp), self._recognitions.pop(stamp))
+            return FrameAnswer(self._classifications.pop(stamp), self._recognitions.pop(stamp))
         return None
 
-    def show(self, pixels: Rgb) -> Seen:
+    def show(self, pixels: Rgb) -> FrameAnswer:
         """Publish a frame, and wait for its answer."""
         stamp = self.send(image_message(pixels, self.header()))
         return self._ros.until(lambda: self.answer(stamp), _ANSWER_SECONDS, "an answer to a frame")
 
     def say(self, annotation: Annotation, since: Header | None = None) -> None:
-        """Label the frames from now on, or from an earlier stamp."""
+        """Publish on `label` what the frames show, from now on or from the stamp of `since`."""
         if not self._labels:
             self._labels = self._ros.publisher(Label, "label", 1000)
             matched = self._labels.get_subscription_count

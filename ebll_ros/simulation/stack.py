@@ -8,12 +8,14 @@ import signal
 import subprocess
 import sys
 import tempfile
+import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
+import psutil
 import yaml
 from ament_index_python import get_package_prefix, get_package_share_path
 from filelock import FileLock, Timeout
@@ -39,7 +41,10 @@ def stay_on_loopback() -> None:
 
 @contextmanager
 def large_images() -> Iterator[None]:
-    """For the moment when this process first joins ROS, if it will play a camera."""
+    """Use `config/large_images.xml`, unless the user has chosen a Fast DDS profile.
+
+    Fast DDS reads its profile once, so this must surround the process's first ROS node.
+    """
     names = ("FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE")
     unset = [] if os.environ.keys() & names else names
     profile = get_package_share_path("ebll_ros") / "config" / "large_images.xml"
@@ -55,7 +60,8 @@ class Stack:
     """Runs on a ROS domain and in a namespace of its own, with the shipped parameter file.
 
     Entering starts the nodes in `names`; `client` is connected to them. With `large_buffers`, it
-    publishes as a camera does that uses `config/large_images.xml`.
+    publishes as a camera does that uses `config/large_images.xml`. With `checkout`, the nodes run
+    the code and the parameter file of that copy of the repository, such as an earlier release.
     """
 
     def __init__(
@@ -64,12 +70,14 @@ class Stack:
         parameters: Mapping[str, Any] | None = None,
         names: Iterable[str] = NODE_SETTINGS,
         large_buffers: bool = False,
+        checkout: Path | None = None,
     ) -> None:
         self.store = store
         self.parameters = dict(parameters or {})
         self.namespace = f"/ebll_{uuid.uuid4().hex[:8]}"
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._names = list(names)
+        self._checkout = checkout
         self._buffers = large_images if large_buffers else nullcontext
         self._serving: Any = None
 
@@ -97,15 +105,19 @@ class Stack:
             self.client.ros.until(self._is_ready, _START_SECONDS, "the nodes to start")
 
     def spawn(self, *names: str) -> None:
+        """Start these nodes, and return at once."""
         file = self._folder / "parameters.yaml"
         values = {"store": str(self.store), **self.parameters}
-        # ROS takes only quoted text for certain as text.
+        # Text is quoted, or ROS would read a value such as 1 or "on" as a number or a bool.
         entries = "".join(f"    {name}: {_yaml(value)}\n" for name, value in values.items())
         file.write_text("".join(f"/**/{n}:\n  ros__parameters:\n{entries}" for n in NODE_SETTINGS))
-        shipped = get_package_share_path("ebll_ros") / "config" / "ebll.yaml"
+        shipped = (self._checkout or get_package_share_path("ebll_ros")) / "config" / "ebll.yaml"
         arguments = ["--ros-args", "-r", f"__ns:={self.namespace}"]
         arguments += ["--params-file", str(shipped), "--params-file", str(file)]
         environment = {"ROS_DOMAIN_ID": str(self.domain_id), "ROS_LOG_DIR": str(self._folder)}
+        if self._checkout:
+            folders = [str(self._checkout), os.environ.get("PYTHONPATH", "")]
+            environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
         for name in names:
             if name == "classifier":
                 self._serving = None
@@ -120,7 +132,7 @@ class Stack:
                 )
 
     def stop(self, *names: str, how: signal.Signals = signal.SIGTERM) -> dict[str, int]:
-        """Stop these nodes, or all, and give their exit statuses."""
+        """Stop these nodes, or all, and return their exit statuses."""
         stopping = {name: self.processes.pop(name) for name in names or list(self.processes)}
         for process in stopping.values():
             process.send_signal(how)
@@ -130,11 +142,20 @@ class Stack:
             process.kill()
         return {name: process.wait() for name, process in stopping.items()}
 
+    def await_engine_trials(self) -> None:
+        """Wait until the classifier stops trying engines, which it does in child processes."""
+        classifier, quiet_checks = psutil.Process(self.processes["classifier"].pid), 0
+        while quiet_checks < 3:
+            time.sleep(0.2)
+            self.check()
+            quiet_checks = 0 if classifier.children() else quiet_checks + 1
+
     def log(self, name: str) -> str:
+        """All that this node has printed so far."""
         return (self._folder / f"{name}.txt").read_text(errors="replace")
 
     def check(self) -> None:
-        """Raises if a node has ended."""
+        """Raise if a node has exited, with the end of its log."""
         for name, process in self.processes.items():
             if process.poll() is not None:
                 last = "\n".join(self.log(name).splitlines()[-5:])
@@ -158,7 +179,7 @@ def _yaml(value: Any) -> str:
 
 
 def _free_domain(undo: ExitStack) -> int:
-    """One that neither the user's shell nor another stack is on."""
+    """Reserve a ROS domain that neither the user's shell nor another stack uses."""
     for domain in random.SystemRandom().sample(_DOMAINS, len(_DOMAINS)):
         lock = FileLock(Path(tempfile.gettempdir(), f"ebll-domain-{domain}.lock"), timeout=0)
         if str(domain) != os.environ.get("ROS_DOMAIN_ID"):

@@ -155,6 +155,13 @@ def test_separation_counts_ties_as_half(data):
 
 
 def test_the_gate_is_shown_each_kind_of_candidate(data):
-    trials = bench(data, "--tasks=1", "--json", what="gate")["trials"]
-    accepted = {trial["kind"]: trial["accepted"] for trial in trials}
-    assert (len(accepted), accepted["good"], accepted["shuffled labels"]) == (4, True, False)
+    result = bench(data, "--tasks=2", "--json", what="gate")
+    kinds, trials = result["kinds"], result["trials"]
+    assert kinds["good"]["accepted"] == kinds["good quick"]["accepted"] == 2
+    assert kinds["shuffled labels"]["refused"] > 0
+    (lost,) = (each for each in trials if each["kind"] == "one object lost")
+    # One of the four objects has a quarter of the test photos.
+    assert lost["reached_gate"] and lost["points"] == pytest.approx(-25, abs=10)
+    for count, reached in (("judged", True), ("failed_before_gate", False)):
+        expected = sum(each["reached_gate"] == reached for each in trials)
+        assert result["damaged"][count] + result["good"][count] == expected

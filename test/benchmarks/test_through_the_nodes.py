@@ -7,6 +7,10 @@ import lessons
 import pytest
 from PIL import Image
 
+from ebll_ros.benchmarks.ros.replay.photos import record_photos
+from ebll_ros.errors import EbllError
+from ebll_ros.progress import silent
+
 QUICK = [f"--set={name}={value}" for name, value in (lessons.TINY | {"views": 2}).items()]
 
 
@@ -19,31 +23,61 @@ def ebll(*arguments, status=0):
 
 
 @pytest.fixture(scope="module")
-def bag(tmp_path_factory):
+def data(tmp_path_factory):
     """Two tasks in an OpenLORIS layout, of three objects each."""
     folder = tmp_path_factory.mktemp("conditions")
     for segment in (1, 4):
         for seed, (split, count) in enumerate((("train", 12), ("test", 5)), segment):
-            place = folder / "data" / split / "clutter" / f"segment{segment}"
+            place = folder / split / "clutter" / f"segment{segment}"
             lessons.write_photos(place, range(3), count, seed)
-    ebll("bag", folder / "data", folder / "bag", "--json")
-    return folder / "bag"
+    return folder
 
 
-def test_a_bag_teaches_and_the_managers_table_equals_one_from_the_topics(bag, tmp_path):
-    plot = tmp_path / "timeline.png"
-    result = ebll("bench", "replay", bag, "--lossless", "--plot", plot, "--json", *QUICK)
+@pytest.fixture(scope="module")
+def bag(data, tmp_path_factory):
+    path = tmp_path_factory.mktemp("recorded") / "bag"
+    ebll("bag", data, path, "--json")
+    return path
+
+
+def check_timing(timing):
+    for each in timing.values():
+        assert each["answered"] + each["dropped"] == each["frames"]
+        if each["answered"]:
+            assert 0 < each["p50_ms"] <= each["p95_ms"] <= each["p99_ms"] <= each["max_ms"]
+    phases = [each for name, each in timing.items() if name != "all"]
+    for count in ("frames", "answered", "dropped"):
+        assert sum(each[count] for each in phases) == timing["all"][count]
+
+
+def check_quantiles(times):
+    assert 0 < times["p25_ms"] <= times["median_ms"] <= times["p75_ms"] <= times["p99_ms"]
+
+
+def test_a_lossless_replay_scores_each_test_photo_once_and_strangers_apart(data, tmp_path):
+    plot, strangers = tmp_path / "timeline.png", lessons.write_photos(tmp_path / "new", (7, 8), 4)
+    options = ["--lossless", "--plot", plot, "--strangers", strangers]
+    result = ebll("bench", "replay", data, *options, "--json", *QUICK)
     assert [(each["task"], each["state"]) for each in result["lessons"]] == [
         ("clutter-1", "SUCCEEDED"),
         ("clutter-2", "SUCCEEDED"),
     ]
     assert [row["all"]["frames"] for row in result["matrix"]] == [30, 30]
-    assert result["final_best_guess_accuracy"] > 0.7
+    last = result["matrix"][-1]
+    assert sum(each["named"] for each in last["tasks"].values()) == last["all"]["named"]
+    assert result["final_accuracy"] == last["all"]["named"] / 30
+    assert result["final_accuracy"] <= result["final_best_guess_accuracy"] > 0.7
+    strangers = result["strangers"]
+    assert (strangers["frames"], strangers["share_named"]) == (8, strangers["named"] / 8)
+    gate, untrained = result["gate"], sum(not each["trained_version"] for each in result["lessons"])
+    assert (gate["quick_judged"], gate["quick_refused"], gate["trained_judged"]) == (2, 0, 2)
+    assert gate["trained_refused"] == len(gate["refusals"]) == untrained
     table = result["conditions"]
     assert table["equals_best_guesses"]
     cells = {(each["task"], each["level"]): each["manager_frames"] for each in table["cells"]}
     assert cells["clutter-1", "1"] == cells["clutter-2", "2"] == 15
-    assert result["timing"]["all"]["dropped"] == 0
+    check_timing(result["timing"])
+    assert sum(result["answers"].values()) == result["timing"]["all"]["frames"]
     assert Image.open(plot).width > 500
 
 
@@ -53,9 +87,17 @@ def test_a_paced_replay_times_a_copy_of_a_store(bag, taught_store):
     result = ebll("bench", "replay", bag, "--store", taught_store, "--json", *options)
     timing = result["timing"]["all"]
     assert timing["frames"] == 132 > timing["dropped"]
-    assert 0 < timing["p50_ms"] <= timing["p95_ms"] <= timing["p99_ms"]
+    check_timing(result["timing"])
+    assert sum(result["answers"].values()) == timing["answered"]
     assert result["cost"].keys() >= {"classifier", "learner", "manager"}
+    assert (result["gate"]["quick_judged"], result["strangers"]) == (0, None)
     assert (taught_store / "live.json").read_bytes() == before
+
+
+def test_strangers_that_the_data_teaches_are_refused(data, tmp_path):
+    strangers = lessons.write_photos(tmp_path / "new", (0, 8), 1)
+    with pytest.raises(EbllError, match="teaches 'red star'"):
+        record_photos(data, tmp_path / "bag", None, False, strangers, silent)
 
 
 def test_a_cut_off_bag_is_refused(bag, tmp_path):
@@ -71,7 +113,18 @@ def test_the_speed_benchmark_gives_a_figure_for_every_target():
 
 
 @pytest.mark.slow
-def test_a_short_soak_answers_every_frame():
-    result = ebll("bench", "soak", "--minutes=0", "--lessons=6", "--json", *QUICK)
-    assert result["swaps"] >= 12
+def test_a_short_soak_accounts_for_every_frame_and_every_byte():
+    result = ebll("bench", "soak", "--minutes=0", "--lessons=6", "--rate=10", "--json", *QUICK)
+    frames = result["frames"]
+    assert frames["sent"] == frames["answered"] + frames["dropped"]
+    assert frames["answered"] == result["frames_sent_and_answered"] > 0
+    assert frames["longest_gap_between_answers_s"] > 0
+    check_quantiles(frames["latency"])
+    assert result["swaps"] >= 6
     assert all(node["open_files"]["percent"] < 20 for node in result["nodes"].values())
+    added = result["store"]["bytes_of_each_lesson"]
+    assert len(added) == 6 - result["lessons_refused"] > 0
+    for each in added:
+        parts = [each[part] for part in ("holdout", "quick_version", "trained_version")]
+        assert min(parts) > 0 and sum(parts) == each["blobs"]
+    assert result["store"]["final_bytes"]["blobs"] > added[-1]["blobs"]

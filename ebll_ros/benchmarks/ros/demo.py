@@ -1,4 +1,4 @@
-"""Teach running nodes through their topics and services, and see what they then answer."""
+"""Teaches running nodes through their topics and services, and scores their answers."""
 
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -23,41 +23,46 @@ _FRAME_SECONDS = 1 / 15
 
 
 class Score(NamedTuple):
-    """Of `frames`, the classification topic named `right`; `guessed` had the right best guess."""
+    """Counts of test frames.
+
+    `right` were named rightly on the classification topic. `guessed` had the right best guess,
+    even if the topic said unknown.
+    """
 
     right: int
     guessed: int
     frames: int
 
 
-class Round(NamedTuple):
-    """A task's job, and the scores after it, by task or object."""
+class TaskResult(NamedTuple):
+    """How the job that taught a task ended, and the scores after it, by task or by object."""
 
     status: Status
     seconds: float
     scores: dict[str, Score]
 
 
-def shortfalls(rounds: Sequence[Round], labels: int | None) -> list[str]:
-    """What was not learned or not kept. `labels` counts those of a set of photos.
+def shortfalls(results: Sequence[TaskResult], labels: int | None) -> list[str]:
+    """A sentence for each thing that was not learned, or was forgotten later.
 
-    Drawn objects are easy, so they must be named. Photos may be hard: their best guesses must
-    clearly beat chance, and keep at least half of their first accuracy.
+    `labels` is the number of labels in a set of photos, and None for drawn objects. Drawn objects
+    are easy, so they must be named. Photos may be hard: their best guesses must clearly beat
+    chance, and keep at least half of their first accuracy.
     """
     faults, first = [], dict[str, float]()
-    for status, _, scores in rounds:
+    for status, _, scores in results:
         for name, (right, guessed, frames) in scores.items():
             share = (right if labels is None else guessed) / frames
             least = 0.8 if labels is None else max(min(2 / labels, 0.6), first.get(name, 0) / 2)
             if share < least:
                 verb = "kept" if name in first else "learned"
-                faults.append(f"After {status.task!r}, {name!r} was not {verb}: {share:.0%}.")
+                faults.append(f"After {status.task!r}, {name!r} was not {verb}: {share:.0%} right.")
             first.setdefault(name, share)
     return faults
 
 
 class Demo:
-    """Each frame is answered before the next is sent: one that is not ends the demo."""
+    """Waits for each frame's answer before it sends the next, and fails if none comes."""
 
     def __init__(self, stack: Stack, watch: Callable[[Status], None]) -> None:
         self._stack, self._client, self._watch = stack, stack.client, watch
@@ -67,7 +72,7 @@ class Demo:
         self.frames = 0
         self.skipped: dict[str, Skipped] = {}
 
-    def with_drawn_objects(self) -> Iterator[Round]:
+    def with_drawn_objects(self) -> Iterator[TaskResult]:
         """One service call for each object, while the camera shows it."""
         taught: list[int] = []
         for task, objects in DRAWN_TASKS.items():
@@ -75,17 +80,19 @@ class Demo:
             for index in objects:
                 more = index != objects[-1]
                 ticket = self._client.teach(object_name(index), task=task, more_labels_follow=more)
-                status = self._film(ticket, (draw_object(i, self._rng) for i in repeat(index)))
+                status = self._show_until_done(
+                    ticket, (draw_object(i, self._rng) for i in repeat(index))
+                )
             taught += objects
             seconds = time.monotonic() - start
             views = (i for i in taught for _ in range(_TEST_VIEWS))
             shown = ((object_name(i), object_name(i), draw_object(i, self._rng)) for i in views)
-            yield Round(status, seconds, self._score(shown))
+            yield TaskResult(status, seconds, self._score(shown))
 
-    def with_photos(self, course: Sequence[Stage]) -> Iterator[Round]:
+    def with_photos(self, stages: Sequence[Stage]) -> Iterator[TaskResult]:
         """One service call for each task. The label topic says what each photo shows."""
         camera, taught = self._camera, set()
-        for stage in course:
+        for stage in stages:
             start = time.monotonic()
             camera.say(Annotation(role="ignore"))
             camera.await_subscribers(1)
@@ -98,14 +105,14 @@ class Demo:
                 if status := self._client.status(ticket):
                     self._watch(status)
             camera.say(Annotation(task=stage.task, role="end_of_task"))
-            status = self._film(ticket, repeat(draw_background(self._rng)))
+            status = self._show_until_done(ticket, repeat(draw_background(self._rng)))
             taught.add(stage.task)
             seconds = time.monotonic() - start
             photos = self._read(each for each in stage.test if each.annotation.task in taught)
             shown = ((annotation.task, annotation.label, pixels) for annotation, pixels in photos)
-            yield Round(status, seconds, self._score(shown))
+            yield TaskResult(status, seconds, self._score(shown))
 
-    def _film(self, ticket: Ticket, views: Iterator[Rgb]) -> Status:
+    def _show_until_done(self, ticket: Ticket, views: Iterator[Rgb]) -> Status:
         """Keep the camera running until the job has ended, or waits for the next label."""
         while True:
             due = time.monotonic() + _FRAME_SECONDS

@@ -36,14 +36,18 @@ _ALL_METHODS = (*METHODS, "joint", "duplicate")
 def command(
     data: Annotated[
         list[Path],
-        typer.Argument(help="{train,test}/LABEL/, or OpenLORIS. Of several, each is a task."),
+        typer.Argument(
+            help="{train,test}/LABEL/, or OpenLORIS. With several folders, each is one task."
+        ),
     ],
     method: Annotated[str, typer.Option(help=", ".join(_ALL_METHODS))] = "ebll",
     tasks: Annotated[
-        int | None, typer.Option(help="Tasks to deal the labels into.", show_default="5")
+        int | None, typer.Option(help="Split the labels into this many tasks.", show_default="5")
     ] = None,
     image_size: Annotated[int | None, typer.Option(show_default="224")] = None,
-    seed: Annotated[int | None, typer.Option(help="Of label order and training.")] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="Seeds the order of the labels, and training.")
+    ] = None,
     imagenet: Annotated[
         Path | None, typer.Option(help="Photos named NNN_NAME.jpg: ImageNet is the first task.")
     ] = None,
@@ -111,12 +115,14 @@ def _percent(share: float | None) -> str:
 
 
 def _print_run(result: "AccuracyResult") -> None:
-    _print_matrix("% right with no task ID", result, result.matrix)
-    _print_matrix("% right with the task known", result, result.task_known_matrix)
+    _print_matrix("% right when all labels compete", result, result.matrix)
+    _print_matrix(
+        "% right among the labels of the photo's own task", result, result.task_known_matrix
+    )
     metrics = (f"{k.replace('_', ' ')} {_percent(v)}" for k, v in result.openloris.items() if v)
     out.print(f"OpenLORIS metrics, all plain accuracies: {', '.join(metrics)}.")
     if lost := ", ".join(f"{task} {points:.1f}" for task, points in result.points_lost.items()):
-        out.print(f"Points lost with the task known: {lost}.")
+        out.print(f"Points that each task lost, among its own labels: {lost}.")
     if picked := result.final_accuracy_picked_by_autoencoders:
         out.print(f"With the head picked by the autoencoders: {_percent(picked)}%.")
 
@@ -147,6 +153,6 @@ def _print_summary(variants: list["Variant"]) -> None:
     out.print(table)
     first = variants[0].runs[0]
     out.print(
-        f"% right is of {first.test_photos} {first.split} photos, with no task ID. Lost is the "
-        "mean of the points that old tasks lost, with the task known."
+        f"% right is of {first.test_photos} {first.split} photos, when all labels compete. Lost "
+        "is how many points an old task lost on average, among its own labels."
     )

@@ -20,20 +20,21 @@ from ebll_ros.cli.common import (
     warn,
 )
 from ebll_ros.errors import EbllError
-from ebll_ros.progress import Progress
 
 if TYPE_CHECKING:
-    from ebll_ros.benchmarks.ros.replay.result import Result
+    from ebll_ros.benchmarks.ros.replay.result import ReplayResult
 
 Lossless = Annotated[
     bool,
-    typer.Option("--lossless/--paced", help="Wait for each answer, or keep the recorded pace."),
+    typer.Option(
+        "--lossless/--paced", help="Wait for the answer to each frame, or keep the recorded pace."
+    ),
 ]
 Rate = Annotated[
     float, typer.Option(metavar="HZ", help="Frames a second, when paced. 0: as recorded.")
 ]
 Repeat = Annotated[int, typer.Option(min=1, help="Play the bag this many times.")]
-Wait = Annotated[bool, typer.Option(help="After a lesson, hold the bag until its job has ended.")]
+Wait = Annotated[bool, typer.Option(help="After a lesson, pause the bag until its job has ended.")]
 Teach = Annotated[bool, typer.Option(help="Learn from the frames that are marked TEACH.")]
 
 
@@ -51,27 +52,47 @@ def command(
     in_place: Annotated[
         bool, typer.Option("--in-place", help="Use --store itself, and create it if absent.")
     ] = False,
-    tasks: Annotated[int | None, typer.Option(help="For photos, as in `ebll bag`.")] = None,
+    tasks: Annotated[
+        int | None, typer.Option(help="For photos: split the labels into this many tasks.")
+    ] = None,
     matrix: Annotated[
         bool, typer.Option(help="For photos: test after every task, not only after the last.")
     ] = True,
+    strangers: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="For photos: objects that are never taught. Counts how many still get a name.",
+        ),
+    ] = None,
+    default_engine: Annotated[
+        bool,
+        typer.Option(
+            "--default-engine",
+            help="With --lossless: let the classifier choose its engine, as on a robot, "
+            "in place of onnxruntime in fp32.",
+        ),
+    ] = False,
     method: Annotated[str, typer.Option(help="ebll (default), lwf, ewc, frozen, ...")] = "",
     image_size: Annotated[int | None, typer.Option(help="Input size of a new store.")] = None,
     plot: PlotOption = None,
     settings: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Rate, latency, losses and accuracy of a bag or of photos, through the real nodes."""
-    from ebll_ros.benchmarks.ros.replay.cues import Playback
+    """Start the nodes, play a bag or photos to them, and report latency, drops and accuracy."""
+    from ebll_ros.benchmarks.ros.replay.photos import record_photos
+    from ebll_ros.benchmarks.ros.replay.playback import Playback
     from ebll_ros.settings.nodes import NODE_SETTINGS
     from ebll_ros.sources.bags.reader import Bag, is_bag
 
     with needing_ros():
-        from ebll_ros.benchmarks.ros.replay.bench import bench, copy_store
+        from ebll_ros.benchmarks.ros.replay.launch import copy_store, replay_on_new_nodes
 
     flags = {"method": method or None, "image_size": image_size}
     pairs = [*(settings or ()), *(f"{k}={v}" for k, v in flags.items() if v is not None)]
     values = overrides(pairs, *(group for groups in NODE_SETTINGS.values() for group in groups))
+    if default_engine:
+        values = {"engine": "auto"} | values
     playback = Playback(lossless, rate, repeat, wait, teach)
     check_plot(plot)
     if in_place and not store:
@@ -81,15 +102,19 @@ def command(
     photos = source.is_dir() and not is_bag(source)
     if not photos and (tasks is not None or not matrix):
         raise EbllError("--tasks and --no-matrix are for photos. A bag's labels decide both.")
+    if strangers and not photos:
+        raise EbllError("--strangers is for a folder of photos, not for a bag.")
     with ExitStack() as undo:
         progress = undo.enter_context(progress_bars())
         scratch = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="ebll-replay-")))
         if store and not in_place:
             copy_store(store, scratch / "store")
-        skipped = _record(source, scratch / "photos", tasks, matrix, progress) if photos else []
+        skipped = []
+        if photos:
+            skipped = record_photos(source, scratch / "photos", tasks, matrix, strangers, progress)
         bag = Bag(scratch / "photos" if photos else source, topic)
         used = store.expanduser().absolute() if store and in_place else scratch / "store"
-        result, trace, samples = bench(bag, used, playback, values, progress)
+        result, trace, samples = replay_on_new_nodes(bag, used, playback, values, progress)
     result.source, result.warnings = str(source), [*skipped, *result.warnings]
     if plot:
         from ebll_ros.benchmarks.ros.replay.plot import save_timeline
@@ -111,7 +136,7 @@ def play(
     as_json: JsonFlag = False,
 ) -> None:
     """Play a bag's images and labels to nodes that are running, and report what they answer."""
-    from ebll_ros.benchmarks.ros.replay.cues import Playback, check
+    from ebll_ros.benchmarks.ros.replay.playback import Playback, check_bag
     from ebll_ros.sources.bags.reader import Bag
 
     with needing_ros():
@@ -119,28 +144,13 @@ def play(
         from ebll_ros.nodes.client.connection import Connection
 
     bag, playback = Bag(source, topic), Playback(lossless, rate, repeat, wait, teach, clock)
-    check(bag, playback)
+    check_bag(bag, playback)
     with progress_bars() as progress, closing(Connection(namespace)) as ros:
         result = replay(Nodes(ros), bag, playback, progress).result
     _print(result, as_json)
 
 
-def _record(
-    folder: Path, bag: Path, tasks: int | None, matrix: bool, progress: Progress
-) -> list[str]:
-    """Write the photos as a bag, and say what was skipped."""
-    from ebll_ros.images.errors import describe_skipped
-    from ebll_ros.sources.bags.options import Recording
-    from ebll_ros.sources.bags.writer import write_bag
-    from ebll_ros.sources.folders.curriculum import plan_curriculum, with_tasks
-    from ebll_ros.sources.folders.datasets import read_dataset
-
-    dataset = with_tasks(read_dataset(folder), tasks, None)
-    written = write_bag(plan_curriculum(dataset, matrix), bag, Recording(), progress)
-    return describe_skipped(dataset.skipped + written.skipped)
-
-
-def _print(result: "Result", as_json: bool) -> None:
+def _print(result: "ReplayResult", as_json: bool) -> None:
     from ebll_ros.benchmarks.ros.replay.table import print_result
 
     warn(result.warnings)

@@ -1,4 +1,4 @@
-"""`ebll bench unknown`, `gate` and `conditions`: how far the nodes' own judgements hold."""
+"""`ebll bench unknown`, `gate` and `conditions`: how reliable the nodes' own judgements are."""
 
 import json
 import tempfile
@@ -30,8 +30,13 @@ _GROUPS = (ModelSettings, TrainingSettings, UnknownSettings)
 
 def unknown(
     data: Data,
-    known: Annotated[int, typer.Option(min=1, help="Labels to teach. The rest are strangers.")],
-    trials: Annotated[int, typer.Option(min=1, help="Each teaches other labels.")] = 1,
+    known: Annotated[
+        int,
+        typer.Option(min=1, help="How many labels to teach. The others should read as unknown."),
+    ],
+    trials: Annotated[
+        int, typer.Option(min=1, help="Repeat this often, with other labels taught.")
+    ] = 1,
     validation: ValidationFlag = False,
     settings: SetOption = None,
     as_json: JsonFlag = False,
@@ -50,23 +55,29 @@ def unknown(
         found.model_dump_json()
         if as_json
         else f"AUROC {found.auroc:.3f}. With 95% of known photos accepted, "
-        f"{found.refused_at_95_accepted:.1%} of strangers are refused.\n"
-        f"At the set strictness, {found.accepted:.1%} are accepted and {found.refused:.1%} refused."
+        f"{found.refused_at_95_accepted:.1%} of never-taught photos read as unknown.\n"
+        f"At the current strictness, {found.accepted:.1%} of known photos are accepted, and "
+        f"{found.refused:.1%} of never-taught photos read as unknown."
     )
 
 
 def gate(
     data: Data,
     tasks: Annotated[
-        int | None, typer.Option(help="Tasks to deal the labels into.", show_default="5")
+        int | None, typer.Option(help="Split the labels into this many tasks.", show_default="5")
     ] = None,
     validation: ValidationFlag = False,
     settings: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Put good and damaged trainings before the gate, and count what it accepts."""
+    """Submit good and damaged candidates to the gate, and count its mistakes."""
     values = overrides(settings, *_GROUPS, GateSettings, LessonSettings)
-    from ebll_ros.benchmarks.accuracy.gate import KINDS, measure_gate
+    from ebll_ros.benchmarks.accuracy.gate import (
+        DAMAGED_KINDS,
+        GOOD_KINDS,
+        count_verdicts,
+        measure_gate,
+    )
     from ebll_ros.benchmarks.accuracy.problem import load, problem_of
     from ebll_ros.images.errors import describe_skipped
 
@@ -75,25 +86,41 @@ def gate(
         problem = problem_of({data.name: dataset}, tasks, TrainingSettings.pick(values).seed)
         trials = list(measure_gate(problem, values, Path(scratch), progress))
     warn(describe_skipped(dataset.skipped))
+    kinds = {kind: count_verdicts(trials, kind) for kind in (*DAMAGED_KINDS, *GOOD_KINDS)}
+    damaged, good = count_verdicts(trials, *DAMAGED_KINDS), count_verdicts(trials, *GOOD_KINDS)
     if as_json:
-        out.print(json.dumps({"trials": [each.model_dump() for each in trials]}))
+        figures = {
+            "damaged": damaged.model_dump(),
+            "good": good.model_dump(),
+            "kinds": {kind: counts.model_dump() for kind, counts in kinds.items()},
+            "trials": [each.model_dump() for each in trials],
+        }
+        out.print(json.dumps(figures))
         return
-    table = Table("Training", "Accepted", "Median points on test", "Worst that was accepted")
-    for kind in KINDS:
+    table = Table(
+        "Candidate", "Accepted", "Failed before the gate", "Median points", "Worst accepted"
+    )
+    for kind, counts in kinds.items():
         mine = [each for each in trials if each.kind == kind]
         points = [each.points for each in mine if each.points is not None]
         passed = [each.points for each in mine if each.accepted and each.points is not None]
         table.add_row(
             kind,
-            f"{len(passed)} of {len(mine)}",
+            f"{counts.accepted} of {counts.judged}",
+            str(counts.failed_before_gate),
             f"{median(points):+.1f}" if points else "",
             f"{min(passed):+.1f}" if passed else "",
         )
     out.print(table)
+    out.print(
+        "Points are a candidate's gain in % right on the test photos, over the live version.\n"
+        f"The gate accepted {damaged.accepted} of {damaged.judged} damaged candidates, and "
+        f"refused {good.refused} of {good.judged} good ones."
+    )
 
 
 def conditions(data: Data, as_json: JsonFlag = False) -> None:
-    """Count how often a condition that is estimated from a test photo agrees with its given one."""
+    """Count how often the conditions estimated from test photos match the data set's own."""
     from ebll_ros.benchmarks.conditions import measure_agreement
     from ebll_ros.sources.folders.datasets import read_dataset
 

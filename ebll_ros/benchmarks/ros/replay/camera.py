@@ -8,8 +8,8 @@ from rosgraph_msgs.msg import Clock
 from sensor_msgs.msg import CompressedImage, Image
 from std_msgs.msg import Header
 
-from ebll_ros.benchmarks.ros.replay.cues import Cue
-from ebll_ros.benchmarks.ros.replay.records import Shown
+from ebll_ros.benchmarks.ros.replay.playback import BagFrame
+from ebll_ros.benchmarks.ros.replay.records import SentFrame
 from ebll_ros.benchmarks.ros.replay.trace import Trace
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Annotation
@@ -22,7 +22,7 @@ _RAW_FIELDS = ("height", "width", "encoding", "is_bigendian", "step")
 
 
 class BagCamera:
-    """Answers are matched by stamp, so stamps are moved on where they would not rise.
+    """Answers are matched to frames by stamp, so stamps that do not rise are shifted forward.
 
     A label is published whenever it changes, with the stamp of the first frame that it covers.
     """
@@ -41,31 +41,35 @@ class BagCamera:
         self._announced: Annotation | None = None
 
     def probe(self, image: Any) -> None:
-        """A frame from before any label, which is not counted."""
+        """Publish a frame that only tests the connection, and counts in no figure."""
         self._stamp += 1
         self.images.publish(self._message(image))
 
-    def show(self, cue: Cue, marked: Annotation) -> Shown:
-        """`marked` is what the label topic says of it."""
-        if cue.stamp_ns + self._shift <= self._stamp:
-            self._shift = self._stamp + max(round(cue.gap * 1e9), 1) - cue.stamp_ns
-        self._stamp = cue.stamp_ns + self._shift
+    def send(self, recorded: BagFrame, annotation: Annotation) -> SentFrame:
+        """Publish a frame, and `annotation` for it on the label topic."""
+        if recorded.stamp_ns + self._shift <= self._stamp:
+            self._shift = self._stamp + max(round(recorded.gap * 1e9), 1) - recorded.stamp_ns
+        self._stamp = recorded.stamp_ns + self._shift
         if self._clock:
             self._clock.publish(Clock(clock=time_message(self._stamp)))
-        self._say(marked)
-        message = self._message(cue.image)
-        frame = Shown(
-            cue.number, self._stamp, cue.annotation, len(self._trace.lessons), time.monotonic()
+        self._publish_label(annotation)
+        message = self._message(recorded.image)
+        frame = SentFrame(
+            recorded.number,
+            self._stamp,
+            recorded.annotation,
+            len(self._trace.lessons),
+            time.monotonic(),
         )
         self._trace.add(frame)
         self.images.publish(message)
         return frame
 
-    def end(self, task: str) -> None:
+    def end_task(self, task: str) -> None:
         self._stamp += 1
-        self._say(Annotation(task=task, role="end_of_task"))
+        self._publish_label(Annotation(task=task, role="end_of_task"))
 
-    def _say(self, annotation: Annotation) -> None:
+    def _publish_label(self, annotation: Annotation) -> None:
         if self.labels and annotation != self._announced:
             self._announced = annotation
             self.labels.publish(label_message(annotation, Header(stamp=time_message(self._stamp))))

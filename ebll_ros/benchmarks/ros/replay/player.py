@@ -1,4 +1,4 @@
-"""Decides when each frame of a bag is sent: on time, or as soon as nothing can be lost."""
+"""Decides when each frame of a bag is sent: on the clock, or when the nodes are ready for it."""
 
 import time
 from collections.abc import Callable
@@ -8,8 +8,14 @@ from math import inf
 from typing import Any
 
 from ebll_ros.benchmarks.ros.replay.camera import BagCamera
-from ebll_ros.benchmarks.ros.replay.cues import IGNORED, Cue, End, Playback, fault_of
-from ebll_ros.benchmarks.ros.replay.records import Lesson, Shown
+from ebll_ros.benchmarks.ros.replay.playback import (
+    IGNORED,
+    BagFrame,
+    LessonEnd,
+    Playback,
+    decoding_error,
+)
+from ebll_ros.benchmarks.ros.replay.records import LessonRecord, SentFrame
 from ebll_ros.benchmarks.ros.replay.trace import Trace
 from ebll_ros.errors import EbllError
 from ebll_ros.images.decode import message_size
@@ -19,18 +25,20 @@ from ebll_ros.msg import JobStatus
 from ebll_ros.nodes.client.connection import Connection
 from ebll_ros.nodes.common.capture import DEPTH
 
-_PATIENCE = 120
-_START_PATIENCE = 900
-_SLICE = 0.25
+_TIMEOUT_SECONDS = 120
+_START_TIMEOUT_SECONDS = 900
+_POLL_SECONDS = 0.25
 _AHEAD_FRAMES, _AHEAD_BYTES = DEPTH - 5, 128 * 2**20
-"""How far a lossless lesson runs ahead of the learner: less than its queues hold."""
-_HELD_LABELS = 16
-_LOSSLESS_HOLD_GAP = 0.2
+"""How far a lossless replay may run ahead of the learner. Its queues hold more than this."""
+_MOST_REPEATED_LABELS = 16
+_LOSSLESS_REPEAT_SECONDS = 0.2
+_LOSSLESS_TRAINING_SECONDS = 2.0
+"""Seconds between frames while a lossless replay waits for training, which needs the CPU."""
 _PROBES = 5
 
 
 class Player:
-    """For one thread. `check` raises if the nodes are known to be gone."""
+    """Not thread-safe. `check` raises if a node has exited."""
 
     def __init__(
         self,
@@ -43,92 +51,117 @@ class Player:
         self._ros, self._playback, self._check = ros, playback, check
         self.trace = Trace(ros)
         self._camera = BagCamera(ros, self.trace, compressed, labelled, playback.clock)
-        self._lesson: Lesson | None = None
-        self._views: dict[str, Cue] = {}
+        self._lesson: LessonRecord | None = None
+        self._last_frames: dict[str, BagFrame] = {}
         self._due = self._sent = 0.0
         self._gap = inf
         self._resumes = False
 
     def connect(self, image: Any, teaches: bool) -> None:
-        """Wait until a model answers, and each node hears all that it has to."""
+        """Wait until a model answers, and each node has subscribed to the topics that it needs."""
         trace, camera = self.trace, self._camera
-        self._await(lambda: trace.models, "the manager", _START_PATIENCE)
+        self._await(lambda: trace.models, "the manager", _START_TIMEOUT_SECONDS)
         if labels := camera.labels:
-            self._await(lambda: self._hears("learner", labels.topic_name), "the learner")
-            self._await(lambda: self._hears("manager", "recognition"), "the manager to listen")
+            self._await(lambda: self._subscribes("learner", labels.topic_name), "the learner")
+            self._await(lambda: self._subscribes("manager", "recognition"), "the manager to listen")
         if teaches:
             what = "the learner to take images. It needs follow_labels"
-            self._await(lambda: self._hears("learner", camera.images.topic_name), what)
+            self._await(lambda: self._subscribes("learner", camera.images.topic_name), what)
         # Several answers, since the other nodes may connect a moment after the classifier.
-        for _ in range(round(_PATIENCE / _SLICE)):
+        for _ in range(round(_TIMEOUT_SECONDS / _POLL_SECONDS)):
             self._check()
             camera.probe(image)
-            time.sleep(_SLICE)
-            if trace.heard >= _PROBES:
+            time.sleep(_POLL_SECONDS)
+            if trace.model_answers >= _PROBES:
                 return
             health = trace.health.get("camera")
-            if health and not trace.heard and int(value_of(health, "failed")) >= _PROBES:
+            if health and not trace.model_answers and int(value_of(health, "failed")) >= _PROBES:
                 break
-        raise EbllError(f"The classifier does not answer. {self._complaint()}".strip())
+        raise EbllError(f"The classifier does not answer. {self._classifier_faults()}".strip())
 
-    def play(self, cue: Cue | End) -> None:
-        if isinstance(cue, End):
+    def play(self, recorded: BagFrame | LessonEnd) -> None:
+        if isinstance(recorded, LessonEnd):
             self._end_lesson()
             return
         if not self._playback.lossless:
-            # A pause that was recorded as time to learn has been waited out already.
-            self._pace(min(cue.gap, self._gap) if self._resumes else cue.gap)
-        self._resumes, self._gap = False, cue.gap
-        if cue.annotation.role == "teach":
-            self._teach(cue)
+            # The bag may hold a pause for training, which has already been waited for.
+            self._pace(min(recorded.gap, self._gap) if self._resumes else recorded.gap)
+        self._resumes, self._gap = False, recorded.gap
+        if recorded.annotation.role == "teach":
+            self._teach(recorded)
         else:
             self._let_learner_catch_up(0)
-            self._answered(self._camera.show(cue, cue.annotation), cue)
+            self._await_answer(self._camera.send(recorded, recorded.annotation), recorded)
 
     def finish(self) -> None:
         """Wait for the jobs, and for the last answer if one is to come."""
         for lesson in self.trace.lessons:
-            self._await_job(lesson, lambda: time.sleep(_SLICE))
-        for _ in range(round(5 / _SLICE)):
+            self._await_job(lesson, lambda: time.sleep(_POLL_SECONDS))
+        for _ in range(round(5 / _POLL_SECONDS)):
             if self.trace.pending:
-                time.sleep(_SLICE)
+                time.sleep(_POLL_SECONDS)
 
-    def _teach(self, cue: Cue) -> None:
+    def _teach(self, recorded: BagFrame) -> None:
         if not self._lesson:
-            self._lesson = Lesson(cue.annotation.lesson, time.monotonic())
+            self._lesson = LessonRecord(recorded.annotation.lesson, time.monotonic())
             self.trace.lessons.append(self._lesson)
-        frame = self._camera.show(cue, cue.annotation)
+        frame = self._camera.send(recorded, recorded.annotation)
         self._lesson.last_frame = frame.sent
-        self._answered(frame, cue)
-        if not frame.fault and _has_its_region(cue):
+        self._await_answer(frame, recorded)
+        if not frame.error and _has_its_region(recorded):
             self._lesson.frames += 1
-        if cue.annotation.label in self._views or len(self._views) < _HELD_LABELS:
-            self._views[cue.annotation.label] = cue
-        self._let_learner_catch_up(min(_AHEAD_FRAMES, _AHEAD_BYTES // (len(cue.image.data) + 1)))
+        if (
+            recorded.annotation.label in self._last_frames
+            or len(self._last_frames) < _MOST_REPEATED_LABELS
+        ):
+            self._last_frames[recorded.annotation.label] = recorded
+        self._let_learner_catch_up(
+            min(_AHEAD_FRAMES, _AHEAD_BYTES // (len(recorded.image.data) + 1))
+        )
 
     def _end_lesson(self) -> None:
-        """While the job runs, the camera goes on showing each label's last frame."""
+        """End the task. While its job runs, keep sending the last frame of each of its labels."""
         assert self._lesson
         self._let_learner_catch_up(0)
-        lesson, views, self._lesson, self._views = self._lesson, self._views, None, {}
-        self._camera.end(next(iter(views.values())).annotation.task)
+        lesson, last_frames, self._lesson, self._last_frames = (
+            self._lesson,
+            self._last_frames,
+            None,
+            {},
+        )
+        self._camera.end_task(next(iter(last_frames.values())).annotation.task)
         if not self._playback.wait:
             return
-        held = cycle([cue for cue in views.values() if not fault_of(cue.image)])
+        repeated = cycle(
+            [recorded for recorded in last_frames.values() if not decoding_error(recorded.image)]
+        )
         usual = (lesson.last_frame - lesson.began) / max(lesson.frames - 1, 1)
-        gap = _LOSSLESS_HOLD_GAP if self._playback.lossless else min(usual or self._gap, 1)
+        gap = _LOSSLESS_REPEAT_SECONDS if self._playback.lossless else min(usual or self._gap, 1)
 
-        def hold() -> None:
+        def repeat_frame() -> None:
+            if self._playback.lossless and self._only_waits_for_training(lesson):
+                time.sleep(gap)
+                return
             self._pace(gap)
-            if cue := next(held, None):
-                self._answered(self._camera.show(cue._replace(gap=gap), IGNORED), cue)
+            if recorded := next(repeated, None):
+                self._await_answer(self._camera.send(recorded._replace(gap=gap), IGNORED), recorded)
 
-        self._await_job(lesson, hold)
-        # The job ends as the manager moves the pointer, a moment before the classifier switches.
-        self._await(self.trace.serves_live, "the classifier to switch", meanwhile=hold)
+        self._await_job(lesson, repeat_frame)
+        # The job ends when the new version goes live, a moment before the classifier switches.
+        self._await(self.trace.serves_live, "the classifier to switch", meanwhile=repeat_frame)
         self._resumes = True
 
-    def _await_job(self, lesson: Lesson, meanwhile: Callable[[], None]) -> None:
+    def _only_waits_for_training(self, lesson: LessonRecord) -> bool:
+        """Whether the quick version has answered, and the next slow frame is not yet due."""
+        job, last = lesson.job, self.trace.frames[-1]
+        return (
+            bool(job)
+            and job.state == JobStatus.TRAINING
+            and (last.version or 0) >= job.quick_version
+            and time.monotonic() - last.sent < _LOSSLESS_TRAINING_SECONDS
+        )
+
+    def _await_job(self, lesson: LessonRecord, meanwhile: Callable[[], None]) -> None:
         what = f"the learner to begin the task {lesson.task!r}"
         self._await(lambda: lesson.job, what, meanwhile=meanwhile)
 
@@ -140,20 +173,20 @@ class Player:
         self._await(ended, "", inf, meanwhile)
 
     def _pace(self, gap: float) -> None:
-        # A player that is held up must not catch up in a burst, and then blame the classifier.
+        # A player that is delayed must not catch up in a burst, and then blame the classifier.
         self._due = max(self._due + gap, self._sent + gap / 2) if self._sent else time.monotonic()
         while (left := self._due - time.monotonic()) > 0:
-            time.sleep(min(left, _SLICE))
+            time.sleep(min(left, _POLL_SECONDS))
         self._check()
         self._sent = time.monotonic()
 
-    def _answered(self, frame: Shown, cue: Cue) -> None:
+    def _await_answer(self, frame: SentFrame, recorded: BagFrame) -> None:
         if self._playback.lossless:
             with suppress(EbllError):
-                self._ros.until(lambda: frame.answered, _SLICE, "")
+                self._ros.until(lambda: frame.answered, _POLL_SECONDS, "")
             if not frame.answered:
-                frame.fault = fault_of(cue.image)
-                self._await(lambda: not frame.dropped, f"an answer to frame {cue.number}")
+                frame.error = decoding_error(recorded.image)
+                self._await(lambda: not frame.dropped, f"an answer to frame {recorded.number}")
 
     def _let_learner_catch_up(self, ahead: int) -> None:
         if self._playback.lossless and (lesson := self._lesson):
@@ -170,42 +203,44 @@ class Player:
         self,
         found: Callable[[], object],
         what: str,
-        patience: float = _PATIENCE,
+        timeout: float = _TIMEOUT_SECONDS,
         meanwhile: Callable[[], None] | None = None,
     ) -> None:
         waited = 0.0
         while not found():
             self._check()
-            if waited > patience:
-                raise EbllError(f"Waited {patience:g} s for {what}. {self._complaint()}".strip())
+            if waited > timeout:
+                raise EbllError(
+                    f"Waited {timeout:g} s for {what}. {self._classifier_faults()}".strip()
+                )
             start = time.monotonic()
             if meanwhile:
                 meanwhile()
             else:
                 with suppress(EbllError):
-                    self._ros.until(found, _SLICE, what)
+                    self._ros.until(found, _POLL_SECONDS, what)
             # Time in which the run was suspended is not the nodes' fault.
             waited += min(time.monotonic() - start, 1)
 
-    def _hears(self, node: str, topic: str) -> bool:
+    def _subscribes(self, node: str, topic: str) -> bool:
         found = self._ros.node.get_subscriptions_info_by_topic(topic)
         return any(each.node_name == node for each in found)
 
-    def _complaint(self) -> str:
+    def _classifier_faults(self) -> str:
         faults = [each.message for each in self.trace.health.values() if each.message != "OK"]
         return f"The classifier says: {' '.join(faults)}" if faults else ""
 
 
 def value_of(health: Any, key: str) -> str:
-    """From a `DiagnosticStatus`."""
+    """The value of `key` in a `DiagnosticStatus`, or "" if it has none."""
     return next((each.value for each in health.values if each.key == key), "")
 
 
-def _has_its_region(cue: Cue) -> bool:
+def _has_its_region(recorded: BagFrame) -> bool:
     """The learner skips a frame whose region lies outside it."""
     try:
-        return not cue.annotation.region or bool(
-            clip(cue.annotation.region, *message_size(cue.image))
+        return not recorded.annotation.region or bool(
+            clip(recorded.annotation.region, *message_size(recorded.image))
         )
     except ImageError:
         return False

@@ -8,14 +8,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
-from ebll_ros.benchmarks.ros.replay.records import Phase, Shown
+from ebll_ros.benchmarks.ros.replay.records import Phase, SentFrame
 from ebll_ros.benchmarks.ros.replay.usage import Sample
 
 _SHADES = {Phase.COLLECTING: "#d5ecd0", Phase.TRAINING: "#d9e6f7", Phase.SWAP: "#fbd9a5"}
 _MOST_SWAPS_NAMED = 30
 
 
-def save_timeline(frames: Sequence[Shown], samples: Sequence[Sample], path: Path) -> None:
+def save_timeline(frames: Sequence[SentFrame], samples: Sequence[Sample], path: Path) -> None:
     figure = Figure(figsize=(11, 7), layout="constrained")
     latency, cpu, memory = axes = figure.subplots(3, sharex=True, height_ratios=(2, 1, 1))
     start = frames[0].sent
@@ -38,7 +38,7 @@ def save_timeline(frames: Sequence[Shown], samples: Sequence[Sample], path: Path
     figure.savefig(path, dpi=100)
 
 
-def _latencies(axes: Axes, frames: Sequence[Shown], start: float) -> None:
+def _latencies(axes: Axes, frames: Sequence[SentFrame], start: float) -> None:
     answered = [frame for frame in frames if frame.answered]
     times = [frame.sent - start for frame in answered]
     latencies = [1000 * (frame.latency or 0) for frame in answered]
@@ -59,7 +59,7 @@ def _latencies(axes: Axes, frames: Sequence[Shown], start: float) -> None:
     )
 
 
-def _shade(axes: Axes, frames: Sequence[Shown], start: float, named: bool) -> None:
+def _shade(axes: Axes, frames: Sequence[SentFrame], start: float, named: bool) -> None:
     spans: dict[Phase, list[tuple[float, float]]] = {phase: [] for phase in Phase}
     for phase, group in groupby(pairwise(frames), lambda pair: pair[0].phase):
         pairs = list(group)

@@ -1,4 +1,4 @@
-"""What is noted of each frame and lesson. Times are on the monotonic clock."""
+"""What a replay records about each frame and lesson. Times are on the monotonic clock."""
 
 from dataclasses import dataclass
 from enum import IntEnum
@@ -8,7 +8,7 @@ from ebll_ros.images.frame import Annotation
 
 
 class Phase(IntEnum):
-    """What the nodes were doing. Where several hold, the last counts."""
+    """What the nodes were doing. If several apply, the highest counts."""
 
     IDLE = 0
     COLLECTING = 1
@@ -17,11 +17,12 @@ class Phase(IntEnum):
 
 
 @dataclass(slots=True)
-class Shown:
-    """`index` is the frame's place in the bag, and `lessons` counts those begun by then.
+class SentFrame:
+    """A frame that was published, and its answer.
 
-    `label` is from the classification topic, where empty is unknown. `guess` and `version` are
-    from the recognition topic.
+    `index` is its position in the bag, and `lessons` is how many lessons had begun by then.
+    `label` is from the classification topic, where empty means unknown. `guess` and `version` are
+    from the recognition topic. `error` says why the frame cannot be decoded.
     """
 
     index: int
@@ -34,7 +35,7 @@ class Shown:
     label: str = ""
     guess: str = ""
     version: int | None = None
-    fault: str = ""
+    error: str = ""
 
     @property
     def answered(self) -> bool:
@@ -42,12 +43,12 @@ class Shown:
 
     @property
     def dropped(self) -> bool:
-        return not (self.answered or self.fault)
+        return not (self.answered or self.error)
 
 
 @dataclass
-class Lesson:
-    """From its first frame to its job's end. `job` is the latest `JobStatus`."""
+class LessonRecord:
+    """A lesson, from its first frame to the end of its job. `job` is the latest `JobStatus`."""
 
     task: str
     began: float

@@ -2,11 +2,12 @@
 
 from pydantic import BaseModel
 
-from ebll_ros.benchmarks.ros.replay.scores import Comparison, Row
+from ebll_ros.benchmarks.ros.replay.refusals import GateSummary
+from ebll_ros.benchmarks.ros.replay.scores import Comparison, Row, StrangerScore
 from ebll_ros.benchmarks.ros.replay.timing import Cost, LessonTiming, Timing
 
 
-class Result(BaseModel):
+class ReplayResult(BaseModel):
     """docs/replay.md explains each field."""
 
     source: str
@@ -21,6 +22,8 @@ class Result(BaseModel):
     answers: dict[str, int]
     final_accuracy: float | None
     final_best_guess_accuracy: float | None
+    strangers: StrangerScore | None
+    gate: GateSummary
     matrix: list[Row]
     conditions: Comparison | None
     warnings: list[str]

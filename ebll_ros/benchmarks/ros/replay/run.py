@@ -7,13 +7,20 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ebll_ros.benchmarks.ros.replay import scores
-from ebll_ros.benchmarks.ros.replay.cues import Cue, Playback, check, cues, fault_of
+from ebll_ros.benchmarks.ros.replay.playback import (
+    BagFrame,
+    Playback,
+    check_bag,
+    decoding_error,
+    events,
+)
 from ebll_ros.benchmarks.ros.replay.player import Player, value_of
-from ebll_ros.benchmarks.ros.replay.records import Shown
-from ebll_ros.benchmarks.ros.replay.result import Result
+from ebll_ros.benchmarks.ros.replay.records import SentFrame
+from ebll_ros.benchmarks.ros.replay.refusals import GateSummary, VersionLog
+from ebll_ros.benchmarks.ros.replay.result import ReplayResult
 from ebll_ros.benchmarks.ros.replay.timing import costs, lesson_timing, timings
 from ebll_ros.benchmarks.ros.replay.trace import Trace
-from ebll_ros.benchmarks.ros.replay.usage import Meter, Sample
+from ebll_ros.benchmarks.ros.replay.usage import Sample, UsageMeter
 from ebll_ros.images.errors import Skipped, describe_skipped
 from ebll_ros.nodes.client.connection import Connection, ServiceError
 from ebll_ros.progress import Progress
@@ -25,16 +32,19 @@ _REPORT_TRIES = 20
 
 
 class Nodes(NamedTuple):
-    """Running nodes, whose cost is measured if `pids` are known. `check` raises if one died."""
+    """Running nodes. Their CPU and memory are measured if their `pids` are known.
+
+    `check` raises if one has exited. `await_engine` returns once the classifier has its engine.
+    """
 
     ros: Connection
     pids: Mapping[str, int] = {}
     check: Callable[[], None] = lambda: None
-    settle: Callable[[], None] = lambda: None
+    await_engine: Callable[[], None] = lambda: None
 
 
 class Run(NamedTuple):
-    result: Result
+    result: ReplayResult
     trace: Trace
     samples: list[Sample]
 
@@ -43,39 +53,53 @@ def replay(nodes: Nodes, bag: Bag, playback: Playback, progress: Progress) -> Ru
     roles = {each.annotation.role for each in bag.labels}
     player = Player(nodes.ros, playback, bag.compressed, bool(roles), nodes.check)
     progress("waiting for the nodes", 0, 0)
-    player.connect(check(bag, playback), teaches=playback.teach and "teach" in roles)
-    nodes.settle()
-    done = 0
-    with Meter(nodes.pids) as meter:
-        for cue in cues(bag, playback):
-            if isinstance(cue, Cue):
+    player.connect(check_bag(bag, playback), teaches=playback.teach and "teach" in roles)
+    nodes.await_engine()
+    versions, done, after_lesson = VersionLog(nodes.ros), 0, False
+    with UsageMeter(nodes.pids) as meter:
+        for event in events(bag, playback):
+            if isinstance(event, BagFrame):
+                if after_lesson and playback.lossless and event.annotation.role == "test":
+                    # So that one engine answers all of the test frames.
+                    nodes.await_engine()
                 done += 1
                 progress("replaying", done, bag.total * playback.repeat)
             else:
                 progress(f"learning {player.trace.lessons[-1].task}", 0, 0)
-            player.play(cue)
+            player.play(event)
+            after_lesson = not isinstance(event, BagFrame)
+            # The call takes time, which a replay that plays on through its lessons does not have.
+            if after_lesson and (playback.wait or playback.lossless):
+                versions.update()
         player.finish()
     nodes.check()
-    result = _result(nodes.ros, bag, playback, player.trace, meter.samples)
+    versions.update()
+    gate = versions.summary({lesson.job.method for lesson in player.trace.lessons})
+    result = _result(nodes.ros, bag, playback, player.trace, meter.samples, gate)
     return Run(result, player.trace, meter.samples)
 
 
 def _result(
-    ros: Connection, bag: Bag, playback: Playback, trace: Trace, samples: list[Sample]
-) -> Result:
+    ros: Connection,
+    bag: Bag,
+    playback: Playback,
+    trace: Trace,
+    samples: list[Sample],
+    gate: GateSummary,
+) -> ReplayResult:
     frames, lessons = trace.frames, trace.lessons
     warnings = describe_skipped(_undecodable(bag, frames))
     tested = scores.tested(frames)
     version = (tested[-1].version if tested else None) or max(trace.models)
     model = trace.models.get(version) or trace.models[max(trace.models)]
-    homes = {entry.name: entry.tasks[0] for entry in model.labels if entry.tasks}
-    if not homes:
+    first_tasks = {entry.name: entry.tasks[0] for entry in model.labels if entry.tasks}
+    if not first_tasks:
         warnings.append("Nothing is taught, so every answer is unknown.")
-    rows = scores.matrix(tested, [lesson.task for lesson in lessons], homes)
+    rows = scores.matrix(tested, [lesson.task for lesson in lessons], first_tasks)
     last = rows[-1].all if rows else None
-    table = scores.table((frame for frame in tested if frame.version == version), homes)
+    table = scores.table((frame for frame in tested if frame.version == version), first_tasks)
     health = trace.health.get("model")
-    return Result(
+    return ReplayResult(
         source=str(bag.path),
         topic=bag.topic,
         mode="lossless" if playback.lossless else "paced",
@@ -91,24 +115,29 @@ def _result(
         answers=dict(Counter(frame.label for frame in frames if frame.answered).most_common()),
         final_accuracy=last.named / last.frames if last else None,
         final_best_guess_accuracy=last.guessed / last.frames if last else None,
+        strangers=scores.strangers(frames),
+        gate=gate,
         matrix=rows,
-        conditions=_beside_the_managers(ros, version, table) if table else None,
+        conditions=_compare_with_manager(ros, version, table) if table else None,
         warnings=[*warnings, *model.warnings],
     )
 
 
-def _undecodable(bag: Bag, frames: list[Shown]) -> list[Skipped]:
-    """Those are not dropped frames. Decoding each during the run would have spoiled its timing."""
+def _undecodable(bag: Bag, frames: list[SentFrame]) -> list[Skipped]:
+    """Find the unanswered frames that cannot be decoded, so that they do not count as dropped.
+
+    This is done afterwards, because decoding during the run would have disturbed its timing.
+    """
     silent = [frame for frame in frames if not frame.answered]
     wanted = {frame.index for frame in silent}
     records = enumerate(bag.images() if wanted else ())
-    faults = {index: fault_of(record.message) for index, record in records if index in wanted}
+    faults = {index: decoding_error(record.message) for index, record in records if index in wanted}
     for frame in silent:
-        frame.fault = faults[frame.index]
+        frame.error = faults[frame.index]
     return [Skipped(f"frame {i} on {bag.topic}", fault) for i, fault in faults.items() if fault]
 
 
-def _beside_the_managers(
+def _compare_with_manager(
     ros: Connection, version: int, table: Mapping[scores.Key, scores.Score]
 ) -> scores.Comparison:
     cells = {}

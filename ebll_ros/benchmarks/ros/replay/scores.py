@@ -1,4 +1,7 @@
-"""Accuracy on TEST frames, counted from the answers alone: no code of the manager's is used."""
+"""Accuracy on TEST frames, counted from the classifier's topics.
+
+It shares no code with the manager's own table, so that each is a check on the other.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -6,26 +9,41 @@ from itertools import groupby
 
 from pydantic import BaseModel
 
-from ebll_ros.benchmarks.ros.replay.records import Shown
+from ebll_ros.benchmarks.ros.replay.records import SentFrame
 from ebll_ros.images.frame import Level
 
 Key = tuple[str, str, str, str]
 """Task, factor, level and source. An empty task or factor stands for all."""
 
+NEVER_TAUGHT = "(never taught)"
+"""The label of test frames that show an object which no lesson teaches."""
+
 
 class Score(BaseModel):
-    """The classification topic `named` so many rightly. `guessed` adds right but unknown ones."""
+    """Counts of test frames.
+
+    `named` were named rightly on the classification topic, where unknown counts as wrong.
+    `guessed` had the right best guess, even if the topic said unknown.
+    """
 
     frames: int = 0
     named: int = 0
     guessed: int = 0
 
-    def add(self, frame: Shown) -> None:
+    def add(self, frame: SentFrame) -> None:
         # The right answer to the background is unknown, whatever the guess.
         label = frame.annotation.label
         self.frames += 1
         self.named += frame.label == label
         self.guessed += (frame.guess if label else frame.label) == label
+
+
+class StrangerScore(BaseModel):
+    """Frames of never-taught objects, and how many of them wrongly got a name."""
+
+    frames: int
+    named: int
+    share_named: float
 
 
 class Row(BaseModel):
@@ -38,7 +56,7 @@ class Row(BaseModel):
 
 
 class Cell(Score):
-    """Beside the manager's `count` and `correct` for the same cell."""
+    """The score of one task under one condition, with the manager's counts for the same."""
 
     task: str
     factor: str
@@ -57,13 +75,25 @@ class Comparison(BaseModel):
     equals_classification: bool
 
 
-def tested(frames: Iterable[Shown]) -> list[Shown]:
+def tested(frames: Iterable[SentFrame]) -> list[SentFrame]:
+    """The answered frames that count for accuracy."""
     marked = (frame for frame in frames if frame.annotation.role == "test" and frame.answered)
-    return [frame for frame in marked if frame.annotation.label or frame.annotation.background]
+    labelled = (frame for frame in marked if frame.annotation.label or frame.annotation.background)
+    return [frame for frame in labelled if frame.annotation.label != NEVER_TAUGHT]
 
 
-def matrix(frames: Sequence[Shown], lessons: Sequence[str], homes: Mapping[str, str]) -> list[Row]:
-    """`homes` gives each taught label its first task, for frames that name none."""
+def strangers(frames: Iterable[SentFrame]) -> StrangerScore | None:
+    answers = [f.label for f in frames if f.annotation.label == NEVER_TAUGHT and f.answered]
+    if not answers:
+        return None
+    named = sum(map(bool, answers))
+    return StrangerScore(frames=len(answers), named=named, share_named=named / len(answers))
+
+
+def matrix(
+    frames: Sequence[SentFrame], lessons: Sequence[str], first_tasks: Mapping[str, str]
+) -> list[Row]:
+    """A row for each lesson. A frame that names no task counts for its label's first task."""
     rows = []
     for count, group in groupby(frames, lambda frame: frame.lessons):
         members = list(group)
@@ -75,19 +105,19 @@ def matrix(frames: Sequence[Shown], lessons: Sequence[str], homes: Mapping[str, 
         )
         for frame in members:
             row.all.add(frame)
-            row.tasks.setdefault(_task(frame, homes), Score()).add(frame)
+            row.tasks.setdefault(_task(frame, first_tasks), Score()).add(frame)
         rows.append(row)
     return rows
 
 
-def table(frames: Iterable[Shown], homes: Mapping[str, str]) -> dict[Key, Score]:
-    """As the manager does, it leaves out the labels that were never taught."""
+def table(frames: Iterable[SentFrame], first_tasks: Mapping[str, str]) -> dict[Key, Score]:
+    """Scores by task and condition. Like the manager's, it leaves out untaught labels."""
     cells: defaultdict[Key, Score] = defaultdict(Score)
     for frame in frames:
-        if frame.annotation.background or frame.annotation.label in homes:
-            # Nor does a simulated frame count in any figure but its own.
+        if frame.annotation.background or frame.annotation.label in first_tasks:
+            # A frame with a simulated condition counts only in that condition's cell.
             altered = [level for level in frame.annotation.condition if level.source == "simulated"]
-            for task in {"", _task(frame, homes)}:
+            for task in {"", _task(frame, first_tasks)}:
                 for factor, level, source in altered or [
                     Level("", ""),
                     *frame.annotation.condition,
@@ -99,7 +129,7 @@ def table(frames: Iterable[Shown], homes: Mapping[str, str]) -> dict[Key, Score]
 def compare(
     version: int, ours: Mapping[Key, Score], managers: Mapping[Key, tuple[int, int]]
 ) -> Comparison:
-    """`managers` holds the frames, and how many of them were right."""
+    """`managers` holds the manager's count of frames, and of right ones, for each cell."""
     cells = []
     for key in dict.fromkeys([*managers, *ours]):
         frames, correct = managers.get(key, (0, 0))
@@ -115,5 +145,5 @@ def compare(
     )
 
 
-def _task(frame: Shown, homes: Mapping[str, str]) -> str:
-    return frame.annotation.task or homes.get(frame.annotation.label, "")
+def _task(frame: SentFrame, first_tasks: Mapping[str, str]) -> str:
+    return frame.annotation.task or first_tasks.get(frame.annotation.label, "")

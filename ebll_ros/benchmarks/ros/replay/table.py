@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from ebll_ros.benchmarks.ros.replay.result import Result
+from ebll_ros.benchmarks.ros.replay.result import ReplayResult
 from ebll_ros.benchmarks.ros.replay.scores import Comparison, Row, Score
 from ebll_ros.benchmarks.ros.replay.timing import Timing
 from ebll_ros.evaluation.reports.terminal import plain_table
@@ -16,7 +16,7 @@ _TASKS_PER_TABLE = 4
 _ANSWERS_SHOWN = 10
 
 
-def print_result(result: Result, console: Console) -> None:
+def print_result(result: ReplayResult, console: Console) -> None:
     console.print(
         Text(f"{result.source}, {result.topic}, {result.mode}", style="bold"),
         Text(f"\n{result.backbone} at {result.image_size} px on {result.engine}"),
@@ -40,6 +40,17 @@ def print_result(result: Result, console: Console) -> None:
     if result.cost:
         costs = ((name, *cost.model_dump().values()) for name, cost in result.cost.items())
         console.print(figures("Cost", ("process", "CPU s", "% of a core", "peak MB"), costs))
+    if result.lessons:
+        gate = result.gate
+        console.print(
+            f"The gate refused {gate.quick_refused} of {gate.quick_judged} quick versions and "
+            f"{gate.trained_refused} of {gate.trained_judged} trained ones."
+        )
+    if strangers := result.strangers:
+        console.print(
+            f"{strangers.named} of {strangers.frames} frames of never-taught objects got a name: "
+            f"{percent(strangers.share_named)}."
+        )
     if not result.matrix:
         answers = [(label or "(unknown)", count) for label, count in result.answers.items()]
         console.print(figures("Commonest answers", ("label", "frames"), answers[:_ANSWERS_SHOWN]))
@@ -48,12 +59,12 @@ def print_result(result: Result, console: Console) -> None:
     console.print(
         Text(
             f"\nAt the end, the classification topic named {percent(result.final_accuracy)} of "
-            f"{result.matrix[-1].all.frames} test frames rightly.\nThe best guess, known or not, "
-            f"was right for {percent(result.final_best_guess_accuracy)}."
+            f"{result.matrix[-1].all.frames} test frames rightly.\nCounting the best guess for "
+            f"frames that read as unknown: {percent(result.final_best_guess_accuracy)}."
         )
     )
     if result.conditions:
-        console.print(Text(_verdict(result.conditions)))
+        console.print(Text(_comparison_text(result.conditions)))
 
 
 def timing_table(timings: Mapping[str, Timing]) -> Table:
@@ -90,7 +101,7 @@ def _matrix(rows: list[Row]) -> Iterable[Table]:
         )
 
 
-def _verdict(found: Comparison) -> str:
+def _comparison_text(found: Comparison) -> str:
     table = f"The manager's table of task by condition, {len(found.cells)} cells,"
     if found.equals_classification:
         return f"{table} equals the one counted from the classification topic."

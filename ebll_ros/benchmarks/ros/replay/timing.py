@@ -1,4 +1,4 @@
-"""Rates, losses, latencies and costs, from what was noted during a run."""
+"""Frame rates, drops, latencies and CPU use, from the records of a replay."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -6,13 +6,13 @@ from itertools import pairwise
 import numpy as np
 from pydantic import BaseModel
 
-from ebll_ros.benchmarks.ros.replay.records import Lesson, Phase, Shown
+from ebll_ros.benchmarks.ros.replay.records import LessonRecord, Phase, SentFrame
 from ebll_ros.benchmarks.ros.replay.usage import Sample
 from ebll_ros.jobs.job import State
 
 
 class Timing(BaseModel):
-    """Latency is from publishing a frame to receiving its classification. None: no frames."""
+    """Latency runs from publishing a frame to receiving its classification. None without frames."""
 
     frames: int
     answered: int
@@ -27,7 +27,7 @@ class Timing(BaseModel):
 
 
 class LessonTiming(BaseModel):
-    """Seconds count from the request, which is the lesson's first frame."""
+    """How a lesson went. Its times are in seconds since its first frame."""
 
     task: str
     method: str
@@ -45,25 +45,25 @@ class LessonTiming(BaseModel):
 
 
 class Cost(BaseModel):
-    """`cpu_percent` is of one core."""
+    """What one process used. A `cpu_percent` of 100 is one whole core."""
 
     cpu_seconds: float
     cpu_percent: float
     peak_memory_mb: float
 
 
-def timings(frames: Sequence[Shown]) -> dict[str, Timing]:
-    """For `all`, and for each phase. A frame's time lasts until the next is sent."""
+def timings(frames: Sequence[SentFrame]) -> dict[str, Timing]:
+    """The timing of `all` frames and of each phase. A frame lasts until the next is sent."""
     spans = [later.sent - frame.sent for frame, later in pairwise(frames)]
     spans += [max(frame.latency or 0, *spans[-1:], 0) for frame in frames[-1:]]
-    usable = [(frame, span) for frame, span in zip(frames, spans, strict=True) if not frame.fault]
+    usable = [(frame, span) for frame, span in zip(frames, spans, strict=True) if not frame.error]
     return {"all": _timing(usable)} | {
         phase.name.lower(): _timing([each for each in usable if each[0].phase == phase])
         for phase in Phase
     }
 
 
-def _timing(frames: list[tuple[Shown, float]]) -> Timing:
+def _timing(frames: list[tuple[SentFrame, float]]) -> Timing:
     latencies = [1000 * (frame.latency or 0) for frame, _ in frames if frame.answered]
     seconds = sum(span for _, span in frames)
     p50, p95, p99, most = (
@@ -84,7 +84,7 @@ def _timing(frames: list[tuple[Shown, float]]) -> Timing:
     )
 
 
-def lesson_timing(lesson: Lesson, frames: Sequence[Shown]) -> LessonTiming:
+def lesson_timing(lesson: LessonRecord, frames: Sequence[SentFrame]) -> LessonTiming:
     """`frames` are those sent from this lesson's start on."""
     job = lesson.job
     taught = {

@@ -1,14 +1,12 @@
 """What was sent and what came back, and what the nodes were doing meanwhile."""
 
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 from vision_msgs.msg import Classification
 
-from ebll_ros.benchmarks.ros.replay.records import Lesson, Phase, Shown
+from ebll_ros.benchmarks.ros.replay.records import LessonRecord, Phase, SentFrame
 from ebll_ros.msg import JobStatus, ModelStatus, Recognition
 from ebll_ros.nodes.client.connection import Connection
 from ebll_ros.nodes.common.threaded import JOB_STATUS, LATCHED
@@ -20,18 +18,21 @@ _JOB_PHASES = {JobStatus.COLLECTING: Phase.COLLECTING, JobStatus.CHECKING: Phase
 
 
 class Trace:
-    """A frame gets the busiest phase between its sending and its answer, or the next one's."""
+    """Listens to the nodes' topics, and fills in the records of frames and lessons.
+
+    A frame's phase is the highest that occurred while it waited for its answer.
+    """
 
     def __init__(self, ros: Connection) -> None:
-        self.frames: list[Shown] = []
-        self.lessons: list[Lesson] = []
+        self.frames: list[SentFrame] = []
+        self.lessons: list[LessonRecord] = []
         self.models: dict[int, Any] = {}
         """The latest `ModelStatus` of each version that was live."""
         self.health: dict[str, Any] = {}
-        """The classifier's `DiagnosticStatus` by part."""
-        self.heard = 0
-        """Answers of a loaded model that came on both topics, to any frame."""
-        self.pending: dict[int, Shown] = {}
+        """The classifier's latest `DiagnosticStatus` for its "model" and its "camera"."""
+        self.model_answers = 0
+        """How many answers have come from a loaded model, once both topics were connected."""
+        self.pending: dict[int, SentFrame] = {}
         self._running: dict[str, int] = {}
         self._live = self._serving = 0
         self._swap_until = 0.0
@@ -43,27 +44,16 @@ class Trace:
         ros.subscribe(ModelStatus, "model_status", self._on_model, LATCHED)
         ros.subscribe(DiagnosticArray, "/diagnostics", self._on_health, 10)
 
-    def add(self, frame: Shown) -> None:
+    def add(self, frame: SentFrame) -> None:
         self.frames.append(frame)
         self.pending[frame.stamp_ns] = frame
-        self._mark()
+        self._update_phases()
 
     def serves_live(self) -> bool:
         """Whether the latest answer came from the version that the manager calls live."""
         return self._serving == self._live
 
-    @contextmanager
-    def swapping(self) -> Iterator[None]:
-        """Around a request that changes the version, of which no topic tells in advance."""
-        self._running[""] = JobStatus.CHECKING
-        self._mark()
-        try:
-            yield
-        finally:
-            self._swap_until = time.monotonic() + _AFTER_SWAP
-            del self._running[""]
-
-    def _mark(self) -> None:
+    def _update_phases(self) -> None:
         if not self.serves_live() or time.monotonic() < self._swap_until:
             phase = Phase.SWAP
         else:
@@ -77,20 +67,20 @@ class Trace:
         if frame := self.pending.get(stamp_of(message.header)):
             frame.latency = time.monotonic() - frame.sent
             frame.label = message.results[0].class_id if message.results else ""
-            self._settle(frame)
+            self._on_answer(frame)
 
     def _on_recognition(self, message: Any) -> None:
-        self.heard += self._classified and message.version > 0
+        self.model_answers += self._classified and message.version > 0
         if self._serving not in (0, message.version):
             self._swap_until = time.monotonic() + _AFTER_SWAP
         self._serving = message.version
         if frame := self.pending.get(stamp_of(message.header)):
             frame.guess = message.guesses[0].label if message.guesses else ""
             frame.version = message.version
-            self._settle(frame)
+            self._on_answer(frame)
 
-    def _settle(self, frame: Shown) -> None:
-        self._mark()
+    def _on_answer(self, frame: SentFrame) -> None:
+        self._update_phases()
         if frame.answered:
             # Answers keep their order, so an older frame will get none now.
             for stamp in [each for each in [*self.pending] if each <= frame.stamp_ns]:
@@ -110,11 +100,11 @@ class Trace:
         for lesson in self.lessons:
             if lesson.job and lesson.job.job_id == status.job_id:
                 lesson.job, lesson.ended = status, time.monotonic() if ended else None
-        self._mark()
+        self._update_phases()
 
     def _on_model(self, status: Any) -> None:
         self.models[status.version], self._live = status, status.version
-        self._mark()
+        self._update_phases()
 
     def _on_health(self, message: Any) -> None:
         for status in message.status:

@@ -12,7 +12,7 @@ _SECONDS = 1.0
 
 
 class Reading(NamedTuple):
-    """`cpu` is in seconds so far; `memory_mb` is resident."""
+    """One process: the CPU seconds that it has used so far, and its resident memory."""
 
     cpu: float = 0.0
     memory_mb: float = 0.0
@@ -21,7 +21,7 @@ class Reading(NamedTuple):
 
 
 class Sample(NamedTuple):
-    """By node. `children` sums up what they have started: training, and engine trials."""
+    """A reading for each node, and one named `children` for training and engine trials."""
 
     time: float
     readings: dict[str, Reading]
@@ -48,8 +48,8 @@ def _megabytes(process: psutil.Process) -> float:
     return float(process.memory_info().rss) / 1e6
 
 
-class Meter:
-    """Takes a sample each second while it is entered."""
+class UsageMeter:
+    """Takes a sample each second, for the length of a `with` block."""
 
     def __init__(self, pids: Mapping[str, int]) -> None:
         self._pids = pids
@@ -57,7 +57,7 @@ class Meter:
         self._thread = threading.Thread(target=self._run, name="meter", daemon=True)
         self.samples: list[Sample] = []
 
-    def __enter__(self) -> "Meter":
+    def __enter__(self) -> "UsageMeter":
         self.samples.append(read(self._pids))
         self._thread.start()
         return self

@@ -16,9 +16,9 @@ from typing import Any
 import psutil
 
 from ebll_ros.benchmarks.ros.speed.plain_model import export_plain
-from ebll_ros.benchmarks.ros.speed.stopwatch import Stopwatch, spread, views
 from ebll_ros.benchmarks.ros.speed.stores import crowded_copy
 from ebll_ros.benchmarks.ros.speed.teaching import await_engine
+from ebll_ros.benchmarks.ros.stopwatch import Stopwatch, drawn_messages, quantiles_ms
 from ebll_ros.errors import EbllError
 from ebll_ros.images.decode import network_inputs
 from ebll_ros.progress import Progress
@@ -39,7 +39,7 @@ def measure_latency(
     stack: Stack, ours: Stopwatch, scratch: Path, rounds: int, progress: Progress
 ) -> dict[str, Any]:
     store, settings = Store(stack.store), EngineSettings.pick(stack.parameters)
-    version, images = store.open_live()[0], views(0, _WARM_FRAMES + _TURN_FRAMES)
+    version, images = store.open_live()[0], drawn_messages(0, _WARM_FRAMES + _TURN_FRAMES)
     peers = [name for name in ("onnxruntime", "openvino") if find_spec(name)]
     progress("starting the baselines", 0, 0)
     export_plain(version.model, scratch / "plain.onnx")
@@ -63,7 +63,9 @@ def measure_latency(
             name: round(psutil.Process(pid).memory_info().rss / 1e6) for name, pid in pids.items()
         }
 
-    latency = {name: spread([t for turn in each for t in turn]) for name, each in turns.items()}
+    latency = {
+        name: quantiles_ms([t for turn in each for t in turn]) for name, each in turns.items()
+    }
     ms = {name: each["median_ms"] for name, each in latency.items()}
     peer = min(peers, key=lambda name: ms[name])
     pairs = {

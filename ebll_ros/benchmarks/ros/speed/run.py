@@ -12,9 +12,9 @@ from threadpoolctl import threadpool_limits
 from ebll_ros.benchmarks.ros.speed.fidelity import measure_fidelity
 from ebll_ros.benchmarks.ros.speed.latency import measure_latency
 from ebll_ros.benchmarks.ros.speed.loop import measure_loop
-from ebll_ros.benchmarks.ros.speed.stopwatch import Stopwatch, views
 from ebll_ros.benchmarks.ros.speed.teaching import await_engine, teach_labels
 from ebll_ros.benchmarks.ros.speed.under_load import measure_under_load
+from ebll_ros.benchmarks.ros.stopwatch import Stopwatch, drawn_messages
 from ebll_ros.child import usable_cores
 from ebll_ros.engines.machine import cpu_name, gpu_name
 from ebll_ros.engines.plans import plans_for
@@ -70,7 +70,7 @@ def _with_nodes(
     values = values | {"data_folders": [str(scratch)]}
     with Stack(scratch / "store", values, large_buffers=setup.large_buffers) as stack:
         watch = Stopwatch(stack.client.ros, stack.check)
-        watch.connect(views(0, 1)[0])
+        watch.connect(drawn_messages(0, 1)[0])
         result: dict[str, Any] = {
             "first_right_answer": teach_labels(stack, watch, setup.labels, progress)
         }

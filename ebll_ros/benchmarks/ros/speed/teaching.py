@@ -1,11 +1,12 @@
 """Teaches the labels that the other parts need, and times each one's first right answer."""
 
+from itertools import cycle
 from statistics import median
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 
-from ebll_ros.benchmarks.ros.speed.stopwatch import Lap, Stopwatch, views
+from ebll_ros.benchmarks.ros.stopwatch import Stopwatch, TimedFrame, drawn_messages
 from ebll_ros.engines.autotune.choice import choice_file, read_choice
 from ebll_ros.engines.plans import PLAIN, plans_for
 from ebll_ros.images.drawn import object_name
@@ -31,7 +32,7 @@ def teach_labels(stack: Stack, watch: Stopwatch, count: int, progress: Progress)
     frames = LessonSettings.pick(stack.parameters).frames
     for index in range(count):
         progress("teaching", index, count)
-        name, images = object_name(index), views(index, 2 * frames)
+        name, images = object_name(index), drawn_messages(index, 2 * frames)
         watch.await_subscribers(1)
         more = index < count - 1
         ticket = client.teach(name, task="first", method="frozen", more_labels_follow=more)
@@ -52,18 +53,18 @@ def teach_labels(stack: Stack, watch: Stopwatch, count: int, progress: Progress)
 def _first_right_answer(
     stack: Stack, watch: Stopwatch, ticket: Ticket, name: str, images: list[Any]
 ) -> float | None:
-    laps: list[Lap] = []
-    for lap in watch.film(images, FRAME_SECONDS):
-        laps.append(lap)
+    sent_frames: list[TimedFrame] = []
+    for frame in watch.run_camera(cycle(images), FRAME_SECONDS):
+        sent_frames.append(frame)
         status = stack.client.status(ticket)
         if not status or status.request < ticket.request or status.state == State.COLLECTING:
             continue
         # If the learner missed frames, its last was later than this, and the figure is too high.
-        last = min(status.frames_seen, len(laps)) - 1
-        for each in laps[last + 1 :]:
+        last = min(status.frames_seen, len(sent_frames)) - 1
+        for each in sent_frames[last + 1 :]:
             if each.seconds and each.label == name:
-                return each.sent + each.seconds - laps[last].sent
-        if status.error_code or len(laps) > last + _PATIENCE_FRAMES:
+                return each.sent + each.seconds - sent_frames[last].sent
+        if status.error_code or len(sent_frames) > last + _PATIENCE_FRAMES:
             break
     return None
 

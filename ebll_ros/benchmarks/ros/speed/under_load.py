@@ -2,7 +2,7 @@
 
 import time
 from contextlib import suppress
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +10,7 @@ import numpy as np
 import psutil
 from PIL import Image
 
-from ebll_ros.benchmarks.ros.speed.stopwatch import Lap, Stopwatch, spread, views
+from ebll_ros.benchmarks.ros.stopwatch import Stopwatch, TimedFrame, drawn_messages, quantiles_ms
 from ebll_ros.images.drawn import draw_object, object_name
 from ebll_ros.jobs.job import State, Status
 from ebll_ros.nodes.client.client import Ticket
@@ -32,36 +32,40 @@ def measure_under_load(
     stack: Stack, watch: Stopwatch, folder: Path, frames: int, idle_frames: int, progress: Progress
 ) -> dict[str, Any]:
     """Three lessons from folders: one with the camera on, one like it without, and one tenfold."""
-    images = views(0, 20)
+    images = drawn_messages(0, 20)
     period = 2 * float(np.median([watch.time(image) for image in images * 3]))
     ticket_for = _Lessons(stack, folder)
     progress("serving alone", 0, 0)
-    idle = list(islice(watch.film(images, period), idle_frames // 2))
+    idle = list(islice(watch.run_camera(cycle(images), period), idle_frames // 2))
 
     progress("serving while training", 0, 0)
-    ticket, laps, spans = ticket_for(frames), [], []
+    ticket, sent_frames, spans = ticket_for(frames), [], []
     stack.client.wait(ticket, trained=False)
-    camera = watch.film(images, period)
-    for lap in camera:
+    camera = watch.run_camera(cycle(images), period)
+    for frame in camera:
         status = stack.client.status(ticket)
         assert status
-        laps.append(lap)
+        sent_frames.append(frame)
         spans.append(status.state)
         if status.ended:
             break
     served = stack.client.wait(ticket)
     # From the moment that the candidate is handed over, until the new version has settled.
-    swap = [lap for lap, state in zip(laps, spans, strict=True) if state == State.CHECKING]
+    swap = [
+        frame for frame, state in zip(sent_frames, spans, strict=True) if state == State.CHECKING
+    ]
     swap += islice(camera, round(_SETTLE_SECONDS / period))
     idle += islice(camera, idle_frames // 2)
     time.sleep(_SETTLE_SECONDS)
-    training = [lap for lap, state in zip(laps, spans, strict=True) if state == State.TRAINING]
+    training = [
+        frame for frame, state in zip(sent_frames, spans, strict=True) if state == State.TRAINING
+    ]
 
     progress("training alone", 0, 0)
     small = _run(stack, ticket_for(frames))
     progress("training on ten times the frames", 0, 0)
     large = _run(stack, ticket_for(10 * frames))
-    quiet, busy = _summary(idle), _summary(laps)
+    quiet, busy = _summary(idle), _summary(sent_frames)
     return {
         "rate_hz": round(1 / period, 1),
         "idle": quiet,
@@ -77,9 +81,13 @@ def measure_under_load(
     }
 
 
-def _summary(laps: list[Lap]) -> dict[str, float]:
-    seconds = [lap.seconds for lap in laps if lap.seconds]
-    return {"frames": len(laps), "lost": len(laps) - len(seconds), **spread(seconds)}
+def _summary(sent_frames: list[TimedFrame]) -> dict[str, float]:
+    seconds = [frame.seconds for frame in sent_frames if frame.seconds]
+    return {
+        "frames": len(sent_frames),
+        "lost": len(sent_frames) - len(seconds),
+        **quantiles_ms(seconds),
+    }
 
 
 class _Lessons:

@@ -1,4 +1,4 @@
-"""A bag as the player needs it: frames with their labels, and where each lesson ends."""
+"""Reads a bag as a sequence of events: labelled frames, and the ends of lessons."""
 
 from bisect import bisect_right
 from collections.abc import Iterator
@@ -21,8 +21,8 @@ class Playback:
     """How a bag is played.
 
     `lossless` sends each frame once the last is answered. Otherwise frames keep their recorded
-    pace, or come at `rate` if that is not 0. `wait` holds the bag after a lesson until its job has
-    ended. Without `teach`, TEACH frames are shown as IGNORE.
+    pace, or come at `rate` if that is not 0. `wait` pauses the bag after a lesson until its job has
+    ended. Without `teach`, TEACH frames are marked IGNORE. `clock` publishes /clock.
     """
 
     lossless: bool = False
@@ -39,7 +39,7 @@ class Playback:
             raise EbllError(f"The rate is {self.rate:g} Hz; it must be from 0.01 to 10000.")
 
 
-class Cue(NamedTuple):
+class BagFrame(NamedTuple):
     """Frame `number` of a bag, due `gap` seconds after the frame before."""
 
     number: int
@@ -49,12 +49,12 @@ class Cue(NamedTuple):
     annotation: Annotation
 
 
-class End(NamedTuple):
-    """The lesson in progress has had its last frame."""
+class LessonEnd(NamedTuple):
+    """Follows the last frame of a lesson."""
 
 
-def cues(bag: Bag, playback: Playback) -> Iterator[Cue | End]:
-    """Streamed. A lesson ends where the learner would end it, and with the bag at the latest."""
+def events(bag: Bag, playback: Playback) -> Iterator[BagFrame | LessonEnd]:
+    """A lesson ends at END_OF_TASK, at a TEST frame, at another task's frame, or with the bag."""
     labels = (each for each in bag.labels if each.annotation.role == "end_of_task")
     ends = sorted((each.stamp_ns or each.time_ns, each.annotation.task) for each in labels)
     moments = [moment for moment, _ in ends]
@@ -69,18 +69,20 @@ def cues(bag: Bag, playback: Playback) -> Iterator[Cue | End]:
             task = annotation.lesson if annotation.role == "teach" else ""
             if lesson and (ended or annotation.role == "test" or task not in ("", lesson)):
                 lesson = ""
-                yield End()
+                yield LessonEnd()
             lesson = task or lesson
             if last_time is not None:
                 gap = max(time - last_time, 0) / 1e9
             last_time = time
-            yield Cue(index, 1 / playback.rate if playback.rate else gap, stamp, image, annotation)
+            yield BagFrame(
+                index, 1 / playback.rate if playback.rate else gap, stamp, image, annotation
+            )
         if lesson:
-            yield End()
+            yield LessonEnd()
 
 
-def fault_of(image: Any) -> str:
-    """Why a frame cannot be decoded, if so."""
+def decoding_error(image: Any) -> str:
+    """Why a frame cannot be decoded, or "" if it can."""
     try:
         decode(image)
     except ImageError as error:
@@ -88,13 +90,13 @@ def fault_of(image: Any) -> str:
     return ""
 
 
-def check(bag: Bag, playback: Playback) -> Any:
-    """Refuses a bag that the nodes could do nothing with. Gives its first usable frame."""
+def check_bag(bag: Bag, playback: Playback) -> Any:
+    """Raise if the nodes could not use the bag. Otherwise return its first usable frame."""
     for annotation in dict.fromkeys(each.annotation for each in bag.labels):
         if annotation.role == "teach" and playback.teach:
             clean_name(annotation.lesson, "task")
     fault = ""
     for record in bag.images():
-        if not (fault := fault_of(record.message)):
+        if not (fault := decoding_error(record.message)):
             return record.message
     raise BagError(f"No frame on {bag.topic} in {bag.path} can be used. {fault}")

@@ -1,0 +1,114 @@
+"""Publishes frames, and times each from just before it is sent until its classification comes."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sensor_msgs.msg import Image
+from std_msgs.msg import Header
+from vision_msgs.msg import Classification
+
+from ebll_ros.errors import EbllError
+from ebll_ros.images.drawn import draw_object
+from ebll_ros.nodes.client.connection import Connection
+from ebll_ros.nodes.common.camera import topic_of
+from ebll_ros.nodes.common.messages import image_message, time_message
+from ebll_ros.sources.label_messages import stamp_of
+
+CAMERA_PERIOD = 1 / 30
+"""Seconds between the frames of a usual camera."""
+
+_START_SECONDS = 120
+_ANSWER_SECONDS = 30
+_LAST_ANSWER_SECONDS = 2
+
+
+@dataclass(slots=True)
+class TimedFrame:
+    """When a frame was sent, by `time.perf_counter`, and the answer that it got.
+
+    `seconds` is the latency, and stays None if the frame is dropped. An empty `label` is unknown.
+    """
+
+    sent: float
+    seconds: float | None = None
+    label: str = ""
+
+
+def drawn_messages(index: int, count: int) -> list[Any]:
+    """640 x 480 `Image` messages of a drawn object, made ahead so that drawing is not timed."""
+    random = np.random.default_rng(index)
+    return [image_message(draw_object(index, random), Header()) for _ in range(count)]
+
+
+def quantiles_ms(seconds: Sequence[float]) -> dict[str, float]:
+    points = np.percentile(seconds, (25, 50, 75, 99)) * 1000
+    names = ("p25_ms", "median_ms", "p75_ms", "p99_ms")
+    return {name: round(float(value), 3) for name, value in zip(names, points, strict=True)}
+
+
+class Stopwatch:
+    """Times the node in the sub-namespace `name`. `check` raises if that node has exited."""
+
+    def __init__(self, ros: Connection, check: Callable[[], None], name: str = "") -> None:
+        self._ros, self._check = ros, check
+        self._stamp = 0
+        self._unanswered: dict[int, TimedFrame] = {}
+        self._images = ros.publisher(Image, topic_of(name, "image"), 10)
+        ros.subscribe(Classification, topic_of(name, "classification"), self._on_answer, 1000)
+
+    def connect(self, image: Any) -> None:
+        """Send `image` until it is answered. Frames sent before DDS discovery ends are lost."""
+        frames: list[TimedFrame] = []
+
+        def answered() -> bool:
+            self._check()
+            if not frames or time.perf_counter() - frames[-1].sent > 0.3:
+                frames.append(self.send(image))
+            return any(frame.seconds for frame in frames)
+
+        self._ros.until(answered, _START_SECONDS, "a node's first answer")
+
+    def await_subscribers(self, count: int) -> None:
+        matched = self._images.get_subscription_count
+        self._ros.until(lambda: matched() == count, _ANSWER_SECONDS, f"{count} image subscribers")
+
+    def send(self, image: Any) -> TimedFrame:
+        """Publish a frame. The record that is returned is filled in when the answer comes."""
+        self._stamp = max(self._stamp + 1, time.time_ns())
+        image.header.stamp = time_message(self._stamp)
+        frame = self._unanswered[self._stamp] = TimedFrame(time.perf_counter())
+        self._images.publish(image)
+        return frame
+
+    def time(self, image: Any) -> float:
+        """Publish a frame, wait for its answer, and return the latency in seconds."""
+        frame = self.send(image)
+        return self._ros.until(lambda: frame.seconds, _ANSWER_SECONDS, "an answer to a frame")
+
+    def run_camera(self, images: Iterable[Any], period: float) -> Iterator[TimedFrame]:
+        """Publish a frame every `period` seconds, whether or not the last one was answered.
+
+        Like a real camera, it does not catch up in a burst after a delay.
+        """
+        due = time.perf_counter()
+        for image in images:
+            time.sleep(max(0, due - time.perf_counter()))
+            self._check()
+            frame = self.send(image)
+            due = max(due + period, frame.sent + period / 2)
+            yield frame
+
+    def await_last_answer(self, frame: TimedFrame) -> None:
+        """Give a run's last frame time to be answered, so that it does not count as dropped."""
+        with suppress(EbllError):
+            self._ros.until(lambda: frame.seconds, _LAST_ANSWER_SECONDS, "the last answer")
+
+    def _on_answer(self, message: Any) -> None:
+        now = time.perf_counter()
+        if frame := self._unanswered.pop(stamp_of(message.header), None):
+            frame.label = message.results[0].class_id if message.results else ""
+            frame.seconds = now - frame.sent
