@@ -15,10 +15,6 @@ import sys
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from contextlib import suppress
-from pathlib import Path
-
-from threadpoolctl import threadpool_limits
 
 from ebll_ros.errors import EbllError
 from ebll_ros.progress import Progress, silent
@@ -109,19 +105,6 @@ def child_main(work: Callable[[list[str], Progress], None]) -> None:
         sys.exit(1)
     # Unloading torch takes a second, and nothing is left to save.
     os._exit(0)
-
-
-def step_back() -> None:
-    """Take only the CPU that nothing else wants, and be first to go when memory runs out."""
-    os.nice(19)
-    # Priority is each thread's own, and NumPy's threads started before it was lowered.
-    threadpool_limits(1)
-    if sys.platform == "linux":
-        with suppress(OSError):
-            # Unlike a nice thread, an idle one gives way the moment that another wakes.
-            os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-        with suppress(OSError):
-            Path("/proc/self/oom_score_adj").write_text("1000")
 
 
 def _cause(error: Exception) -> str:

@@ -1,6 +1,7 @@
 """A teaching job in the terminal: its progress, its warnings and its end."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import TYPE_CHECKING
@@ -23,7 +24,10 @@ def show(status: "Status", progress: Progress, total: int = 0) -> None:
         done = status.frames_seen if total else status.frames_kept
         progress("collecting frames", done, total or status.frames_wanted)
     elif state == "TRAINING":
-        progress(f"{status.method}: {status.stage}", round(100 * status.progress), 100)
+        # A log gets a line for each new title, so only a terminal shows the time left.
+        left = err.is_terminal and re.match(r"About .*? left", status.message)
+        title = f"{status.method}: {status.stage}{f' ({left[0].lower()})' if left else ''}"
+        progress(title, round(100 * status.progress), 100)
     elif not status.ended:
         progress(state.lower(), 0, 0)
 

@@ -1,5 +1,6 @@
 """`ebll teach` and `ebll correct`"""
 
+import fcntl
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,6 +18,7 @@ from ebll_ros.limits import MAX_FRAMES_PER_TASK
 if TYPE_CHECKING:
     from ebll_ros.images.frame import Annotation
     from ebll_ros.jobs.job import Request, Status
+    from ebll_ros.nodes.client.client import Client
     from ebll_ros.store.store import Store
 
 Task = Annotated[
@@ -60,12 +62,19 @@ def command(
         bool, typer.Option("--more", help="Keep the task open on the nodes for another label.")
     ] = False,
     no_wait: NoWait = False,
+    quick_only: Annotated[
+        bool, typer.Option("--quick-only", help="Stop at the quick version, and do not train.")
+    ] = False,
     image_size: Annotated[int | None, typer.Option(help="Input size of a new store.")] = None,
     settings: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Learn one task from photos, a bag or the camera. Creates the store if it is absent."""
     annotation = _annotation(task, label, background, region, condition or [])
+    if quick_only and more:
+        raise EbllError(
+            "--quick-only ends the task, so give it with the last label, without --more."
+        )
     found = owner(store) if source and not (more or no_wait) else running(store)
     if isinstance(found, Nodes):
         refuse_settings(settings)
@@ -85,7 +94,8 @@ def command(
                 source=found.path(source) if source else "",
                 more_labels_follow=more,
             )
-            conclude(follow(client, start, trained=not no_wait), as_json)
+            status = follow(client, start, trained=not (no_wait or quick_only))
+            conclude(_skip_training(client, status) if quick_only else status, as_json)
     elif source:
         from ebll_ros.jobs.requests import from_source
 
@@ -98,7 +108,11 @@ def command(
             annotation=annotation,
         )
         sized = [] if image_size is None else [f"image_size={image_size}"]
-        status = _teach_here(found, replace(request, wanted=frames), [*(settings or ()), *sized])
+        status = _teach_here(
+            found,
+            replace(request, wanted=frames, quick_only=quick_only),
+            [*(settings or ()), *sized],
+        )
         conclude(status, as_json)
 
 
@@ -160,11 +174,33 @@ def _annotation(
     )
 
 
+def _skip_training(client: "Client", status: "Status") -> "Status":
+    """Cancel the job on the nodes, which keeps its quick version, and report it as finished."""
+    from ebll_ros.jobs.job import State
+
+    if status.ended:
+        return status
+    client.cancel(status.job_id)
+    return replace(status, state=State.SUCCEEDED)
+
+
+def _is_served(store: "Store") -> bool:
+    """A classifier holds a shared lock on the manifest of the version that it serves."""
+    try:
+        with store.manifest_file(store.pointer().live).open("rb") as manifest:
+            fcntl.flock(manifest, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except (EbllError, OSError) as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def _teach_here(store: "Store", request: "Request", settings: list[str]) -> "Status":
     from ebll_ros.jobs.local import GROUPS, teach
     from ebll_ros.store.spool import spools
 
-    values = overrides([f"training_threads={usable_cores()}", *settings], *GROUPS)
+    # With no classifier to leave room for, the person at the terminal is all that matters.
+    alone = [f"training_threads={usable_cores()}", "training_cpu_share=1"]
+    values = overrides([*([] if _is_served(store) else alone), *settings], *GROUPS)
     try:
         with progress_bars() as progress:
             return teach(store, request, values, progress, watcher(progress, request.total))

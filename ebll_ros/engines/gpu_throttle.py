@@ -1,4 +1,4 @@
-"""Training yields when the classifier slows down, since process priority does not reach a GPU.
+"""Slows training down when the classifier slows down, since a GPU ignores process priority.
 
 A training process keeps a file in the store's cache. The classifier touches it on a slow frame.
 """
@@ -26,8 +26,8 @@ def _signal_file(store: Store) -> Path:
     return store.cache / ".pressure"
 
 
-class Gauge:
-    """The classifier's end. Its idle latency is the best median of a run of frames."""
+class LatencyMonitor:
+    """The classifier's side: signals each frame that takes much longer than the best median."""
 
     def __init__(self, store: Store) -> None:
         self._file = _signal_file(store)
@@ -48,7 +48,7 @@ class Gauge:
 def yielding(
     store: Store, progress: Progress, sleep: Callable[[float], None] = time.sleep
 ) -> Iterator[Progress]:
-    """The trainer's end: `progress`, with a rest after each step that doubles under pressure."""
+    """The training's side: wraps `progress` with a rest that doubles while frames are slow."""
     file = _signal_file(store)
     with writing(file):
         store.cache.mkdir(exist_ok=True)

@@ -37,7 +37,7 @@ def weight_limit() -> int:
 
 @cache
 def gpu_name() -> str:
-    """Of the first CUDA device, or empty. Asks the driver, which Jetsons have too."""
+    """The first CUDA device's name, or "". It asks the driver, and so needs no torch."""
     try:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:

@@ -1,4 +1,4 @@
-"""The ways to run a network, and which of them the settings and this machine allow."""
+"""Plans, which are pairs of a runtime and a precision, and which of them can run here."""
 
 import importlib
 from importlib.util import find_spec
@@ -13,7 +13,7 @@ from ebll_ros.store.model_state import ModelState
 
 
 class Engine(Protocol):
-    """Any thread may call it."""
+    """Runs the network. Any thread may call it."""
 
     @property
     def name(self) -> str: ...
@@ -65,7 +65,7 @@ _INSTALL = {"tensorrt": "on a Jetson, sudo apt install python3-libnvinfer; elsew
 
 
 def plans_for(settings: EngineSettings) -> list[Plan]:
-    """Never empty: settings that this machine cannot meet are an error that says why."""
+    """The plans to try. If this machine cannot meet the settings, it raises with the reason."""
     engine, precision = settings.engine, settings.precision
     for library in (PLAIN.engine, engine):
         if library != "auto" and not find_spec(library):

@@ -1,4 +1,4 @@
-"""The inference libraries, imported so that they report to nobody. By default, both do."""
+"""Imports onnxruntime and OpenVINO with their telemetry off. By default, both send some."""
 
 import importlib
 import os
@@ -17,7 +17,7 @@ def import_onnxruntime() -> Any:
 
 
 def import_openvino() -> Any:
-    """Without its model converter, which sends an event as it is imported, and is optional."""
+    """Leaves out its optional model converter, which sends an event as it is imported."""
     if "openvino" in sys.modules:
         return importlib.import_module("openvino")
     sys.modules[_CONVERTER] = None  # type: ignore[assignment]

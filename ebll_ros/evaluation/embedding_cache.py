@@ -27,10 +27,12 @@ class EmbeddingCache:
             with suppress(StoreError):
                 self.features |= StoredArrays(self._files, path.name)
         self._saved = set(self.features)
+        self.approximate: set[str] = set()
+        """Frames whose features came from an engine in less than fp32. They are never saved."""
 
     def save(self, holdout: Collection[str]) -> None:
         """Add a file with the features of `holdout` that are new, or merge many files into one."""
-        known = self.features.keys() & holdout
+        known = (self.features.keys() & holdout) - self.approximate
         if not (new := known - self._saved):
             return
         folder = self._files.folder
@@ -48,6 +50,7 @@ class EmbeddingCache:
         """Free the memory of all other frames."""
         for digest in self.features.keys() - frames:
             del self.features[digest]
+        self.approximate &= self.features.keys()
 
     def stack(self, frames: Collection[str], dimension: int) -> Floats:
         """A row for each of `frames`, all of which must have been embedded."""

@@ -1,7 +1,7 @@
 """Runs models on frames that lie in the store: the holdout, and the frames of lessons."""
 
 import logging
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from ebll_ros.engines.autotune.engine import REFERENCE, Engine, open_engine
 from ebll_ros.evaluation.embedding_cache import EmbeddingCache
@@ -15,13 +15,18 @@ from ebll_ros.recognition.pipeline import recognise
 from ebll_ros.settings.serving import AnswerSettings, DecisionSettings
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.catalog import Catalog
-from ebll_ros.store.files import DamagedError, UnreadableError
+from ebll_ros.store.files import DamagedError, UnreadableError, digest_of
 from ebll_ros.store.manifest import Sample
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import network_key
 
 log = logging.getLogger(__name__)
+
+FeatureSource = Callable[[str, list[str]], tuple[dict[int, Floats], bool]]
+"""Given a network's key and checksums of its inputs: features by place, and whether in fp32."""
+
+_MOST_BORROWED = 64
 
 
 class Evaluator:
@@ -55,6 +60,27 @@ class Evaluator:
         for digest, pixels in _not_yet_embedded(cache, blobs, frames, progress):
             cache.features[digest] = self.engine(model).embed(pixels[None])[0]
         return cache.stack(frames, model.statistics.dimension)
+
+    def borrow(
+        self, model: ModelState, blobs: Blobs, frames: Sequence[str], source: FeatureSource
+    ) -> None:
+        """Cache the features that `source` has already computed for any of these frames."""
+        cache = self.cache(model)
+        missing = [digest for digest in frames if digest not in cache.features]
+        if missing := missing[-_MOST_BORROWED:]:
+            checksums = [digest_of(from_png(blobs.get(digest)).tobytes()) for digest in missing]
+            found, is_exact = source(network_key(model), checksums)
+            for index, features in found.items():
+                cache.features[missing[index]] = features
+                if not is_exact:
+                    cache.approximate.add(missing[index])
+
+    def embed_exactly(self, model: ModelState, blobs: Blobs, frame: str) -> None:
+        """Cache a frame's features in fp32, unless they are there."""
+        cache = self.cache(model)
+        if frame not in cache.features or frame in cache.approximate:
+            cache.features[frame] = self.engine(model).embed(from_png(blobs.get(frame))[None])[0]
+            cache.approximate.discard(frame)
 
     def answers(
         self,

@@ -11,7 +11,6 @@ from ebll_ros.evaluation.conditions import estimate_condition
 from ebll_ros.evaluation.evaluator import check_frames
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.evaluation.reports.csv_file import to_csv
-from ebll_ros.evaluation.reports.html_page import to_html
 from ebll_ros.evaluation.reports.report import Report, build_report
 from ebll_ros.evaluation.stress import stressed
 from ebll_ros.images.frame import Annotation, Frame
@@ -24,10 +23,18 @@ from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version
 
+
+def _to_html(report: Report) -> str:
+    # Imported on first use, since matplotlib and Jinja would slow every node's start.
+    from ebll_ros.evaluation.reports.html_page import to_html
+
+    return to_html(report)
+
+
 FORMS: dict[str, Callable[[Report], str]] = {
     "json": Report.model_dump_json,
     "csv": to_csv,
-    "html": to_html,
+    "html": _to_html,
 }
 _MOST_STRESSED = 300
 

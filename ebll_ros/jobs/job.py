@@ -60,7 +60,7 @@ class Request:
     A live source yields None while it waits, so that the job can be cancelled. `wanted` 0 takes
     all. `video` allows near-duplicate and shaken frames to be dropped. With no `frames`, the
     request only closes an open task. `release` is called once the frames are no longer read.
-    `total` is how many frames a folder or bag holds.
+    `total` is how many frames a folder or bag holds. With `quick_only` the job does not train.
     """
 
     task: str
@@ -73,6 +73,7 @@ class Request:
     skipped: Sequence[Skipped] = ()
     release: Callable[[], None] = lambda: None
     total: int = 0
+    quick_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,7 @@ class Job:
     listener: Callable[[Status], None]
     requests: "queue.SimpleQueue[Request]" = field(default_factory=queue.SimpleQueue)
     accepting: bool = True
+    quick_only: bool = False
     cancel_reason: str = ""
     suspended: bool = False
     """Set at shutdown: the job stops, but keeps its frames for the next start."""
@@ -127,6 +129,7 @@ class Job:
             if not self.accepting:
                 return 0
             self.accepting = request.more_follow
+            self.quick_only = request.quick_only
             self._accepted += 1
             self.requests.put(request)
             return self._accepted

@@ -6,10 +6,12 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import NamedTuple
 
 from ebll_ros.child import run_child, usable_cores
 from ebll_ros.errors import EbllError
+from ebll_ros.jobs import time_left
 from ebll_ros.jobs.collect import collect
 from ebll_ros.jobs.job import Code, Job, JobError, Request, State
 from ebll_ros.registry.registry import Decision, decision_on
@@ -67,6 +69,8 @@ class JobRunner:
         self._spool = job.spool
         self._spec: JobSpec | None = None
         self._checked = 0.0
+        self._time_left = time_left.TimeLeft(trains=True)
+        self._message = ""
 
     def run(self) -> None:
         """The job's thread. It reports how the job ended, whatever goes wrong."""
@@ -91,6 +95,8 @@ class JobRunner:
                 self._resume()
             else:
                 self._learn_requests()
+            if self._job.quick_only:
+                return _Ending(State.SUCCEEDED, Code.NONE, self._job.status.message)
             self._await_turn()
             return _Ending(State.SUCCEEDED, Code.NONE, self._train())
         except _StoppedError:
@@ -218,6 +224,9 @@ class JobRunner:
         lesson = self._job.lesson
         threads = lesson.training_threads or max(1, usable_cores() - 1)
         arguments = [str(self._store.path), self._spool.job, method, str(threads)]
+        arguments.append(str(lesson.training_cpu_share))
+        self._time_left = time_left.TimeLeft(trains=method != "frozen")
+        self._message = self._job.status.message
         self._on_progress("starting", 0, 1)
         try:
             run_child(
@@ -229,15 +238,22 @@ class JobRunner:
             )
         except EbllError as error:
             raise JobError(Code.TRAINING, f"Training failed. {error}") from error
+        finally:
+            self._job.status = replace(self._job.status, message=self._message)
 
     def _on_progress(self, stage: str, done: int, total: int) -> None:
         """The training process waits until this returns, which is how it is paused."""
         job, paused = self._job, self._queue.paused
         if paused.is_set():
-            job.report(state=State.PAUSED)
+            job.report(state=State.PAUSED, message=self._message)
+            since = time.monotonic()
             self._wait(lambda: not paused.is_set())
+            self._time_left.skip(time.monotonic() - since)
+        share_done, message = done / max(total, 1), self._message
+        if seconds := self._time_left.seconds(stage, share_done):
+            message = f"{time_left.describe(seconds)} {message}"
         report = job.count if job.status.state == State.TRAINING else job.report
-        report(state=State.TRAINING, stage=stage, progress=done / max(total, 1))
+        report(state=State.TRAINING, stage=stage, progress=share_done, message=message)
 
     def _decide(self, method: str) -> Decision:
         self._job.report(state=State.CHECKING)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ebll_ros.child import run_child
 from ebll_ros.errors import EbllError
-from ebll_ros.evaluation.evaluator import Evaluator
+from ebll_ros.evaluation.evaluator import Evaluator, FeatureSource
 from ebll_ros.evaluation.reports.report import build_report
 from ebll_ros.evaluation.survey import stored_report
 from ebll_ros.progress import Progress, silent
@@ -60,6 +60,7 @@ class ModelRegistry:
     `values` are the settings by name. `prepare` loads a version in the classifier before it goes
     live, and raises if it cannot. `served` gives the classifier's present settings. With
     `background_scoring`, the caller runs `score_holdout` after each change.
+    `classifier_features` saves embedding the frames that the classifier has just answered.
     """
 
     def __init__(
@@ -69,6 +70,7 @@ class ModelRegistry:
         prepare: Callable[[int], None] | None = None,
         served: Callable[[], DecisionSettings] | None = None,
         background_scoring: bool = False,
+        classifier_features: FeatureSource | None = None,
     ) -> None:
         self.writer, self.store = writer, writer.store
         self._values = values
@@ -80,6 +82,7 @@ class ModelRegistry:
         self._assessor = Assessor(
             self.store, self.evaluator, values, self._served, background_scoring
         )
+        self._classifier_features = classifier_features
         self._lock = threading.RLock()
         self._busy = 0
 
@@ -166,8 +169,11 @@ class ModelRegistry:
         if method and not method.replace("-", "").isalnum():
             raise EbllError(f"{method!r} is not the name of a method.")
         update = Update.load(spool.update_file(method)) if method else None
-        fresh = {frame.image for frame in spool.frames(batches)}
+        frames = [frame.image for frame in spool.frames(batches)]
+        fresh = set(frames)
         warnings = update.notes if update else ()
+        if not update:
+            self._borrow_features(spool, frames)
 
         def build(base: Version, pointer: Pointer, progress: Progress) -> Assessment:
             nonlocal warnings
@@ -255,15 +261,23 @@ class ModelRegistry:
         spool = Spool(self.store, job)
         # The job may end at any moment, and take its frames with it.
         with self._working(), suppress(EbllError, OSError):
-            self.evaluator.features(self.staged().model, spool.images, spool.image_digests())
+            frames = spool.image_digests()
+            self._borrow_features(spool, frames)
+            self.evaluator.features(self.staged().model, spool.images, frames)
+
+    def _borrow_features(self, spool: Spool, frames: list[str]) -> None:
+        if self._classifier_features:
+            model = self.staged().model
+            self.evaluator.borrow(model, spool.images, frames, self._classifier_features)
 
     def score_holdout(self) -> None:
         """Embed the holdout frames whose features are not cached. It can take minutes."""
         with self._working():
             staged = self.staged()
             model, checked = staged.model, staged.number
-            cached = self.evaluator.cache(model).features
-            for sample in (each for each in staged.manifest.holdout if each.image not in cached):
+            cache = self.evaluator.cache(model)
+            exact = cache.features.keys() - cache.approximate
+            for sample in (each for each in staged.manifest.holdout if each.image not in exact):
                 if checked != self.writer.pointer.staged:
                     now = self.staged()
                     if network_key(now.manifest) != network_key(model):
@@ -271,7 +285,7 @@ class ModelRegistry:
                     checked = now.number
                 # The next candidate finds a frame that cannot be read, and says so.
                 with suppress(EbllError):
-                    self.evaluator.features(model, self.store.blobs, [sample.image])
+                    self.evaluator.embed_exactly(model, self.store.blobs, sample.image)
 
     def tidy(self) -> None:
         """Prune the store and the caches. A failure undoes nothing, so it is only logged.

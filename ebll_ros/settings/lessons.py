@@ -40,6 +40,13 @@ class LessonSettings(Settings):
     training_threads: int = Field(
         0, ge=0, le=256, description="CPU threads for training. 0: all cores but one."
     )
+    training_cpu_share: float = Field(
+        0.25,
+        ge=0,
+        le=1,
+        description="The share of a busy core that each training thread is given; it also gets "
+        "all idle time. 0: idle time only. From 0.5 on, it runs at normal priority.",
+    )
     training_timeout: float = Field(
         900.0, gt=0, le=86400, description="Seconds without progress after which training is ended."
     )

@@ -5,11 +5,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ebll_ros.child import child_main, step_back
+from ebll_ros.child import child_main
 from ebll_ros.engines.autotune.tuning import carry_over
 from ebll_ros.engines.gpu_throttle import yielding
 from ebll_ros.engines.graph import save_graph
 from ebll_ros.errors import EbllError
+from ebll_ros.priority import reuse_freed_memory, take_share
 from ebll_ros.progress import Progress
 from ebll_ros.store.files import writing
 from ebll_ros.store.manifest import Manifest
@@ -21,8 +22,9 @@ from ebll_ros.training.update import Lesson
 
 
 def train(arguments: list[str], progress: Progress) -> None:
-    path, job, method, threads = arguments
-    step_back()
+    path, job, method, threads, share = arguments
+    take_share(float(share))
+    reuse_freed_memory()
     # Imported at low priority, since that alone takes seconds.
     import torch
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from ebll_ros.engines.autotune import tuning
-from ebll_ros.engines.autotune.choice import Trial, choice_file, device_folder, read_choice
+from ebll_ros.engines.autotune.choice import EngineTrial, choice_file, device_folder, read_choice
 from ebll_ros.engines.autotune.engine import REFERENCE, TunedEngine, open_engine
 from ebll_ros.engines.autotune.samples import sample_frames
-from ebll_ros.engines.autotune.trial import disagreement, feature_errors
+from ebll_ros.engines.autotune.trial import changed_answers, disagreement, feature_errors
 from ebll_ros.engines.autotune.tuning import best, carry_over, tune
 from ebll_ros.engines.machine import gpu_name
 from ebll_ros.engines.plans import PLAIN, Plan
@@ -63,12 +63,19 @@ def test_disagreement_is_a_fault(errors):
     assert not disagreement(np.array([0.02, 0.05]))
 
 
+def test_an_engine_must_also_give_the_same_answers(stored):
+    exact = open_engine(stored.store, stored.model, REFERENCE).embed(stored.views(30, seed=0))
+    assert not changed_answers(stored.model, exact * 1.0001, exact)
+    swapped = np.concatenate([exact[2::-1][[0, 2, 1]], exact[3:]])
+    assert "answers that are clear in fp32" in changed_answers(stored.model, swapped, exact)
+
+
 def test_precision_is_given_up_only_for_a_real_gain():
-    exact = Trial(plan=PLAIN, seconds=1.0)
-    assert best([Trial(plan=QUANTIZED, seconds=0.95, error=0.03), exact]) == exact
-    assert best([Trial(plan=QUANTIZED, seconds=0.5, error=0.03), exact]).plan == QUANTIZED
-    assert best([Trial(plan=QUANTIZED, seconds=0.5, fault="It disagrees."), exact]) == exact
-    assert best([Trial(plan=QUANTIZED, lacks_frames=True)]) is None
+    exact = EngineTrial(plan=PLAIN, seconds=1.0)
+    assert best([EngineTrial(plan=QUANTIZED, seconds=0.95, error=0.03), exact]) == exact
+    assert best([EngineTrial(plan=QUANTIZED, seconds=0.5, error=0.03), exact]).plan == QUANTIZED
+    assert best([EngineTrial(plan=QUANTIZED, seconds=0.5, fault="It disagrees."), exact]) == exact
+    assert best([EngineTrial(plan=QUANTIZED, lacks_frames=True)]) is None
 
 
 def test_an_engine_that_fails_while_serving_costs_no_frame(stored, monkeypatch, caplog):

@@ -1,24 +1,24 @@
-from ebll_ros.engines.gpu_throttle import Gauge, yielding
+from ebll_ros.engines.gpu_throttle import LatencyMonitor, yielding
 from ebll_ros.progress import silent
 from ebll_ros.store.store import Store
 
 
 def warmed(store):
-    gauge = Gauge(store)
+    monitor = LatencyMonitor(store)
     for _ in range(30):
-        gauge.record(0.002)
-    return gauge
+        monitor.record(0.002)
+    return monitor
 
 
 def test_training_rests_while_frames_are_slow_and_then_recovers(tmp_path):
     store, rests, steps = Store(tmp_path), [], []
-    gauge = warmed(store)
+    monitor = warmed(store)
     with yielding(store, lambda *step: steps.append(step), rests.append) as progress:
 
         def rested(latency, count):
             rests.clear()
             for _ in range(count):
-                gauge.record(latency)
+                monitor.record(latency)
                 progress("training", 1, 2)
             return len(rests)
 

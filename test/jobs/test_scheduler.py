@@ -43,6 +43,12 @@ def test_a_cancelled_job_keeps_its_quick_version_through_later_training(robot):
     assert toy.answers(robot.store, [1, 2, 3]) == ["cup", "bowl", "pen"]
 
 
+def test_a_job_can_stop_at_its_quick_version(robot):
+    status = robot.teach("kitchen", {"cup": 1}, quick_only=True)
+    assert (status.state, status.quick_version, status.trained_version) == (State.SUCCEEDED, 2, 0)
+    assert robot.store.numbers() == [1, 2] and not list(robot.store.spool.iterdir())
+
+
 def test_a_silent_camera_can_be_cancelled_and_is_released(robot):
     released = []
     job, _ = robot.scheduler.start(

@@ -1,4 +1,5 @@
 import itertools
+import os
 import signal
 import time
 
@@ -47,7 +48,7 @@ def test_answers_go_on_through_the_death_of_everything_else(running, taught_stor
         with robot.filming(2):
             robot.ros.call(SetBool, "pause_training", data=False)
             trainer = trainer_of(robot)
-            robot.until(lambda: trainer.nice() == 19)
+            robot.until(lambda: os.sched_getscheduler(trainer.pid) == os.SCHED_BATCH)
             trainer.kill()
             with pytest.raises(ServiceError, match=r"killed.*quick version \d+ stays") as failure:
                 robot.client.wait(first)
@@ -77,7 +78,6 @@ def test_a_second_manager_or_learner_is_refused_and_ctrl_c_loses_no_lesson(runni
         trainer = trainer_of(robot)
         robot.client.teach("cup")
         # As systemd does, which signals every process of a service.
-        robot.until(lambda: trainer.nice() > 0)
         trainer.terminate()
         assert set(robot.stack.stop(how=signal.SIGINT).values()) == {0}
         assert gone(trainer)

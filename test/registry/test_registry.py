@@ -8,6 +8,8 @@ from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.survey import stored_report
 from ebll_ros.jobs.job import State
 from ebll_ros.registry.registry import ModelRegistry
+from ebll_ros.store.files import digest_of
+from ebll_ros.store.version import network_key
 
 
 def test_asking_twice_gives_one_version(taught):
@@ -128,3 +130,25 @@ def test_the_holdout_is_bounded_and_shared_evenly(new_robot):
     for thing in (1, 2, 3):
         robot.teach(f"task {thing}", {f"thing {thing}": thing}, count=25)
     assert [sample.label for sample in robot.live().manifest.holdout] == [1, 1, 2, 2, 3, 3]
+
+
+@pytest.mark.parametrize("is_exact", [True, False])
+def test_a_quick_version_takes_the_features_that_the_classifier_has(taught, is_exact):
+    model, pictures = taught.live().model, [toy.picture(4, view) for view in range(10)]
+    computed = taught.registry.evaluator.engine(model).embed(np.stack(pictures)) + (not is_exact)
+    held = {digest_of(x.tobytes()): row for x, row in zip(pictures[1:], computed[1:], strict=True)}
+
+    def classifier(network, checksums):
+        assert network == network_key(model)
+        return {i: held[key] for i, key in enumerate(checksums) if key in held}, is_exact
+
+    registry, embedded = ModelRegistry(taught.writer, {}, classifier_features=classifier), []
+    job = toy.spooled(taught.store, toy.request("hall", {"key": 4}))
+    assert registry.submit(job, "", lambda *step: embedded.append(step)).live
+    assert len(embedded) == 1 and toy.answers(taught.store, [4]) == ["key"]
+
+    # The gate's baseline for later trainings is always fp32.
+    registry.score_holdout()
+    last = [taught.live().manifest.holdout[-1].image]
+    cached = registry.evaluator.features(model, taught.store.blobs, last)
+    np.testing.assert_allclose(cached[0], computed[-1] - (not is_exact), atol=1e-3)

@@ -48,7 +48,7 @@ def test_killed(taught_store, tmp_path):
         assert (child.nice(), os.sched_getscheduler(child.pid)) == (19, os.SCHED_IDLE)
         child.kill()
 
-    assert "was killed" in spoiled(taught_store, tmp_path, kill, has_begun)
+    assert "was killed" in spoiled(taught_store, tmp_path, kill, has_begun, training_cpu_share=0)
 
 
 def test_hung(taught_store, tmp_path):

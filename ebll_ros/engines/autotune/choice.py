@@ -1,4 +1,4 @@
-"""Which plan won for a network on this device, kept in the store's cache with what it compiled."""
+"""The record of which plan is best for a network on this device, kept in the store's cache."""
 
 from pathlib import Path
 
@@ -12,8 +12,8 @@ from ebll_ros.store.store import Store
 from ebll_ros.store.version import network_key
 
 
-class Trial(Record):
-    """How one plan fared. `error` is the mean distance of its features from those of fp32."""
+class EngineTrial(Record):
+    """How one plan did. `error` is the mean distance of its features from those of fp32."""
 
     plan: Plan
     fault: str = ""
@@ -29,11 +29,11 @@ class Trial(Record):
 
 
 class Choice(Record):
-    """With no `winner`, plain onnxruntime serves."""
+    """The trials made with `settings`. With no `winner`, onnxruntime serves in fp32."""
 
     settings: EngineSettings
-    winner: Trial | None
-    trials: tuple[Trial, ...]
+    winner: EngineTrial | None
+    trials: tuple[EngineTrial, ...]
 
 
 def device_folder(store: Store, model: ModelState) -> Path:

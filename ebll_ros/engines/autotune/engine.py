@@ -1,4 +1,4 @@
-"""What runs the network: the best engine that is ready, until a better one is."""
+"""The engine that serves: the best one that is ready, replaced when a better one is compiled."""
 
 import logging
 import time
@@ -9,7 +9,7 @@ import numpy as np
 from ebll_ros.engines.autotune.choice import Choice, choice_file, device_folder, read_choice
 from ebll_ros.engines.autotune.samples import FEWEST, frame_files
 from ebll_ros.engines.autotune.tuning import tune
-from ebll_ros.engines.gpu_throttle import Gauge
+from ebll_ros.engines.gpu_throttle import LatencyMonitor
 from ebll_ros.engines.graph import load_graph
 from ebll_ros.engines.plans import PLAIN, Engine, plans_for
 from ebll_ros.images.frame import Rgb
@@ -24,11 +24,11 @@ __all__ = ["REFERENCE", "Engine", "TunedEngine", "open_engine"]
 log = logging.getLogger(__name__)
 
 REFERENCE = EngineSettings(engine="onnxruntime", precision="fp32")
-"""Plain fp32, the space in which statistics are stored."""
+"""onnxruntime in fp32, against which every other engine is checked."""
 
 
 def open_engine(store: Store, model: ModelState, settings: EngineSettings) -> "TunedEngine":
-    """Waits for an engine or precision that is asked for by name. `auto` takes what is cached."""
+    """Compiles an engine or precision that is asked for by name. `auto` takes what is cached."""
     engine = TunedEngine(store, model, settings)
     if (settings.engine, settings.precision) != ("auto", "auto") and engine.can_improve():
         engine.improve()
@@ -36,19 +36,19 @@ def open_engine(store: Store, model: ModelState, settings: EngineSettings) -> "T
 
 
 class TunedEngine:
-    """Starts warm and without compiling: as the cached choice, or else as plain onnxruntime."""
+    """Starts without compiling: as the engine that is cached, or else as onnxruntime in fp32."""
 
     def __init__(self, store: Store, model: ModelState, settings: EngineSettings) -> None:
         self._store, self._model, self._settings = store, model, settings
         self._plans = plans_for(settings)
-        self._due = self._plans != [PLAIN]
+        self._needs_tuning = self._plans != [PLAIN]
         self._lacks_frames = False
-        self._gauge: Gauge | None = None
+        self._monitor: LatencyMonitor | None = None
         self._engine: Engine
-        choice = read_choice(choice_file(store, model, settings)) if self._due else None
+        choice = read_choice(choice_file(store, model, settings)) if self._needs_tuning else None
         if choice and self._adopt(choice):
             # A crash may have been a passing lack of memory, so each start tries again.
-            self._due = any(each.crashed for each in choice.trials)
+            self._needs_tuning = any(each.crashed for each in choice.trials)
         else:
             self._engine = self._plain()
 
@@ -67,17 +67,19 @@ class TunedEngine:
             # If this raises too, the fault lies with the pictures and the engine stays.
             features = plain.embed(images)
             log.warning("The engine %s failed, and gives way to %s: %s", engine.name, PLAIN, error)
-            self._engine, self._gauge = plain, None
-        if gauge := self._gauge:
-            gauge.record((time.perf_counter() - start) / len(images))
+            self._engine, self._monitor = plain, None
+        if monitor := self._monitor:
+            monitor.record((time.perf_counter() - start) / len(images))
         return features
 
     def can_improve(self) -> bool:
-        return self._due or (self._lacks_frames and len(frame_files(self._store)) >= FEWEST)
+        return self._needs_tuning or (
+            self._lacks_frames and len(frame_files(self._store)) >= FEWEST
+        )
 
     def improve(self, check: Callable[[], None] = lambda: None) -> None:
         """Try the plans and switch to the best. Slow, and other threads may `embed` meanwhile."""
-        self._due = self._lacks_frames = False
+        self._needs_tuning = self._lacks_frames = False
         choice = tune(self._store, self._model, self._settings, self._plans, check)
         self._adopt(choice)
         if not choice.winner:
@@ -100,7 +102,10 @@ class TunedEngine:
         except Exception as error:
             log.warning("The engine %s cannot be loaded, and gives way: %s", winner.plan, error)
             return False
-        self._engine, self._gauge = engine, Gauge(self._store) if winner.plan.gpu else None
+        self._engine, self._monitor = (
+            engine,
+            LatencyMonitor(self._store) if winner.plan.gpu else None,
+        )
         timed = (
             f"{each.plan} {1000 * each.seconds:.1f} ms" for each in choice.trials if each.passed
         )

@@ -13,10 +13,11 @@ from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.store import Store
 
 FEWEST = 5
-"""With fewer of the store's frames than this, int8 waits."""
+"""With fewer frames than this in the store, int8 cannot be calibrated yet."""
 
 _CALIBRATING = 32
-_CHECKING = 12
+_CHECKING = 50
+_DRAWN = 12
 
 
 def frame_files(store: Store) -> list[Path]:
@@ -29,7 +30,10 @@ def frame_files(store: Store) -> list[Path]:
 
 
 def sample_frames(store: Store, size: int) -> tuple[Rgb, Rgb]:
-    """Frames to calibrate on, and others to check on. With too few: none, and drawn scenes."""
+    """Frames to calibrate on, and others to check on.
+
+    If the store has too few, there are none to calibrate on, and drawn objects to check on.
+    """
     frames: list[Rgb] = []
     for path in frame_files(store):
         # A job may end, and delete its frames, at any moment.
@@ -39,14 +43,14 @@ def sample_frames(store: Store, size: int) -> tuple[Rgb, Rgb]:
             break
     if len(frames) < FEWEST:
         random = np.random.default_rng(0)
-        drawn = np.stack([draw_object(i, random, (size, size)) for i in range(_CHECKING)])
+        drawn = np.stack([draw_object(i, random, (size, size)) for i in range(_DRAWN)])
         return drawn[:0], drawn
     checking = min(_CHECKING, len(frames) // 2)
     return _varied(frames[checking:]), np.stack(frames[:checking])
 
 
 def _varied(frames: list[Rgb]) -> Rgb:
-    """Every fourth is made harsh, or one dim lesson would leave no range for a bright room."""
+    """Every fourth gets full contrast, or a dim lesson would leave no range for a bright room."""
     views = []
     for index in range(_CALIBRATING):
         lap, place = divmod(index, len(frames))

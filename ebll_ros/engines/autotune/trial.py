@@ -1,6 +1,6 @@
-"""Compiles one plan, checks it against fp32 and times it. Run as a module, at low priority.
+"""Compiles one plan, checks it against fp32 and times it, in a child process.
 
-A process of its own means that a crash in a driver or a library costs only this plan.
+A crash in a driver or a library then costs only this plan.
 """
 
 import json
@@ -9,19 +9,25 @@ from pathlib import Path
 
 import numpy as np
 
-from ebll_ros.child import child_main, step_back
-from ebll_ros.engines.autotune.choice import Trial
+from ebll_ros.child import child_main
+from ebll_ros.engines.autotune.choice import EngineTrial
 from ebll_ros.engines.autotune.samples import sample_frames
 from ebll_ros.engines.graph import load_graph, network_from
 from ebll_ros.engines.plans import PLAIN, Engine, Plan
 from ebll_ros.images.frame import Rgb
+from ebll_ros.priority import take_share
 from ebll_ros.progress import Progress
+from ebll_ros.readout.scores import Readout
 from ebll_ros.readout.statistics import Floats
+from ebll_ros.settings.serving import UnknownSettings
 from ebll_ros.store.blobs import Blobs
+from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 
 MEAN_TOLERANCE = 0.06
 WORST_TOLERANCE = 0.15
+_CHANGED_ANSWERS = 0.02
+_TIMED_FRAMES = 12
 
 
 def feature_errors(features: Floats, reference: Floats) -> Floats:
@@ -32,15 +38,32 @@ def feature_errors(features: Floats, reference: Floats) -> Floats:
 
 
 def disagreement(errors: Floats) -> str:
-    """Empty if the errors are tolerable, which NaN is not."""
+    """Why these feature errors are too large, or "" if they are not. NaN is too large."""
     mean, worst = errors.mean(), errors.max()
     if mean <= MEAN_TOLERANCE and worst <= WORST_TOLERANCE:
         return ""
     return f"Its features are {mean:.1%} from those of fp32, and at worst {worst:.1%}."
 
 
+def changed_answers(model: ModelState, features: Floats, reference: Floats) -> str:
+    """Why an engine's answers differ too often from those of fp32, or "" if they do not.
+
+    Close calls may fall either way with any rounding, so only fp32's clear answers count.
+    """
+    if not model.catalog.labels:
+        return ""
+    readout = Readout(model.statistics, model.parts, UnknownSettings().strictness)
+    found, expected = (readout.answer(each, 1) for each in (features, reference))
+    is_clear = (expected.scores[:, 0] > 0.9) & (np.abs(expected.familiarity - 0.5) > 0.25)
+    differs = (found.labels[:, 0] != expected.labels[:, 0]) | (found.known != expected.known)
+    changed, clear = int((differs & is_clear).sum()), int(is_clear.sum())
+    if changed <= _CHANGED_ANSWERS * clear:
+        return ""
+    return f"It changes {changed} of {clear} answers that are clear in fp32."
+
+
 def _seconds(engine: Engine, frames: Rgb) -> float:
-    """The best time for a frame. CPU time leaves out the waits of a low priority."""
+    """The shortest time for one frame. CPU time counts too, as it leaves out waits for a core."""
     times = []
     for frame in [*frames, *frames]:
         wall, cpu = time.perf_counter(), time.process_time()
@@ -50,13 +73,13 @@ def _seconds(engine: Engine, frames: Rgb) -> float:
 
 
 def _try_plan(arguments: list[str], progress: Progress) -> None:
-    step_back()
+    take_share(float(arguments[5]))
     store, folder = Store(arguments[0]), Path(arguments[1])
     plan, threads = Plan(*json.loads(arguments[2])), int(arguments[3])
     model = network_from(store, arguments[4])
     calibrating, checking = sample_frames(store, model.architecture.image_size)
     if plan.precision == "int8" and not len(calibrating):
-        Trial(plan=plan, lacks_frames=True).write(folder / "trial.json")
+        EngineTrial(plan=plan, lacks_frames=True).write(folder / "trial.json")
         return
     graph = load_graph(store, model)
     compiled = plan.backend().compile_graph(graph, plan, threads, calibrating)
@@ -64,12 +87,15 @@ def _try_plan(arguments: list[str], progress: Progress) -> None:
     engine = plan.backend().load(compiled, model, plan, threads)
     reference = PLAIN.backend().load(graph, model, PLAIN, 1)
     expected = np.concatenate([reference.embed(frame[None]) for frame in checking])
-    errors = feature_errors(engine.embed(checking), expected)
-    Trial(
+    features = np.concatenate([engine.embed(frame[None]) for frame in checking])
+    errors = feature_errors(features, expected)
+    # A network that has just been trained has no version yet, so its parent's labels judge it.
+    staged = store.version(store.pointer().staged).model
+    EngineTrial(
         plan=plan,
-        fault=disagreement(errors),
+        fault=disagreement(errors) or changed_answers(staged, features, expected),
         error=float(np.nan_to_num(errors.mean())),
-        seconds=_seconds(engine, checking),
+        seconds=_seconds(engine, checking[:_TIMED_FRAMES]),
         compiled=None if plan == PLAIN else Blobs(folder).put(compiled),
     ).write(folder / "trial.json")
 

@@ -8,7 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from ebll_ros.child import run_child
-from ebll_ros.engines.autotune.choice import Choice, Trial, choice_file, device_folder, read_choice
+from ebll_ros.engines.autotune.choice import (
+    Choice,
+    EngineTrial,
+    choice_file,
+    device_folder,
+    read_choice,
+)
 from ebll_ros.engines.graph import network_text
 from ebll_ros.engines.plans import Plan
 from ebll_ros.errors import EbllError
@@ -23,6 +29,8 @@ log = logging.getLogger(__name__)
 # TensorRT can take many minutes on a small Jetson.
 _TRIAL_SECONDS = 3600
 _WORTHWHILE = 1.1
+_CPU_SHARE = 0.1
+"""Of a busy core. With less, a busy robot would never get its faster engine."""
 
 
 def tune(
@@ -32,8 +40,8 @@ def tune(
     plans: Sequence[Plan],
     check: Callable[[], None] = lambda: None,
 ) -> Choice:
-    """`check` gives up by raising anything but an `EbllError`."""
-    choice = _contest(store, model, settings, plans, check)
+    """Try the plans, and record the best. `check` stops this by raising, but no `EbllError`."""
+    choice = _try_plans(store, model, settings, plans, check, _CPU_SHARE)
     choice.write(choice_file(store, model, settings))
     return choice
 
@@ -48,12 +56,14 @@ def carry_over(store: Store, old: ModelState, new: ModelState, progress: Progres
     for path in device_folder(store, old).glob("*.json"):
         before = read_choice(path)
         if before and before.winner:
-            choice = _contest(
+            choice = _try_plans(
                 store,
                 new,
                 before.settings,
                 [before.winner.plan],
                 report,
+                # The training process has lowered its priority, which the trial inherits.
+                cpu_share=1,
             )
             # What could not be tried for the parent is still to be tried.
             untried = [each for each in before.trials if each.lacks_frames]
@@ -62,20 +72,21 @@ def carry_over(store: Store, old: ModelState, new: ModelState, progress: Progres
                 choice.write(choice_file(store, new, before.settings))
 
 
-def best(trials: Sequence[Trial]) -> Trial | None:
-    """The most exact of those that are about as fast as the fastest."""
+def best(trials: Sequence[EngineTrial]) -> EngineTrial | None:
+    """The most accurate of the plans that passed and are within 10% of the fastest."""
     passed = [each for each in trials if each.passed]
     fastest = min((each.seconds for each in passed), default=0)
     near = (each for each in passed if each.seconds <= _WORTHWHILE * fastest)
     return min(near, key=lambda each: (round(each.error, 3), each.seconds), default=None)
 
 
-def _contest(
+def _try_plans(
     store: Store,
     model: ModelState,
     settings: EngineSettings,
     plans: Sequence[Plan],
     check: Callable[[], None],
+    cpu_share: float,
 ) -> Choice:
     folder = device_folder(store, model)
     with writing(folder):
@@ -85,11 +96,11 @@ def _contest(
         for plan in plans:
             arguments = [json.dumps(plan), str(settings.threads), network_text(model)]
             try:
-                command = [str(store.path), scratch, *arguments]
+                command = [str(store.path), scratch, *arguments, str(cpu_share)]
                 run_child("ebll_ros.engines.autotune.trial", command, silent, check, _TRIAL_SECONDS)
-                trial = Trial.read(Path(scratch, "trial.json"))
+                trial = EngineTrial.read(Path(scratch, "trial.json"))
             except EbllError as error:
-                trial = Trial(plan=plan, fault=str(error), crashed=True)
+                trial = EngineTrial(plan=plan, fault=str(error), crashed=True)
             trials.append(trial)
             if trial.fault:
                 log.warning("The engine %s gives way to the next. %s", plan, trial.fault)

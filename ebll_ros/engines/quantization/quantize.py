@@ -1,7 +1,8 @@
 """An ONNX graph with its convolutions in int8, in the QDQ form that both CPU engines read.
 
-onnxruntime's own quantizer rounds each weight to the nearest step, which moves the features
-further than `rounding` does.
+It is as fast as NNCF's and onnxruntime's quantizers, and its features lie several times nearer
+to fp32's (docs/benchmarks.md). It rounds weights as `rounding` does, and leaves depthwise
+convolutions in fp32, since they lose most in 8 bits.
 """
 
 from collections import defaultdict

@@ -1,5 +1,6 @@
 """The classifier node: names what the camera sees, with whichever version is live."""
 
+import array
 import logging
 import threading
 import time
@@ -23,7 +24,7 @@ from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import CameraSettings
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.label_messages import region_of, stamp_of
-from ebll_ros.srv import ClassifyImage, GetRecentFrames, PrepareModel
+from ebll_ros.srv import ClassifyImage, GetRecentFeatures, GetRecentFrames, PrepareModel
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,8 @@ class Classifier(Base):
         self.call_soon(follow)
         self.serve(PrepareModel, "prepare_model", self._prepare, loader)
         self.serve(ClassifyImage, "classify_image", self._classify, Pool(1, "classify"))
-        self.serve(GetRecentFrames, "recent_frames", self._recent)
+        self.serve(GetRecentFrames, "recent_frames", self._recent_frames)
+        self.serve(GetRecentFeatures, "recent_features", self._recent_features, Pool(1, "features"))
         threading.Thread(target=self._serve_frames, name="serving", daemon=True).start()
 
     def close(self) -> None:
@@ -133,14 +135,24 @@ class Classifier(Base):
             answer, image.header, current, request.task, arrived
         )
 
-    def _recent(self, request: Any, response: Any) -> None:
+    def _recent_frames(self, request: Any, response: Any) -> None:
         name = request.camera or next(iter(self._streams))
         check_names([name], self._streams, "camera")
         until = request.until.sec * 10**9 + request.until.nanosec or float("inf")
-        frames = [each for each in list(self._streams[name].recent) if stamp_of(each[0]) <= until]
+        frames = [
+            each for each in list(self._streams[name].recent) if stamp_of(each.header) <= until
+        ]
         if not frames:
             raise EbllError("The classifier holds no frame from that time (recent_frames).")
-        response.images = [image_message(pixels, at) for at, pixels in frames[-request.frames :]]
+        response.images = [image_message(x.pixels, x.header) for x in frames[-request.frames :]]
+
+    def _recent_features(self, request: Any, response: Any) -> None:
+        recent = (each for stream in self._streams.values() for each in list(stream.recent))
+        held = {each.checksum: each for each in recent if each.network == request.network}
+        found = {i: held[key] for i, key in enumerate(request.checksums) if key in held}
+        response.found = list(found)
+        response.features = array.array("f", b"".join(x.features.tobytes() for x in found.values()))
+        response.exact = all("fp32" in each.engine for each in found.values())
 
 
 def main() -> None:

@@ -3,6 +3,8 @@
 import time
 from collections import Counter, deque
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
 from statistics import median
 from typing import Any
 
@@ -21,6 +23,7 @@ from ebll_ros.nodes.common.base import Base, Health
 from ebll_ros.nodes.common.camera import Camera, SyncedFrame, topic_of
 from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.nodes.common.threaded import cause_of
+from ebll_ros.readout.statistics import Floats
 from ebll_ros.recognition.decoder import Answer
 from ebll_ros.recognition.overlay import overlaid
 from ebll_ros.recognition.pipeline import recognise
@@ -28,12 +31,28 @@ from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.recognition.smoothing import Smoother
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings, StreamSettings
 from ebll_ros.settings.serving import AnswerSettings
+from ebll_ros.store.files import digest_of
 
 NOTHING = Answer([], False, 0.0)
 MOST_BOXES = 32
 _SILENT_SECONDS = 5
 # Deeper than one, so that a frame is dropped here, where it is counted, and not inside DDS.
 _DEPTH = 5
+
+
+@dataclass
+class RecentFrame:
+    """The network's input and output for a frame, and the `network` and `engine` that made it."""
+
+    header: Any
+    pixels: Rgb
+    features: Floats
+    network: str
+    engine: str
+
+    @cached_property
+    def checksum(self) -> str:
+        return digest_of(self.pixels.tobytes())
 
 
 def recognition_message(
@@ -66,8 +85,8 @@ class Stream:
         self._counts: Counter[str] = Counter(received=0, answered=0, dropped=0, failed=0)
         self._latencies: deque[float] = deque(maxlen=100)
         self._fault = ""
-        self.recent: deque[tuple[Any, Rgb]] = deque()
-        """Headers and network inputs, oldest first."""
+        self.recent: deque[RecentFrame] = deque()
+        """Oldest first."""
         cameras = node.settings.of(CameraSettings)
 
         def publisher(kind: Any, topic: str, depth: int = 10) -> Any:
@@ -132,8 +151,10 @@ class Stream:
         self._latencies.append(recognition.latency)
         if synced.detections:
             self._publish_labelled(synced.detections, dict(zip(boxes, answers, strict=True)))
-        if results:
-            self.recent.append((header, results.inputs[0].copy()))
+        if recognizer and results:
+            pixels, features = results.inputs[0].copy(), results.features[0]
+            engine = recognizer.engine.name
+            self.recent.append(RecentFrame(header, pixels, features, recognizer.network, engine))
         while len(self.recent) > stream.recent_frames:
             self.recent.popleft()
         if self._debug.get_subscription_count():

@@ -11,8 +11,7 @@ from std_srvs.srv import SetBool
 from ebll_ros.errors import EbllError
 from ebll_ros.images.decode import decode
 from ebll_ros.images.frame import Annotation, Frame
-from ebll_ros.jobs.job import Code, Job, JobError, Request, Status
-from ebll_ros.jobs.requests import from_source
+from ebll_ros.jobs.job import Code, Job, JobError, Request, State, Status
 from ebll_ros.jobs.scheduler import JobScheduler, check_request
 from ebll_ros.msg import JobStatus
 from ebll_ros.nodes.common.base import Base, Health, run
@@ -100,6 +99,9 @@ class Learner(Base):
         check_request(request, self.settings.given)
         named = annotation.label or annotation.background
         if message.source:
+            # Imported on first use, since the bag library would slow the node's start.
+            from ebll_ros.jobs.requests import from_source
+
             if len(message.image_topics) > 1:
                 raise EbllError("A bag is read from one image topic at a time.")
             path = confined(message.source, self.settings.of(FolderSettings))
@@ -188,7 +190,9 @@ class Learner(Base):
         self._status.publish(job_message(status, self.header()))
         self._action.publish(status)
         logged = self._logged.setdefault(status.job_id, {""})
-        for text in (*status.warnings, status.message):
+        # During training, the message changes only in its time left.
+        message = "" if status.state == State.TRAINING else status.message
+        for text in (*status.warnings, message):
             if text not in logged:
                 logged.add(text)
                 good = text == status.message and not status.error_code

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
+import numpy as np
 from std_msgs.msg import String
 
 from ebll_ros.errors import EbllError
@@ -21,15 +22,17 @@ from ebll_ros.nodes.common.messages import accuracy_message, label_entries, vers
 from ebll_ros.nodes.common.threaded import LATCHED, Pool, printable, within
 from ebll_ros.nodes.manager.report_services import ReportServices
 from ebll_ros.nodes.manager.version_services import VersionServices
+from ebll_ros.readout.statistics import Floats
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import DecisionSettings
-from ebll_ros.srv import PrepareModel, SubmitCandidate
+from ebll_ros.srv import GetRecentFeatures, PrepareModel, SubmitCandidate
 from ebll_ros.store.files import DamagedError
 from ebll_ros.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
 _PREPARE_SECONDS = 900
+_FEATURE_SECONDS = 0.3
 
 
 class _AbsentError(Exception):
@@ -47,8 +50,10 @@ class Manager(Base):
             self._prepare,
             self._served_settings,
             background_scoring=True,
+            classifier_features=self._recent_features,
         )
         self._classifier = self.create_client(PrepareModel, "prepare_model")
+        self._features = self.create_client(GetRecentFeatures, "recent_features")
         self._status = self.create_publisher(ModelStatus, "model_status", LATCHED)
         self._accuracy = self.create_publisher(TaskAccuracy, "task_accuracy", LATCHED)
         self._published: object = None
@@ -156,6 +161,19 @@ class Manager(Base):
             response = self.call(self._classifier, request, check, again=5)
             if not response.success:
                 raise EbllError(f"The classifier cannot load version {number}. {response.message}")
+
+    def _recent_features(
+        self, network: str, checksums: list[str]
+    ) -> tuple[dict[int, Floats], bool]:
+        """Whatever the classifier cannot give at once, the manager computes itself."""
+        if self._features.service_is_ready():
+            request = GetRecentFeatures.Request(network=network, checksums=checksums)
+            with suppress(EbllError):
+                reply = self.call(self._features, request, within(_FEATURE_SECONDS, "No reply."))
+                if reply.found:
+                    rows = np.array(reply.features, np.float32).reshape(len(reply.found), -1)
+                    return dict(zip(reply.found, rows, strict=True)), reply.exact
+        return {}, True
 
     def _on_job(self, status: Any) -> None:
         if status.state == JobStatus.COLLECTING and status.job_id.isalnum():

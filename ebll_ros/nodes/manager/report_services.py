@@ -20,7 +20,6 @@ from ebll_ros.nodes.manager.online_accuracy import OnlineAccuracy
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import FolderSettings
 from ebll_ros.settings.serving import DecisionSettings
-from ebll_ros.sources.frames import open_source, open_test_source
 from ebll_ros.sources.label_messages import condition_of, region_of
 from ebll_ros.srv import Evaluate, GetReport
 from ebll_ros.store.catalog import clean_name
@@ -68,6 +67,9 @@ class ReportServices:
         frames: Iterable[Frame]
         with ExitStack() as stack:
             if request.source:
+                # Imported on first use, since the bag library would slow the node's start.
+                from ebll_ros.sources.frames import open_source, open_test_source
+
                 path = confined(request.source, node.settings.of(FolderSettings))
                 source = (
                     open_source(path, topic, annotation.label)
