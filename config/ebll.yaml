@@ -33,8 +33,10 @@
     frames: 30
     # Most frames per label and condition that are kept for scoring. 0: no image outlives its job.
     holdout_frames: 5
-    # CPU threads for training, which runs at the lowest priority. 0: all cores but one.
+    # CPU threads for training, which runs at low priority. 0: all cores but one.
     training_threads: 0
+    # The share of a core that each of them gets when all cores are busy. 0: idle time only.
+    training_cpu_share: 0.25
 
 /**/manager:
   ros__parameters:
