@@ -107,7 +107,7 @@ def sweep(source, copy, extent, change, tidy):
             assert reopened.pointer.staged == live.number == store.numbers()[-1], fault.first
         assert live.parent == old.number or (live == old and not committed), fault.first
         assert committed or live == old or extent == "whole disk", fault.first
-        assert live.parent in store.numbers() and live.holdout[:6] == old.holdout, fault.first
+        assert live.parent in store.numbers() and live.holdout == old.holdout, fault.first
         assert_all_versions_whole(store)
         if not fault.first:
             assert committed
