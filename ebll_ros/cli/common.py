@@ -93,7 +93,7 @@ def check_plot(path: Path | None) -> None:
 
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        err.print(f"Warning: {warning}", style="bold red" if "DAMAGED" in warning else None)
+        err.print(f"Warning: {warning}", style="bold red" if "STORE " in warning else None)
 
 
 @contextmanager

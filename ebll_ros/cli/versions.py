@@ -18,7 +18,7 @@ def versions(store: StoreOrNodes, as_json: JsonFlag = False) -> None:
 
     if folder := folder_of(store):
         live = open_version(folder).number
-        entries = [entry_of(manifest, live) for manifest in folder.manifests()]
+        entries = [entry_of(manifest, live) for manifest in folder.readable_manifests()]
     else:
         with running(store).connect() as client:
             entries = client.versions()

@@ -2,6 +2,7 @@
 
 from ebll_ros.engines.graph import prune_cache
 from ebll_ros.settings.lessons import RegistrySettings
+from ebll_ros.store.files import DamagedError
 from ebll_ros.store.pruning import keep_spares, prune
 from ebll_ros.store.spool import spools
 from ebll_ros.store.store import Store
@@ -24,9 +25,14 @@ def _needed_by_jobs(store: Store) -> list[int]:
     for spool in spools(store):
         if batches := spool.batches():
             newest_quick = f"{spool.job}:{batches[-1]}"
+            try:
+                versions = spool.versions()
+            except DamagedError:
+                # The job has just ended, or has lost its record and cannot be resumed.
+                continue
             needed += [
                 each.number
-                for each in spool.versions()
+                for each in versions
                 if each.origin.kind == "trained" or each.origin.submission == newest_quick
             ]
     return needed

@@ -85,6 +85,7 @@ class ModelRegistry:
         self._classifier_features = classifier_features
         self._lock = threading.RLock()
         self._busy = 0
+        self.pruning_error = ""
 
     def create(self, progress: Progress = silent, check: Callable[[], None] = lambda: None) -> None:
         """Give a new store its first version, which knows no label."""
@@ -304,7 +305,10 @@ class ModelRegistry:
                     self.evaluator.keep_only(staged.model, holdout.union(waiting))
                     self.evaluator.cache(staged.model).save(holdout)
             except (EbllError, OSError) as error:
-                log.warning("Pruning failed: %s", error)
+                self.pruning_error = f"Pruning failed: {error}"
+                log.warning("%s", self.pruning_error)
+            else:
+                self.pruning_error = ""
 
     def recover(self) -> None:
         """Fall back to the last good version, if the live one has been damaged since the start."""

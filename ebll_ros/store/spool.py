@@ -13,7 +13,7 @@ from ebll_ros.images.png import from_png
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.blobs import Blobs, Digest
 from ebll_ros.store.catalog import Catalog
-from ebll_ros.store.files import DamagedError, Record, writing
+from ebll_ros.store.files import DamagedError, Record, is_present, list_folder, writing
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.store import Store
 
@@ -67,11 +67,7 @@ class Spool:
 
     def exists(self) -> bool:
         """A read error is raised, since a job that only seemed to have ended would be lost."""
-        try:
-            self.spec_file.stat()
-        except (FileNotFoundError, NotADirectoryError):
-            return False
-        return True
+        return is_present(self.spec_file)
 
     def spec(self) -> JobSpec:
         return JobSpec.read(self.spec_file)
@@ -92,7 +88,7 @@ class Spool:
 
     def batches(self) -> list[int]:
         """The numbers of the complete batches, in order."""
-        return sorted(int(path.stem[5:]) for path in self.folder.glob("take-*.json"))
+        return sorted(int(path.stem[5:]) for path in list_folder(self.folder, "take-*.json"))
 
     def frames(self, batches: Sequence[int]) -> list[SpooledFrame]:
         files = map(self.batch_file, batches)
@@ -100,9 +96,7 @@ class Spool:
 
     def image_digests(self) -> list[str]:
         """The checksums of all images so far, also those of a batch that is being collected."""
-        with suppress(FileNotFoundError):
-            return [path.name for path in self.images.folder.glob("?" * 64)]
-        return []
+        return [path.name for path in list_folder(self.images.folder, "?" * 64)]
 
     def versions(self) -> list[Manifest]:
         """The committed versions that were made from this job, oldest first."""
@@ -153,7 +147,7 @@ def delete_leftovers(store: Store) -> None:
 
 
 def _folders(store: Store) -> list[Spool]:
-    return [Spool(store, path.name) for path in store.spool.glob("*")]
+    return [Spool(store, path.name) for path in list_folder(store.spool)]
 
 
 def running_jobs(store: Store, manifest: Manifest) -> set[str]:

@@ -163,3 +163,16 @@ def test_ctrl_c_while_starting_leaves_no_traceback_or_child(tmp_path, seconds):
         assert set(stack.stop(how=signal.SIGINT).values()) <= {0, -signal.SIGINT}
         stack.client.ros.until(lambda: all(map(gone, children)), 10, "the children to end")
         assert not [name for name in NODES if "Traceback" in stack.log(name)]
+
+
+def test_the_owner_can_roll_back_from_a_live_version_that_cannot_be_read(running, taught_store):
+    with running(taught_store, []) as robot:
+        live = robot.store.pointer().live
+        # Reading a folder fails as a worn flash card does: with an error other than "missing".
+        robot.store.manifest_file(live).unlink()
+        robot.store.manifest_file(live).mkdir()
+        robot.stack.start(*NODES)
+        robot.diagnosis("manager: store", lambda fault, _: "UNREADABLE" in fault)
+        assert robot.store.pointer().live == live and robot.named(0) >= 0.9
+        assert [each.version for each in robot.client.versions()] == [1, live - 1]
+        assert robot.client.rollback().version == agreed(robot).number == live - 1

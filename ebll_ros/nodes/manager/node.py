@@ -26,13 +26,14 @@ from ebll_ros.readout.statistics import Floats
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.srv import GetRecentFeatures, PrepareModel, SubmitCandidate
-from ebll_ros.store.files import DamagedError
+from ebll_ros.store.files import DamagedError, UnreadableError
 from ebll_ros.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
 _PREPARE_SECONDS = 900
 _FEATURE_SECONDS = 0.3
+_RETRY_SECONDS = 10
 
 
 class _AbsentError(Exception):
@@ -70,6 +71,7 @@ class Manager(Base):
         self._tidy = self.coalesced_task(background, self._score_and_prune)
         self._embed_ahead = self.coalesced_task(Pool(1, "embedding"), self._embed_lesson)
         self.call_soon(lambda: background.submit(self._open))
+        self.every(_RETRY_SECONDS, self.coalesced_task(background, self._retry_unreadable))
         self.serve_async(SubmitCandidate, "submit_candidate", self._on_submission)
         self.create_subscription(JobStatus, "job_status", self._on_job, 1)
         self.create_subscription(String, "answer_settings", self._on_answer_settings, LATCHED)
@@ -78,7 +80,7 @@ class Manager(Base):
 
     def health(self) -> Iterator[Health]:
         values: dict[str, object] = {"version": self._writer.pointer.live}
-        faults = list(self._writer.faults)
+        faults = [*self._writer.faults, *filter(None, [self._registry.pruning_error])]
         try:
             values["free_mb"] = free = shutil.disk_usage(self.store.path).free // 10**6
             if free < LOW_DISK_MB:
@@ -92,9 +94,11 @@ class Manager(Base):
             if not self.store.exists():
                 log.info("Creating the store %s.", self.store.path)
             self._registry.create()
-            if ignored := self._registry.fixed_settings():
-                self._warnings.append(ignored)
-                log.warning("%s", ignored)
+            # If the live version cannot be read, the owner still needs this node to roll back.
+            with suppress(UnreadableError):
+                if ignored := self._registry.fixed_settings():
+                    self._warnings.append(ignored)
+                    log.warning("%s", ignored)
             self._opened.set()
             self._publish()
         except Exception as error:
@@ -106,8 +110,8 @@ class Manager(Base):
         self._opened.wait()
         try:
             yield
-        except DamagedError:
-            # It may be the live version that has been damaged since it was opened.
+        except (DamagedError, UnreadableError):
+            # It may be the live version that has gone bad since it was opened.
             with suppress(EbllError):
                 self._registry.recover()
             raise
@@ -186,7 +190,17 @@ class Manager(Base):
 
     def _publish(self) -> None:
         with self._publishing:
-            self._publish_if_changed()
+            try:
+                self._publish_if_changed()
+            except UnreadableError as error:
+                self.warn_throttled("model_status", error)
+
+    def _retry_unreadable(self) -> None:
+        """Catch up on the repairs and the messages that a read error has held back."""
+        if self._opened.is_set():
+            if self._writer.unreadable:
+                self._registry.recover()
+            self._publish()
 
     def _publish_if_changed(self) -> None:
         pointer, faults = self._writer.pointer, self._writer.faults

@@ -57,7 +57,9 @@ class VersionServices:
 
     def _list_versions(self, request: Any, response: Any) -> None:
         pointer = self._store.pointer()
-        committed = (each for each in self._store.manifests() if each.number <= pointer.newest)
+        committed = (
+            each for each in self._store.readable_manifests() if each.number <= pointer.newest
+        )
         response.versions = [version_message(each, pointer.live) for each in committed]
 
     def _list_labels(self, request: Any, response: Any) -> None:
