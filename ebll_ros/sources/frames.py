@@ -1,4 +1,4 @@
-"""Frames from whatever the user points at: a photo, a folder or a bag."""
+"""Reads frames from any path that a user gives: a photo, a folder of photos or a bag."""
 
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
@@ -25,7 +25,7 @@ from ebll_ros.sources.folders.photos import (
 )
 
 
-class _Pending(NamedTuple):
+class _UndecodedFrame(NamedTuple):
     """A frame that is not decoded yet."""
 
     read: Callable[[], Rgb]
@@ -35,27 +35,28 @@ class _Pending(NamedTuple):
 
 
 class FrameSource:
-    """Decodes frames one at a time, at most `total` of them, and notes those that it skips.
+    """An iterable that decodes frames one at a time, and lists unusable ones in `skipped`.
 
-    If frames were tried and none could be used, iterating ends in an error that gives the cause.
-    `labels` are those that are known before any frame is read.
+    `total` is an upper bound on the number of frames, and `labels` holds the labels that are known
+    before any frame is read. If every frame fails to decode, iteration raises an `ImageError` with
+    the cause of the first failure.
     """
 
     def __init__(
         self,
-        pending: Callable[[], Iterator[_Pending]],
+        pending: Callable[[], Iterator[_UndecodedFrame]],
         total: int,
-        unlisted: list[Skipped],
+        skipped_in_listing: list[Skipped],
         labels: Collection[str] = (),
     ) -> None:
         self.labels = labels
         self._pending = pending
-        self._unlisted = unlisted
+        self._skipped_in_listing = skipped_in_listing
         self.total = total
-        self.skipped = list(unlisted)
+        self.skipped = list(skipped_in_listing)
 
     def __iter__(self) -> Iterator[Frame]:
-        self.skipped[:] = self._unlisted
+        self.skipped[:] = self._skipped_in_listing
         usable = False
         for read, source, annotation, stamp_ns in self._pending():
             try:
@@ -66,20 +67,24 @@ class FrameSource:
                 continue
             usable = True
             yield Frame(pixels, source, annotation, stamp_ns)
-        failed = self.skipped[len(self._unlisted) :]
+        failed = self.skipped[len(self._skipped_in_listing) :]
         if failed and not usable:
             count = f"None of {len(failed)} pictures can be used. " if len(failed) > 1 else ""
             raise ImageError(f"{count}{failed[0].source}: {failed[0].reason}")
 
 
 def open_source(path: Path, topic: str = "", label: str = "") -> FrameSource:
-    """The frames at `path`. `label` takes the place of folder names and `label` messages."""
+    """Open the photo, folder or bag at `path`.
+
+    `topic` chooses a bag's image topic. If `label` is given, it overrides the labels from folder
+    names and `label` messages.
+    """
     try:
         if not path.exists():
             raise EbllError(f"There is no photo, folder or bag {path}.")
         if is_bag(path):
             bag = Bag(path, topic)
-            return FrameSource(partial(_recorded, bag, label), bag.total, [])
+            return FrameSource(partial(_bag_frames, bag, label), bag.total, [])
         if path.is_file():
             photos, skipped = [Photo(path, annotate(label))], list[Skipped]()
         else:
@@ -96,7 +101,7 @@ def open_source(path: Path, topic: str = "", label: str = "") -> FrameSource:
 
 
 def open_test_source(path: Path, topic: str = "") -> FrameSource:
-    """As `open_source`, but of a whole data set it gives the photos to test on."""
+    """Like `open_source`, but given a whole data set, open its test (or else validation) split."""
     try:
         return open_source(path, topic)
     except SplitsError:
@@ -108,7 +113,7 @@ def open_test_source(path: Path, topic: str = "") -> FrameSource:
 
 def _photo_source(photos: list[Photo], skipped: list[Skipped]) -> FrameSource:
     labels = {photo.annotation.label for photo in photos} - {""}
-    return FrameSource(partial(_photographed, photos), len(photos), skipped, labels)
+    return FrameSource(partial(_photo_frames, photos), len(photos), skipped, labels)
 
 
 def _list_folder(folder: Path, label: str) -> Listing:
@@ -122,25 +127,28 @@ def _list_folder(folder: Path, label: str) -> Listing:
     photos: list[Photo] = []
     for listing in map(list_part, parts):
         skipped += listing.skipped
-        photos += [Photo(path, _relabelled(given, label)) for path, given in listing.photos]
+        photos += [
+            Photo(path, _relabelled(annotation, label)) for path, annotation in listing.photos
+        ]
     return Listing(photos, skipped)
 
 
 def _relabelled(annotation: Annotation, label: str) -> Annotation:
+    """Replace the label but keep the task and condition. Background stays background."""
     if not label or annotation.background:
         return annotation
     return replace(annotate(label), task=annotation.task, condition=annotation.condition)
 
 
-def _photographed(photos: list[Photo]) -> Iterator[_Pending]:
+def _photo_frames(photos: list[Photo]) -> Iterator[_UndecodedFrame]:
     for path, annotation in photos:
-        yield _Pending(partial(read_photo, path), str(path), annotation)
+        yield _UndecodedFrame(partial(read_photo, path), str(path), annotation)
 
 
-def _recorded(bag: Bag, label: str) -> Iterator[_Pending]:
-    for time, stamp, message, given in bag.images():
-        annotation = given if given and not label else annotate(label)
+def _bag_frames(bag: Bag, label: str) -> Iterator[_UndecodedFrame]:
+    for time, stamp, message, recorded in bag.images():
+        annotation = recorded if recorded and not label else annotate(label)
         if annotation.role in ("teach", "test"):
             seconds, nanoseconds = divmod(stamp or time, 10**9)
             source = f"{bag.path}:{bag.topic}@{seconds}.{nanoseconds:09d}"
-            yield _Pending(partial(decode, message), source, annotation, stamp or time)
+            yield _UndecodedFrame(partial(decode, message), source, annotation, stamp or time)

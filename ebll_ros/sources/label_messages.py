@@ -1,4 +1,4 @@
-"""`label` messages, and which of them covers a frame."""
+"""Converts `Label` messages to annotations, and matches them to frames by timestamp."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
@@ -8,15 +8,18 @@ from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Annotation, Condition, Level, Region, Role, Source, one_spelling
 
 ROLES: tuple[Role, ...] = get_args(Role)
-"""By their numbers in Label.msg."""
+"""The role names, indexed by the constants in Label.msg."""
 SOURCES: tuple[Source, ...] = get_args(Source)
-"""By their numbers in Level.msg."""
+"""The source names, indexed by the constants in Level.msg."""
 
 _Name = TypeVar("_Name")
 
 
 class Timeline:
-    """The latest `capacity` annotations, each holding until the next. Not thread-safe."""
+    """Annotations ordered by stamp. Each applies from its own stamp until the next one's.
+
+    Only the latest `capacity` annotations are kept. Not thread-safe.
+    """
 
     def __init__(self, capacity: int = 10_000) -> None:
         self._capacity = capacity
@@ -24,36 +27,40 @@ class Timeline:
         self._annotations: list[Annotation] = []
 
     def add(self, stamp_ns: int, annotation: Annotation) -> None:
-        """Voids what was said of later times: the clock jumped back, as when a bag loops."""
+        """Add an annotation, and discard any whose stamp is the same or later.
+
+        A later stamp means that the clock has jumped back, as it does when a bag loops.
+        """
         index = bisect_left(self._stamps, stamp_ns)
         self._stamps[index:] = [stamp_ns]
         self._annotations[index:] = [annotation]
         del self._stamps[: -self._capacity], self._annotations[: -self._capacity]
 
     def at(self, stamp_ns: int) -> Annotation | None:
+        """Return the annotation that applies at `stamp_ns`, or None if there is none yet."""
         index = bisect_right(self._stamps, stamp_ns)
         return self._annotations[index - 1] if index else None
 
 
 def annotation_of(message: Any) -> Annotation:
-    """The content of a `Label`, with names in their one spelling."""
+    """Convert a `Label` message to an `Annotation`, normalising the names in it."""
     return Annotation(
         label="" if message.background else one_spelling(message.label),
         task=one_spelling(message.task),
         condition=condition_of(message.condition),
         region=region_of(message.region),
-        role=_named(ROLES, message.role, "A label's role"),
+        role=_constant_name(ROLES, message.role, "A label's role"),
         background=bool(message.background),
     )
 
 
 def condition_of(levels: Iterable[Any]) -> Condition:
-    """The content of a list of `Level` messages."""
+    """Convert a list of `Level` messages to a `Condition`, dropping duplicates."""
     condition = tuple(
         Level(
             one_spelling(level.factor),
             one_spelling(level.level),
-            _named(SOURCES, level.source, "A level's source"),
+            _constant_name(SOURCES, level.source, "A level's source"),
         )
         for level in levels
     )
@@ -63,18 +70,18 @@ def condition_of(levels: Iterable[Any]) -> Condition:
 
 
 def region_of(roi: Any) -> Region | None:
-    """The box of a `RegionOfInterest`; None for the whole frame."""
+    """Convert a `RegionOfInterest` to a `Region`, or to None if it means the whole frame."""
     if not roi.width or not roi.height:
         return None
     return Region(roi.x_offset, roi.y_offset, roi.width, roi.height)
 
 
 def stamp_of(header: Any) -> int:
-    """A header's stamp in nanoseconds."""
+    """Return a header's stamp in nanoseconds."""
     return int(header.stamp.sec) * 10**9 + int(header.stamp.nanosec)
 
 
-def _named(names: tuple[_Name, ...], number: int, what: str) -> _Name:
+def _constant_name(names: tuple[_Name, ...], number: int, what: str) -> _Name:
     if not 0 <= number < len(names):
         choices = ", ".join(f"{index} ({name})" for index, name in enumerate(names))
         raise EbllError(f"{what} is {number}; it must be one of {choices}.")

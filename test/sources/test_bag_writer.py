@@ -51,7 +51,7 @@ def test_pixels_and_annotations_come_back(photos, scene, tmp_path, dataset, kind
 
 
 @pytest.mark.parametrize("matrix", [False, True])
-def test_order_of_a_course(tmp_path, dataset, matrix):
+def test_order_of_teach_and_test_frames(tmp_path, dataset, matrix):
     write_bag(plan_curriculum(dataset, matrix), tmp_path / "run", Recording(rate=10, pause=2))
     records = list(Bag(tmp_path / "run").records())
     script = " ".join(
@@ -75,7 +75,7 @@ def test_broken_photo_is_named_once(tmp_path, dataset):
 
 
 @pytest.mark.parametrize("kind", BagFormat)
-def test_no_overwriting_and_no_half_bag(tmp_path, dataset, kind):
+def test_no_overwriting_and_no_partial_bag(tmp_path, dataset, kind):
     stages, out = plan_curriculum(dataset, True), tmp_path / "out" / "run.bag"
 
     def interrupt(stage, done, total):

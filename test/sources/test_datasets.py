@@ -75,9 +75,9 @@ def test_data_set_in_a_wrapping_folder_is_not_one_label(photos):
         read_dataset(folder)
 
 
-def test_labels_are_dealt_into_tasks(photos):
+def test_labels_are_divided_into_tasks(photos):
     names = [f"{split}/{label}/a.jpg" for split in ("train", "test") for label in "abcde"]
-    dataset = read_dataset(photos(*names, "test/stranger/a.jpg", "train/_background/a.jpg"))
+    dataset = read_dataset(photos(*names, "test/untaught/a.jpg", "train/_background/a.jpg"))
 
     def tasks(split):
         return {photo.annotation.label: photo.annotation.task[-1] for photo in split}
@@ -86,7 +86,7 @@ def test_labels_are_dealt_into_tasks(photos):
     assert ordered.tasks == ["task-1", "task-2"]
     assert tasks(ordered.test) == dict(zip("abcde", "11122", strict=True))
     assert tasks(ordered.train) == {"": "1", **tasks(ordered.test)}
-    assert "stranger" in ordered.skipped[0].source
+    assert "untaught" in ordered.skipped[0].source
     shuffled = split_by_label(dataset, 5, 1)
     assert shuffled == split_by_label(dataset, 5, 1) != split_by_label(dataset, 5, None)
     for count in (0, 6):

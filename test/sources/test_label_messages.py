@@ -23,16 +23,16 @@ def label_message(**changes):
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.integers(0, 20)), st.integers(0, 20))
-def test_newest_word_on_a_time_wins_even_after_a_jump_back(stamps, asked):
+def test_latest_annotation_wins_even_after_the_clock_jumps_back(stamps, query_stamp):
     timeline = Timeline()
     added = [(stamp, Annotation(str(index))) for index, stamp in enumerate(stamps)]
     for stamp, annotation in added:
         timeline.add(stamp, annotation)
-    expected = next((annotation for stamp, annotation in added[::-1] if stamp <= asked), None)
-    assert timeline.at(asked) == expected
+    expected = next((annotation for stamp, annotation in added[::-1] if stamp <= query_stamp), None)
+    assert timeline.at(query_stamp) == expected
 
 
-def test_oldest_are_forgotten():
+def test_oldest_annotations_are_dropped():
     timeline = Timeline(capacity=2)
     for stamp in (1, 2, 3):
         timeline.add(stamp, Annotation(str(stamp)))

@@ -38,7 +38,7 @@ def test_spreadsheet_forms_read_alike(listed, text):
 
 
 @pytest.mark.parametrize(("other", "expected"), [("3.0", ["12", "3"]), ("3.5", ["12.0", "3.5"])])
-def test_a_column_of_whole_numbers_loses_its_points(listed, other, expected):
+def test_a_column_of_whole_numbers_loses_its_decimal_points(listed, other, expected):
     photos, _ = listed(f"file name,label\n0001.jpg,12.0\nsub/b.jpg,{other}\n")
     assert [annotation.label for _, annotation in photos] == expected
 

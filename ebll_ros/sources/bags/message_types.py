@@ -1,4 +1,4 @@
-"""The message types in bags, known without ROS and without the bag's own definitions."""
+"""Message definitions for bags, so that neither ROS nor a bag has to supply them."""
 
 from functools import cache
 
@@ -10,7 +10,7 @@ COMPRESSED_IMAGE = "sensor_msgs/msg/CompressedImage"
 LABEL = "ebll_ros/msg/Label"
 LEVEL = "ebll_ros/msg/Level"
 
-# A pip install has no msg/ folder. A test holds these equal to the files in it.
+# A pip install has no msg/ folder. A test checks that these copies match the files in it.
 DEFINITIONS = {
     LEVEL: """
         uint8 GIVEN=0
@@ -38,7 +38,7 @@ DEFINITIONS = {
 
 @cache
 def typestore(ros1: bool) -> Typestore:
-    """The standard types, which no release has changed, and ours."""
+    """Return the standard message types, which are the same in every ROS release, plus ours."""
     store = get_typestore(Stores.ROS1_NOETIC if ros1 else Stores.ROS2_HUMBLE)
     for name, definition in DEFINITIONS.items():
         store.register(get_types_from_msg(definition, name))

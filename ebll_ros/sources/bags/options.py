@@ -1,4 +1,4 @@
-"""The choices in writing a bag."""
+"""Options for writing a bag."""
 
 from dataclasses import dataclass
 from enum import Enum
@@ -14,7 +14,11 @@ class BagFormat(str, Enum):
 
 @dataclass(frozen=True)
 class Recording:
-    """How a bag is written. `rate` is in frames a second; `pause` is the seconds after a task."""
+    """How a bag is written.
+
+    `raw` writes `Image` in place of `CompressedImage` messages, `rate` is in frames per second, and
+    `pause` is the number of seconds without messages after each task.
+    """
 
     format: BagFormat = BagFormat.MCAP
     raw: bool = False

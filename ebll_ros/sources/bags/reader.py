@@ -24,7 +24,10 @@ class BagError(EbllError):
 
 
 class ImageRecord(NamedTuple):
-    """An undecoded `Image` or `CompressedImage`, with the annotation that covers it, if any."""
+    """An undecoded `Image` or `CompressedImage`, with the annotation that applies to it, if any.
+
+    `time_ns` is when the message was recorded, and `stamp_ns` is the stamp in its header.
+    """
 
     time_ns: int
     stamp_ns: int
@@ -33,7 +36,7 @@ class ImageRecord(NamedTuple):
 
 
 class LabelRecord(NamedTuple):
-    """A `Label`. As in `ImageRecord`, `time_ns` is when it was recorded."""
+    """The content of a `Label` message. `time_ns` and `stamp_ns` are as in `ImageRecord`."""
 
     time_ns: int
     stamp_ns: int
@@ -41,7 +44,7 @@ class LabelRecord(NamedTuple):
 
 
 def is_bag(path: Path) -> bool:
-    """Whether `path` is meant as a bag, whole or not."""
+    """Return whether `path` looks like a bag by its file names. The bag may still be damaged."""
     if not path.is_dir():
         return path.name == _METADATA or path.name.lower().endswith(_ROS1_SUFFIXES + _ROS2_SUFFIXES)
     return any(file.name.endswith(_ROS2_SUFFIXES) for file in path.glob("*"))
@@ -50,24 +53,32 @@ def is_bag(path: Path) -> bool:
 class Bag:
     """One image topic of a bag. It holds no file open, and can be read any number of times.
 
-    `topic` may be left out if there is only one. `total` counts that topic's messages.
+    `topic` may be left out if the bag has only one image topic. `total` is the number of images.
     """
 
     def __init__(self, path: Path, topic: str = "") -> None:
-        # These two files mean nothing without the rest of their folder.
+        # metadata.yaml and .zstd files can only be read together with the rest of their folder.
         self.path = path.parent if path.name == _METADATA or path.suffix == ".zstd" else path
         if not path.exists():
             raise BagError(f"There is no bag {path}.")
         self._ros1 = self.path.is_file() and path.name.lower().endswith(_ROS1_SUFFIXES)
         with self._open() as reader:
-            recorded = [link for link in reader.connections if link.msgcount]
-            images = [link for link in recorded if link.msgtype in (IMAGE, COMPRESSED_IMAGE)]
-            self.topic = self._image_topic(sorted({link.topic for link in images}), topic)
-            chosen = [link for link in images if link.topic == self.topic]
-            self.total: int = sum(link.msgcount for link in chosen)
+            recorded = [connection for connection in reader.connections if connection.msgcount]
+            images = [
+                connection
+                for connection in recorded
+                if connection.msgtype in (IMAGE, COMPRESSED_IMAGE)
+            ]
+            self.topic = self._image_topic(
+                sorted({connection.topic for connection in images}), topic
+            )
+            chosen = [connection for connection in images if connection.topic == self.topic]
+            self.total: int = sum(connection.msgcount for connection in chosen)
             self.compressed: bool = chosen[0].msgtype == COMPRESSED_IMAGE
-            # Labels are read ahead, since one may be recorded after frames that it covers.
-            topics = sorted({link.topic for link in recorded if link.msgtype == LABEL})
+            # Read all labels first, since one may be recorded after frames that it applies to.
+            topics = sorted(
+                {connection.topic for connection in recorded if connection.msgtype == LABEL}
+            )
             messages = self._messages(reader, self._label_topic(topics), (LABEL,))
             self.labels = [
                 LabelRecord(time, stamp_of(message.header), annotation_of(message))
@@ -75,15 +86,15 @@ class Bag:
             ]
 
     def images(self) -> Iterator[ImageRecord]:
-        """Every image in recorded order, one at a time."""
-        runs = _Runs(self.labels)
+        """Yield every image in recorded order, reading one at a time."""
+        matcher = _LabelMatcher(self.labels)
         with self._open() as reader:
             for time, message in self._messages(reader, self.topic, (IMAGE, COMPRESSED_IMAGE)):
                 stamp = stamp_of(message.header)
-                yield ImageRecord(time, stamp, message, runs.at(time, stamp))
+                yield ImageRecord(time, stamp, message, matcher.at(time, stamp))
 
     def records(self) -> Iterator[ImageRecord | LabelRecord]:
-        """Images and labels together, in recorded order."""
+        """Yield images and labels together, in recorded order."""
         return merge(self.labels, self.images(), key=lambda record: record.time_ns)
 
     @contextmanager
@@ -93,7 +104,7 @@ class Bag:
                 yield reader
         except EbllError as error:
             raise BagError(f"{self.path}: {error}") from error
-        except Exception as error:  # Each storage and codec under rosbags raises its own kinds.
+        except Exception as error:  # Each rosbags storage and codec has its own exceptions.
             raise self._unreadable(error) from error
 
     def _unreadable(self, error: Exception) -> BagError:
@@ -110,10 +121,10 @@ class Bag:
     ) -> Iterator[tuple[int, Any]]:
         store = typestore(self._ros1)
         parse = store.deserialize_ros1 if self._ros1 else store.deserialize_cdr
-        links = [x for x in reader.connections if x.topic == topic and x.msgtype in types]
-        # To rosbags, no connections means all of them.
-        for link, time, data in reader.messages(links) if links else ():
-            yield time, parse(data, link.msgtype)
+        connections = [x for x in reader.connections if x.topic == topic and x.msgtype in types]
+        # Given an empty list of connections, rosbags would read every topic.
+        for connection, time, data in reader.messages(connections) if connections else ():
+            yield time, parse(data, connection.msgtype)
 
     @staticmethod
     def _image_topic(topics: list[str], wanted: str) -> str:
@@ -130,9 +141,12 @@ class Bag:
         raise BagError(f"The bag has {problem}. Choose one of these as the topic:{choices}")
 
     def _label_topic(self, topics: list[str]) -> str | None:
-        """With several robots in one bag, the topic that shares most of the camera's namespace."""
-        spaces = set(PurePosixPath(self.topic).parents)
-        shared = {topic: len(spaces & set(PurePosixPath(topic).parents)) for topic in topics}
+        """Choose the label topic whose namespace is closest to the camera's.
+
+        This tells the robots apart when several were recorded in one bag.
+        """
+        namespaces = set(PurePosixPath(self.topic).parents)
+        shared = {topic: len(namespaces & set(PurePosixPath(topic).parents)) for topic in topics}
         nearest = [topic for topic in topics if shared[topic] == max(shared.values())]
         if len(nearest) > 1:
             raise BagError(
@@ -141,15 +155,19 @@ class Bag:
         return nearest[0] if nearest else None
 
 
-class _Runs:
-    """Matches by stamp within each stretch of the recording in which the stamps rise."""
+class _LabelMatcher:
+    """Finds the annotation of a frame by its stamp, even if the clock jumps back in the bag.
+
+    Each jump back starts a new timeline. A frame's recording time selects the timeline, and its
+    stamp selects the annotation within it.
+    """
 
     def __init__(self, labels: list[LabelRecord]) -> None:
         self._starts: list[int] = []
         self._timelines = [Timeline(len(labels))]
         latest = 0
         for time, stamp, annotation in labels:
-            # A label with no stamp holds from when it was recorded.
+            # A label with no stamp applies from when it was recorded.
             if stamp < latest or not stamp:
                 self._starts.append(time)
                 self._timelines.append(Timeline(len(labels)))

@@ -19,7 +19,11 @@ START_NS = 1_000_000_000 * 10**9
 
 
 class Recorder:
-    """A camera's clock. Each label goes half a frame ahead of the first frame that it covers."""
+    """Writes photos to a bag with the timing of a camera that runs at a fixed rate.
+
+    A `Label` is written whenever the annotation changes, half a frame period before the first image
+    that it applies to.
+    """
 
     def __init__(self, writer: Any, recording: Recording) -> None:
         self._writer, self._recording = writer, recording
@@ -29,23 +33,25 @@ class Recorder:
         self._images = writer.add_connection(recording.topic, image_type, typestore=self._store)
         self._labels = writer.add_connection("/label", LABEL, typestore=self._store)
         self._period = round(1e9 / recording.rate)
-        self._announced: Annotation | None = None
+        self._last_annotation: Annotation | None = None
         self.now = START_NS
         self.frames = 0
 
     def photo(self, photo: Photo) -> None:
+        """Write one photo as the next frame. Raises `ImageError` if it is unusable."""
         fields = _raw_fields(photo.path) if self._recording.raw else _compressed_fields(photo.path)
-        if photo.annotation != self._announced:
-            self._label(photo.annotation)
+        if photo.annotation != self._last_annotation:
+            self._write_label(photo.annotation)
         self._write(self._images, self.now + self._period // 2, fields)
         self.now += self._period
         self.frames += 1
 
     def end(self, task: str) -> None:
-        self._label(Annotation(task=task, role="end_of_task"))
+        """Write the END_OF_TASK label of `task`, and advance the clock by the pause."""
+        self._write_label(Annotation(task=task, role="end_of_task"))
         self.now += self._period + round(self._recording.pause * 1e9)
 
-    def _label(self, annotation: Annotation) -> None:
+    def _write_label(self, annotation: Annotation) -> None:
         types = self._store.types
         x, y, width, height = annotation.region or Region(0, 0, 0, 0)
         fields = {
@@ -60,16 +66,16 @@ class Recorder:
             "role": ROLES.index(annotation.role),
         }
         self._write(self._labels, self.now, fields)
-        self._announced = annotation
+        self._last_annotation = annotation
 
-    def _write(self, link: Any, time_ns: int, fields: dict[str, Any]) -> None:
+    def _write(self, connection: Any, time_ns: int, fields: dict[str, Any]) -> None:
         types = self._store.types
         stamp = types["builtin_interfaces/msg/Time"](*divmod(time_ns, 10**9))
         sequence = {"seq": self.frames} if self._ros1 else {}
         header = types["std_msgs/msg/Header"](**sequence, stamp=stamp, frame_id="camera")
-        message = types[link.msgtype](header=header, **fields)
+        message = types[connection.msgtype](header=header, **fields)
         serialize = self._store.serialize_ros1 if self._ros1 else self._store.serialize_cdr
-        self._writer.write(link, time_ns, serialize(message, link.msgtype))
+        self._writer.write(connection, time_ns, serialize(message, connection.msgtype))
 
 
 def _raw_fields(path: Path) -> dict[str, Any]:
@@ -80,7 +86,10 @@ def _raw_fields(path: Path) -> dict[str, Any]:
 
 
 def _compressed_fields(path: Path) -> dict[str, Any]:
-    """An ordinary JPEG as it is, and anything else as PNG, so that no pixel changes."""
+    """Return the fields of a `CompressedImage` that has exactly the photo's pixels.
+
+    An upright RGB or grey JPEG is copied byte for byte. Anything else is encoded as PNG.
+    """
     with open_picture(path) as picture:
         pixels = upright(picture)
         if picture.format == "JPEG" and picture.mode in ("RGB", "L") and is_upright(picture):

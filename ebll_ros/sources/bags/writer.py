@@ -20,6 +20,8 @@ from ebll_ros.sources.folders.photos import Photo
 
 
 class Written(NamedTuple):
+    """The number of frames in a new bag, its duration, and the photos that were left out."""
+
     frames: int
     seconds: float
     skipped: list[Skipped]
@@ -28,13 +30,16 @@ class Written(NamedTuple):
 def write_bag(
     stages: Sequence[Stage], out: Path, recording: Recording, progress: Progress = silent
 ) -> Written:
-    """Each stage's teach frames, its END_OF_TASK, then its test frames. `out` appears whole."""
-    total = sum(len(stage.teach) + len(stage.test) for stage in stages)
+    """Write a new bag: for each task its TEACH frames, an END_OF_TASK, then its TEST frames.
+
+    The bag is written under a temporary name, so `out` exists only once it is complete.
+    """
+    total = sum(len(task_photos.teach) + len(task_photos.test) for task_photos in stages)
     done, failed = 0, dict[Path, str]()
     with _new_bag(out, recording.format) as writer:
         recorder = Recorder(writer, recording)
 
-        def show(photos: Sequence[Photo]) -> None:
+        def write_photos(photos: Sequence[Photo]) -> None:
             nonlocal done
             for photo in photos:
                 try:
@@ -44,43 +49,43 @@ def write_bag(
                 done += 1
                 progress("Writing frames", done, total)
 
-        for stage in stages:
+        for task_photos in stages:
             before = recorder.frames
-            show(stage.teach)
+            write_photos(task_photos.teach)
             if recorder.frames == before:
-                first = [f" {path}: {failed[path]}" for path, _ in stage.teach[:1]]
-                raise BagError(f"The task {stage.task} has no usable photos.{''.join(first)}")
-            recorder.end(stage.task)
-            show(stage.test)
+                first = [f" {path}: {failed[path]}" for path, _ in task_photos.teach[:1]]
+                raise BagError(f"The task {task_photos.task} has no usable photos.{''.join(first)}")
+            recorder.end(task_photos.task)
+            write_photos(task_photos.test)
     skipped = [Skipped(str(path), reason) for path, reason in failed.items()]
     return Written(recorder.frames, (recorder.now - START_NS) / 1e9, skipped)
 
 
 @contextmanager
-def _new_bag(out: Path, kind: BagFormat) -> Iterator[Any]:
-    if kind is BagFormat.ROS1 and out.suffix != ".bag":
+def _new_bag(out: Path, bag_format: BagFormat) -> Iterator[Any]:
+    if bag_format is BagFormat.ROS1 and out.suffix != ".bag":
         raise BagError(f"A ROS 1 bag's name ends in .bag: write to {out}.bag.")
     try:
         _refuse_existing(out)
         out.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".writing-", dir=out.parent) as scratch:
             draft = Path(scratch, out.name)
-            with _writer(draft, kind) as writer:
+            with _writer(draft, bag_format) as writer:
                 yield writer
             _refuse_existing(out)
             draft.rename(out)
     except EbllError:
         raise
-    except Exception as error:  # SQLite reports a full disk with a kind of its own.
+    except Exception as error:  # SQLite reports a full disk with its own exception type.
         cause = getattr(error, "strerror", None) or error
         raise BagError(f"The bag {out} cannot be written: {cause}.") from error
 
 
-def _writer(path: Path, kind: BagFormat) -> rosbag1.Writer | rosbag2.Writer:
-    if kind is BagFormat.ROS1:
+def _writer(path: Path, bag_format: BagFormat) -> rosbag1.Writer | rosbag2.Writer:
+    if bag_format is BagFormat.ROS1:
         return rosbag1.Writer(path)
-    # Version 9 spells QoS in a way that Humble cannot read.
-    return rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[kind.name])
+    # Humble cannot read the QoS profiles in version 9 of the bag metadata.
+    return rosbag2.Writer(path, version=8, storage_plugin=rosbag2.StoragePlugin[bag_format.name])
 
 
 def _refuse_existing(out: Path) -> None:

@@ -9,7 +9,7 @@ from ebll_ros.sources.folders.photos import Photo
 
 
 class Stage(NamedTuple):
-    """One task's photos, and those to test on once it is learned."""
+    """The photos that teach one task, and the photos to test on once it is learned."""
 
     task: str
     teach: Sequence[Photo]
@@ -17,7 +17,11 @@ class Stage(NamedTuple):
 
 
 def with_tasks(dataset: Dataset, tasks: int | None, seed: int | None) -> Dataset:
-    """The layout's own tasks, or the first `tasks` of them. Without any, labels are dealt out."""
+    """Return the data set divided into `tasks` tasks.
+
+    If its folder layout already defines tasks, the first `tasks` of them are kept (None keeps all).
+    Otherwise its labels are divided by `split_by_label` (None makes one task).
+    """
     if not dataset.tasks:
         return split_by_label(dataset, 1 if tasks is None else tasks, seed)
     if tasks is None:
@@ -34,9 +38,10 @@ def with_tasks(dataset: Dataset, tasks: int | None, seed: int | None) -> Dataset
 
 
 def plan_curriculum(dataset: Dataset, matrix: bool) -> list[Stage]:
-    """All test photos follow the last task; with `matrix` they follow every task.
+    """Return the photos to teach and to test on for each task, in teaching order.
 
-    Validation photos stand in where there are no test photos.
+    All test photos follow the last task. With `matrix` they follow every task, which gives the full
+    accuracy matrix. Validation photos are used if there are no test photos.
     """
     test = dataset.test or dataset.validation
     return [

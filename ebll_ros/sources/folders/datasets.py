@@ -1,4 +1,4 @@
-"""Whole data sets: photos to teach, photos to test on, and the tasks that they fall into."""
+"""Lists a whole data set: its train, validation and test photos, and its tasks."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -33,7 +33,7 @@ class Dataset(NamedTuple):
 
 
 def read_dataset(folder: Path) -> Dataset:
-    """Lists a data set without decoding it. A plain folder of `LABEL/` folders is all `train`."""
+    """List a data set without decoding it. A plain folder of `LABEL/` folders is all `train`."""
     if not folder.is_dir():
         raise EbllError(f"There is no folder {folder}.")
     skipped: list[Skipped] = []
@@ -55,9 +55,10 @@ def read_dataset(folder: Path) -> Dataset:
 
 
 def split_by_label(dataset: Dataset, tasks: int, seed: int | None) -> Dataset:
-    """Deals the labels into `tasks` tasks of nearly equal size: in name order, or shuffled.
+    """Divide the labels into `tasks` tasks of nearly equal size, for class-incremental learning.
 
-    Background goes with the first task. Test photos of a label that is never taught are skipped.
+    The labels are taken in name order, or shuffled if `seed` is given. Background photos go into
+    the first task. Test photos of a label that is never taught are skipped.
     """
     labels = sorted({photo.annotation.label for photo in dataset.train} - {""})
     if not 1 <= tasks <= len(labels):
@@ -69,25 +70,29 @@ def split_by_label(dataset: Dataset, tasks: int, seed: int | None) -> Dataset:
         np.random.default_rng(seed).shuffle(order)
     names = [f"task-{number + 1}" for number in range(tasks)]
     task_of = {"": names[0]}
-    for name, share in zip(names, np.array_split(order, tasks), strict=True):
-        task_of.update({labels[index]: name for index in share})
+    for name, indices in zip(names, np.array_split(order, tasks), strict=True):
+        task_of.update({labels[index]: name for index in indices})
     skipped = list(dataset.skipped)
 
-    def deal(photos: list[Photo]) -> list[Photo]:
-        dealt = []
+    def assign_tasks(photos: list[Photo]) -> list[Photo]:
+        assigned = []
         for path, annotation in photos:
             if annotation.label in task_of:
-                dealt.append(Photo(path, replace(annotation, task=task_of[annotation.label])))
+                assigned.append(Photo(path, replace(annotation, task=task_of[annotation.label])))
             else:
                 skipped.append(Skipped(str(path), "Its label has no photos to teach."))
-        return dealt
+        return assigned
 
-    splits = deal(dataset.train), deal(dataset.validation), deal(dataset.test)
+    splits = (
+        assign_tasks(dataset.train),
+        assign_tasks(dataset.validation),
+        assign_tasks(dataset.test),
+    )
     return Dataset(dataset.layout, *splits, names, skipped)
 
 
 def _listings(folder: Path, skipped: list[Skipped]) -> tuple[str, list[tuple[str, Listing]]]:
-    """The layout's name, and each folder of labelled photos with the split that it belongs to."""
+    """Return the layout's name, and a (split, listing) pair for each folder of labelled photos."""
     parts = find_parts(folder, skipped)
     if parts:
         names = [SPLITS[part.split.name.casefold()] if part.split else "train" for part in parts]
@@ -97,6 +102,8 @@ def _listings(folder: Path, skipped: list[Skipped]) -> tuple[str, list[tuple[str
     splits = [child for child in folders if child.name.casefold() in SPLITS]
     if len(splits) < 2 and not (splits and splits == folders):
         return "labels", [("train", list_labelled(folder))]
-    strays = [path for path in files + folders if path not in splits]
-    skipped += ignored + [Skipped(str(path), "It lies outside the splits.") for path in strays]
+    outside_splits = [path for path in files + folders if path not in splits]
+    skipped += ignored + [
+        Skipped(str(path), "It lies outside the splits.") for path in outside_splits
+    ]
     return "splits", [(SPLITS[split.name.casefold()], list_labelled(split)) for split in splits]

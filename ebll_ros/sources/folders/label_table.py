@@ -1,4 +1,4 @@
-"""A folder of photos whose labels stand in a `label.csv`, as a spreadsheet may have saved it."""
+"""Reads a folder's labels from its `label.csv`, in any form that a spreadsheet may save."""
 
 import csv
 import io
@@ -25,20 +25,24 @@ _COLUMNS = ("filename", "label")
 
 
 def list_labelled(folder: Path) -> Listing:
-    """Photos labelled by the folder's `label.csv` if it has one, else by their `LABEL/` folders."""
+    """List a folder's photos, labelled by its `label.csv`, or else by their `LABEL/` folders."""
     return list_table(folder) if (folder / TABLE).is_file() else list_photos(folder)
 
 
 def list_table(folder: Path) -> Listing:
-    """The photos that the table labels, in natural order. Rows reach no file outside `folder`."""
+    """List the photos that `label.csv` labels, in natural order.
+
+    Rows are matched against the photos found in `folder`, so no row can refer to a file outside it.
+    """
     table = folder / TABLE
     skipped: list[Skipped] = []
     paths = photos_below(folder, skipped)
     skipped = [entry for entry in skipped if entry.source != str(table)]
-    index = _Index(folder, paths)
+    index = _PhotoIndex(folder, paths)
     labels: dict[Path, str] = {}
     rows = list(_rows(table))
-    # One empty cell makes pandas write a column of class numbers as 12.0, but only in that table.
+    # pandas writes class 12 as 12.0 if its column has an empty cell. Undo that, so that the labels
+    # match those of the data set's other tables.
     if all(re.fullmatch(r"([0-9]+\.0+)?", label) for _, _, label in rows):
         rows = [(line, name, label.partition(".")[0]) for line, name, label in rows]
     for line, name, label in rows:
@@ -62,8 +66,8 @@ def list_table(folder: Path) -> Listing:
     )
 
 
-class _Index:
-    """Photos by their path, or by what a spreadsheet leaves of it: 7 for 0007.jpg."""
+class _PhotoIndex:
+    """Finds photos by relative path, even if a spreadsheet has shortened 0007.jpg to 7."""
 
     def __init__(self, folder: Path, paths: list[Path]) -> None:
         self._exact = {one_spelling(path.relative_to(folder).as_posix()): path for path in paths}
@@ -80,19 +84,19 @@ class _Index:
 
 
 def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
-    """The line number, file name and label of each row below the header."""
+    """Yield the line number, file name and label of each row below the header."""
     try:
         text = table.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise EbllError(f"{table} is not UTF-8 text: save it as CSV UTF-8.") from error
     except OSError as error:
         raise EbllError(f"{table} cannot be read: {error.strerror}.") from error
-    above, delimiter, header = _find_header(table, text)
-    lines = io.StringIO(text).readlines()[above:]
+    header_line, delimiter, header = _find_header(table, text)
+    lines = io.StringIO(text).readlines()[header_line:]
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
     try:
         for cells in reader:
-            line = above + reader.line_num
+            line = header_line + reader.line_num
             if any(one_spelling(cell) for cell in cells[len(header) :]):
                 raise EbllError(
                     f"{table}, line {line} has more cells than the header. "
@@ -100,25 +104,25 @@ def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
                 )
             row = dict(zip(header, map(one_spelling, cells), strict=False))
             name, label = (row.get(column, "") for column in _COLUMNS)
-            if (name or label) and (_column(name), _column(label)) != _COLUMNS:
+            if (name or label) and (_column_name(name), _column_name(label)) != _COLUMNS:
                 yield line, name, label
     except csv.Error as error:
-        raise EbllError(f"{table}, line {above + reader.line_num}: {error}.") from error
+        raise EbllError(f"{table}, line {header_line + reader.line_num}: {error}.") from error
 
 
 def _find_header(table: Path, text: str) -> tuple[int, str, list[str]]:
-    """The header's line number, delimiter and columns. Titles may stand above it."""
+    """Return the header's line number, delimiter and column names. Title rows may precede it."""
     for number, line in enumerate(io.StringIO(text), start=1):
         for delimiter in ",;\t|":
             try:
                 cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
             except csv.Error:
                 continue
-            header = [_column(cell) for cell in cells]
+            header = [_column_name(cell) for cell in cells]
             if all(header.count(column) == 1 for column in _COLUMNS):
                 return number, delimiter, header
     raise EbllError(f"{table} needs a header with one column 'file name' and one column 'label'.")
 
 
-def _column(cell: str) -> str:
+def _column_name(cell: str) -> str:
     return re.sub(r"[\W_]", "", cell).casefold()

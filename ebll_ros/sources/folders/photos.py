@@ -1,4 +1,4 @@
-"""Folders of photos, as people leave them."""
+"""Lists folders of photos, skipping the hidden, system and other files that end up in them."""
 
 import re
 import unicodedata
@@ -26,29 +26,33 @@ _SYSTEM_NAMES = {
 
 
 class Photo(NamedTuple):
-    """A file that looks like a photo. Only `read_photo` can tell that it is whole."""
+    """A file that looks like a photo. It may still prove damaged when `read_photo` decodes it."""
 
     path: Path
     annotation: Annotation
 
 
 class Listing(NamedTuple):
-    """A folder's photos in capture order, and all that was left out."""
+    """A folder's photos in natural name order (taken as capture order), and what was skipped."""
 
     photos: list[Photo]
     skipped: list[Skipped]
 
 
 def read_photo(path: Path) -> Rgb:
-    """The photo upright, whatever its extension says. Raises `ImageError` if it is unusable."""
+    """Decode a photo in any supported format, whatever its extension, and apply EXIF rotation.
+
+    Raises `ImageError` if it is unusable.
+    """
     with open_picture(path) as picture:
         return upright(picture)
 
 
 def list_photos(folder: Path, label: str = "") -> Listing:
-    """The photos in `LABEL/` folders, at any depth below each; or all of them under `label`.
+    """List the photos at any depth in each `LABEL/` folder, labelled with that folder's name.
 
-    Photos that lie loose in `folder` have an empty label.
+    Photos directly in `folder` get an empty label. If `label` is given, every photo gets that
+    label, except those in the background folder.
     """
     if not folder.is_dir():
         raise EbllError(f"There is no folder {folder}.")
@@ -71,7 +75,7 @@ def list_photos(folder: Path, label: str = "") -> Listing:
 
 
 def annotate(label: str) -> Annotation:
-    """What a folder's name, or a label that someone typed, says of its photos."""
+    """Return the annotation for a folder name or a typed label. `_background` means no object."""
     label = one_spelling(label)
     if label.casefold() == BACKGROUND_FOLDER:
         return Annotation(background=True)
@@ -79,18 +83,21 @@ def annotate(label: str) -> Annotation:
 
 
 def is_text(name: str) -> bool:
-    """False for control characters, and for bytes that the file system could not decode."""
+    """Return False if `name` holds control characters, or bytes that could not be decoded."""
     return all(unicodedata.category(character) not in ("Cc", "Cs") for character in name)
 
 
 def natural_key(name: str) -> tuple[str | int, ...]:
-    """Sorts frame2 before frame10, whatever the case and Unicode form."""
+    """Return a key that sorts frame2 before frame10, ignoring case and Unicode form."""
     parts = re.split(r"([0-9]{1,255})", unicodedata.normalize("NFC", name).casefold())
     return tuple(int(part) if index % 2 else part for index, part in enumerate(parts))
 
 
 def entries(folder: Path, skipped: list[Skipped]) -> tuple[list[Path], list[Path]]:
-    """The visible files and folders in `folder`, in natural order."""
+    """Return the files and the folders in `folder`, in natural order.
+
+    Hidden, system and unreadable entries are added to `skipped` instead.
+    """
     files: list[Path] = []
     folders: list[Path] = []
     try:
@@ -109,17 +116,20 @@ def entries(folder: Path, skipped: list[Skipped]) -> tuple[list[Path], list[Path
 
 
 def photos_below(
-    folder: Path, skipped: list[Skipped], above: frozenset[Path] = frozenset()
+    folder: Path, skipped: list[Skipped], ancestors: frozenset[Path] = frozenset()
 ) -> list[Path]:
-    """Every photo at any depth in `folder`. `above` holds the folders on the way to it."""
+    """Return every photo at any depth in `folder`.
+
+    `ancestors` holds the folders already entered, to detect symbolic links that form a loop.
+    """
     real = folder.resolve()
-    if any(parent.is_relative_to(real) for parent in above):
+    if any(parent.is_relative_to(real) for parent in ancestors):
         skipped.append(Skipped(str(folder), "It links to a folder that holds it."))
         return []
     files, folders = entries(folder, skipped)
     paths = [path for path in files if _is_photo(path, skipped)]
     for child in folders:
-        paths += photos_below(child, skipped, above | {real})
+        paths += photos_below(child, skipped, ancestors | {real})
     if not paths and not folders:
         skipped.append(Skipped(str(folder), "It holds no photos."))
     return paths
@@ -138,23 +148,23 @@ def _is_photo(path: Path, skipped: list[Skipped]) -> bool:
 
 def _refuse_splits(folder: Path, folders: list[Path]) -> None:
     splits = [child for child in folders if child.name.casefold() in SPLITS]
-    # One folder of photos named "train" is a toy train.
+    # A single folder named "train" with only photos in it is a label, such as a toy train.
     if len(splits) > 1 or (splits and splits == folders and entries(splits[0], [])[1]):
         raise splits_error(folder, splits)
 
 
 def _refuse_wrapped_splits(folder: Path) -> None:
-    """An unpacked archive often puts one more folder around a data set."""
+    """Raise if a would-be label folder is a whole data set, as an unpacked archive often is."""
     splits = [child for child in entries(folder, [])[1] if child.name.casefold() in SPLITS]
     if len(splits) > 1 and all(entries(split, [])[1] for split in splits):
         raise splits_error(folder, splits)
 
 
 def splits_error(folder: Path, splits: list[Path]) -> SplitsError:
-    """The refusal to read the parts of a data set as one source."""
+    """Build the error for a whole data set that was given where one split was expected."""
     names = " and ".join(sorted({f"{split.name}/" for split in splits}))
     first = min(splits, key=lambda split: SPLITS[split.name.casefold()] != "train")
     return SplitsError(
         f"{folder} is a whole data set, with {names}, where photos or LABEL/ folders were "
-        f"expected. To read one part of it, name that: {first}."
+        f"expected. Give the path of one split, such as {first}."
     )
