@@ -1,4 +1,4 @@
-"""Made-up objects, so that the demo and the tests need no photos."""
+"""Draws synthetic objects, so that the demo and the tests need no photos."""
 
 from typing import cast
 
@@ -12,14 +12,15 @@ from ebll_ros.images.frame import Rgb
 Points = NDArray[np.float64]
 
 
-def _round(*radii: float, corners: int = 48, turn: float = 0) -> Points:
-    """A polygon about the origin, whose corners take the radii in turn."""
-    angles = np.linspace(0, 2 * np.pi, corners, endpoint=False) + turn
+def _polygon(*radii: float, corners: int = 48, rotation: float = 0) -> Points:
+    """Return a polygon around the origin, whose corners cycle through the given radii."""
+    angles = np.linspace(0, 2 * np.pi, corners, endpoint=False) + rotation
     lengths = np.resize(radii, corners)
     return np.stack([lengths * np.sin(angles), -lengths * np.cos(angles)], axis=1)
 
 
 def _mirrored(*right: tuple[float, float]) -> Points:
+    """Return a symmetric outline, given the points of its right half."""
     half = np.array(right, dtype=float)
     return np.concatenate([half, half[::-1] * (-1, 1)])
 
@@ -32,17 +33,17 @@ def _heart() -> Points:
 
 # Outlines within about 1 of the origin. Where two overlap there is a hole.
 _SHAPES: dict[str, list[Points]] = {
-    "star": [_round(1.1, 0.5, corners=10)],
-    "ring": [_round(1), _round(0.5)],
-    "triangle": [_round(1.15, corners=3)],
+    "star": [_polygon(1.1, 0.5, corners=10)],
+    "ring": [_polygon(1), _polygon(0.5)],
+    "triangle": [_polygon(1.15, corners=3)],
     "cross": [_mirrored((0.33, -1), (0.33, -0.33), (1, -0.33), (1, 0.33), (0.33, 0.33), (0.33, 1))],
     "heart": [_heart()],
-    "gear": [_round(1, 1, 0.72, 0.72, corners=40), _round(0.22)],
+    "gear": [_polygon(1, 1, 0.72, 0.72, corners=40), _polygon(0.22)],
     "arrow": [_mirrored((0, -1.05), (0.85, 0), (0.35, 0), (0.35, 1))],
-    "square": [_round(1.1, corners=4, turn=np.pi / 4)],
-    "flower": [_round(0.5, 0.82, 0.98, 1.03, 0.98, 0.82, corners=36)],
+    "square": [_polygon(1.1, corners=4, rotation=np.pi / 4)],
+    "flower": [_polygon(0.5, 0.82, 0.98, 1.03, 0.98, 0.82, corners=36)],
     "bottle": [_mirrored((0.17, -1.1), (0.17, -0.55), (0.48, -0.2), (0.48, 1.05))],
-    "ball": [_round(0.9)],
+    "ball": [_polygon(0.9)],
     "hourglass": [_mirrored((0.75, -0.95), (0.12, 0), (0.75, 0.95))],
 }
 _COLOURS = {
@@ -65,10 +66,10 @@ _GRID = [np.array((x, y)) for x in _STEPS for y in _STEPS]
 _STRIPES = [_BAR + np.array((0, y)) for y in _STEPS]
 _PATTERNS: list[list[Points]] = [
     [],
-    [_round(0.1, corners=12) + centre for centre in _GRID],
+    [_polygon(0.1, corners=12) + centre for centre in _GRID],
     _STRIPES,
-    [_round(0.28, corners=4, turn=np.pi / 4) + centre for centre in _GRID[::2]],
-    [_round(radius) for radius in (0.15, 0.3, 0.42, 0.57, 0.69, 0.84)],
+    [_polygon(0.28, corners=4, rotation=np.pi / 4) + centre for centre in _GRID[::2]],
+    [_polygon(radius) for radius in (0.15, 0.3, 0.42, 0.57, 0.69, 0.84)],
 ]
 
 OBJECT_COUNT = len(_SHAPES) * len(_COLOURS)
@@ -76,21 +77,21 @@ OBJECT_COUNT = len(_SHAPES) * len(_COLOURS)
 
 
 def object_name(index: int) -> str:
-    """Such as "red star"."""
+    """Return the name of a synthetic object, such as "red star"."""
     return " ".join(_colour_and_shape(index))
 
 
 def draw_object(index: int, rng: np.random.Generator, size: tuple[int, int] = (640, 480)) -> Rgb:
-    """One view of an object, in a pose, light and room of its own. `size` is width, height."""
+    """Draw an object with a random pose, brightness and background. `size` is (width, height)."""
     colour_name, shape = _colour_and_shape(index)
     colour = np.array(_COLOURS[colour_name])
-    ink = colour * 0.35 if colour.sum() > 350 else colour * 0.3 + 170
+    pattern_colour = colour * 0.35 if colour.sum() > 350 else colour * 0.3 + 170
     pixels = _room(rng, size)
 
     radius = min(size) * rng.uniform(0.33, 0.43)
     angle = rng.uniform(-0.5, 0.5)
-    turn = np.array([(np.cos(angle), np.sin(angle)), (-np.sin(angle), np.cos(angle))])
-    pose = np.diag((rng.uniform(0.85, 1), 1)) @ turn * radius
+    rotation = np.array([(np.cos(angle), np.sin(angle)), (-np.sin(angle), np.cos(angle))])
+    pose = np.diag((rng.uniform(0.85, 1), 1)) @ rotation * radius
     centre = np.array(size) / 2 + rng.uniform(-0.7, 0.7, 2) * (np.array(size) / 2 - radius)
 
     def placed(outlines: list[Points]) -> list[NDArray[np.int32]]:
@@ -102,26 +103,26 @@ def draw_object(index: int, rng: np.random.Generator, size: tuple[int, int] = (6
     surface = np.empty_like(pixels)
     cv2.fillPoly(surface, outlines, colour.tolist())
     if pattern := _PATTERNS[index % len(_PATTERNS)]:
-        cv2.fillPoly(surface, placed(pattern), ink.tolist())
+        cv2.fillPoly(surface, placed(pattern), pattern_colour.tolist())
     cv2.copyTo(surface, mask, pixels)
     cv2.polylines(pixels, outlines, True, (20, 20, 20), max(1, round(radius / 50)), cv2.LINE_AA)
-    return _lit(pixels, rng)
+    return _random_brightness(pixels, rng)
 
 
 def draw_background(rng: np.random.Generator, size: tuple[int, int] = (640, 480)) -> Rgb:
-    """A room like those behind the objects, with no object in it."""
-    return _lit(_room(rng, size), rng)
+    """Draw a background like those behind the objects, with no object in it."""
+    return _random_brightness(_room(rng, size), rng)
 
 
 def _colour_and_shape(index: int) -> tuple[str, str]:
     if not 0 <= index < OBJECT_COUNT:
         raise EbllError(f"There is no drawn object {index}: they are 0 to {OBJECT_COUNT - 1}.")
-    lap, place = divmod(index, len(_SHAPES))
-    return list(_COLOURS)[(place + lap) % len(_COLOURS)], list(_SHAPES)[place]
+    colour_shift, shape_index = divmod(index, len(_SHAPES))
+    return list(_COLOURS)[(shape_index + colour_shift) % len(_COLOURS)], list(_SHAPES)[shape_index]
 
 
 def _room(rng: np.random.Generator, size: tuple[int, int]) -> Rgb:
-    """A dull wall and a table. The table's edge keeps an empty room from reading as blurred."""
+    """Draw a plain wall and a table. Without the table's edge, the blur check would reject it."""
     width, height = size
     wall = rng.uniform(120, 185) + rng.uniform(-22, 22, (3, 4, 1)) + rng.uniform(-10, 10, 3)
     pixels = cast(Rgb, cv2.resize(wall.astype(np.uint8), size, interpolation=cv2.INTER_LINEAR))
@@ -132,5 +133,5 @@ def _room(rng: np.random.Generator, size: tuple[int, int]) -> Rgb:
     return pixels
 
 
-def _lit(pixels: Rgb, rng: np.random.Generator) -> Rgb:
+def _random_brightness(pixels: Rgb, rng: np.random.Generator) -> Rgb:
     return cast(Rgb, cv2.convertScaleAbs(pixels, alpha=rng.uniform(0.7, 1.15)))

@@ -1,4 +1,4 @@
-"""What goes wrong with pictures, folders and bags."""
+"""Errors in reading images, folders and bags, and the record of what was skipped."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -6,15 +6,15 @@ from typing import NamedTuple
 from ebll_ros.errors import EbllError
 from ebll_ros.limits import MAX_PIXELS
 
-_MOST_NAMED = 20
+_MAX_LISTED = 20
 
 
 class ImageError(EbllError):
-    """One picture cannot be used. Those after it may be fine."""
+    """One image cannot be used. The caller may skip it and go on with the next."""
 
 
 class SplitsError(EbllError):
-    """A whole data set was given, where one part of it was expected."""
+    """A whole data set was given where one split (train, validation or test) was expected."""
 
 
 class Skipped(NamedTuple):
@@ -25,12 +25,13 @@ class Skipped(NamedTuple):
 
 
 def describe_skipped(skipped: Sequence[Skipped]) -> list[str]:
-    lines = [f"Skipped {source}: {reason}" for source, reason in skipped[:_MOST_NAMED]]
+    """Return lines for the user: the first skipped items with their reasons, then the total."""
+    lines = [f"Skipped {source}: {reason}" for source, reason in skipped[:_MAX_LISTED]]
     return [*lines, f"{len(skipped)} skipped in all."] if len(skipped) > 1 else lines
 
 
 def check_size(width: int, height: int) -> None:
-    """Refuses a picture by its header, before any memory is spent on it."""
+    """Raise `ImageError` for an empty or oversized image. Call it before allocating pixels."""
     if width <= 0 or height <= 0:
         raise ImageError(f"The picture is empty: it has {width} x {height} pixels.")
     if width * height > MAX_PIXELS:

@@ -1,4 +1,4 @@
-"""A picture, and what is known about it."""
+"""A decoded image (`Frame`) and its label, task, condition and region (`Annotation`)."""
 
 import re
 import unicodedata
@@ -8,12 +8,12 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-_ODD_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f]")
+_UNICODE_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f]")
 
 
 def one_spelling(name: str) -> str:
-    """Composed letters, ordinary spaces, and no space at either end."""
-    return _ODD_SPACES.sub(" ", unicodedata.normalize("NFC", name)).strip()
+    """Normalise a name: Unicode NFC, ordinary spaces only, and no space at either end."""
+    return _UNICODE_SPACES.sub(" ", unicodedata.normalize("NFC", name)).strip()
 
 
 Rgb = NDArray[np.uint8]
@@ -25,7 +25,11 @@ FACTORS = ("illumination", "occlusion", "pixel", "clutter")
 
 
 class Level(NamedTuple):
-    """How strong one factor is in a frame. The built-in factors have levels "1" to "3"."""
+    """The level of one environmental factor in a frame, such as occlusion "2".
+
+    The built-in factors are those of OpenLORIS-Object (She et al., ICRA 2020), and have levels "1"
+    to "3". "pixel" is the object's size in pixels.
+    """
 
     factor: str
     level: str
@@ -36,7 +40,7 @@ Condition = tuple[Level, ...]
 
 
 class Region(NamedTuple):
-    """A box in pixels, from its top left corner."""
+    """A box in pixels. `x` and `y` are its top left corner."""
 
     x: int
     y: int
@@ -57,23 +61,26 @@ class Annotation:
 
     @property
     def lesson(self) -> str:
-        """The task that a frame teaches when no request names one."""
+        """The name of the task that this frame is taught in, unless the request names one."""
         return self.task or self.label or "background"
 
     def also(self, condition: Condition) -> "Annotation":
-        """With further levels. Those that it has for the same factor and source stay."""
-        have = {(level.factor, level.source) for level in self.condition}
-        new = (level for level in condition if (level.factor, level.source) not in have)
+        """Return a copy with the levels of `condition` added.
+
+        An existing level for the same factor and source is kept, and the new one is ignored.
+        """
+        present = {(level.factor, level.source) for level in self.condition}
+        new = (level for level in condition if (level.factor, level.source) not in present)
         return replace(self, condition=(*self.condition, *new))
 
     def within(self, request: "Annotation") -> "Annotation":
-        """With a request's region and condition, where it has none of its own."""
+        """Return a copy that uses the request's region and levels wherever it has none itself."""
         return replace(self, region=self.region or request.region).also(request.condition)
 
 
 @dataclass(frozen=True)
 class Frame:
-    """A whole decoded picture. `source` names its file, or its bag, topic and stamp."""
+    """A decoded, uncropped image. `source` names its file, or its bag, topic and stamp."""
 
     pixels: Rgb
     source: str

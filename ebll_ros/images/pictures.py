@@ -1,4 +1,4 @@
-"""Picture files in any mode, through Pillow."""
+"""Reads image files with Pillow, and converts any colour mode to 8-bit RGB."""
 
 import warnings
 from collections.abc import Iterator
@@ -13,17 +13,20 @@ from ebll_ros.images.errors import ImageError, check_size
 from ebll_ros.images.frame import Rgb
 from ebll_ros.limits import MAX_PIXELS
 
-# Pillow knows many more, and hands some of them to other programs.
+# Pillow reads many more formats, but runs external programs for some, which is unsafe.
 FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
 NOT_A_PICTURE = "It is not a JPEG, PNG, WebP, BMP, TIFF, GIF or PNM picture."
 _ORIENTATION_TAG = 0x0112
 # For each EXIF orientation: whether to mirror, then the quarter turns anticlockwise.
-_TURNS = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
+_ORIENTATIONS = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
 
 
 @contextmanager
 def open_picture(file: Path | IO[bytes]) -> Iterator[Image.Image]:
-    """A picture with only its header read. Any fault in reading it becomes an `ImageError`."""
+    """Open an image file, reading only its header.
+
+    Any error in opening it, or in decoding it inside the `with` block, becomes an `ImageError`.
+    """
     try:
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="PIL")
@@ -38,30 +41,31 @@ def open_picture(file: Path | IO[bytes]) -> Iterator[Image.Image]:
         raise ImageError(
             f"The picture has too many pixels; the limit is {MAX_PIXELS:,}. Scale it down."
         ) from error
-    except Exception as error:  # Pillow's parsers raise nearly any kind on damaged data.
+    except Exception as error:  # Pillow's parsers raise all sorts of exceptions on damaged data.
         if isinstance(error, OSError) and error.strerror:
             raise ImageError(f"The picture cannot be read: {error.strerror}.") from error
         raise ImageError(f"The picture is cut off or damaged: {error}.") from error
 
 
 def is_upright(picture: Image.Image) -> bool:
-    return picture.getexif().get(_ORIENTATION_TAG, 1) not in _TURNS
+    """Return whether the image needs no EXIF rotation or mirroring."""
+    return picture.getexif().get(_ORIENTATION_TAG, 1) not in _ORIENTATIONS
 
 
 def upright(picture: Image.Image) -> Rgb:
-    """`to_rgb`, turned as the EXIF tag says."""
-    # Not exif_transpose, which writes all tags back and so fails on a camera's odd values.
+    """Return the image as 8-bit RGB, rotated and mirrored as its EXIF orientation says."""
+    # Pillow's exif_transpose rewrites all tags, and so fails on some cameras' malformed values.
     pixels = to_rgb(picture)
-    if picture.format == "TIFF":  # Pillow turns these as it loads them, and may leave the tag.
+    if picture.format == "TIFF":  # Pillow rotates TIFFs on loading, but may leave the tag.
         return pixels
-    mirror, turns = _TURNS.get(picture.getexif().get(_ORIENTATION_TAG, 1), (0, 0))
+    mirror, turns = _ORIENTATIONS.get(picture.getexif().get(_ORIENTATION_TAG, 1), (0, 0))
     return np.ascontiguousarray(np.rot90(pixels[:, ::-1] if mirror else pixels, turns))
 
 
 def to_rgb(picture: Image.Image) -> Rgb:
-    """The picture as a viewer shows it: 8 bits, and white behind what is transparent."""
+    """Convert the image to 8-bit RGB, with transparent areas shown as white."""
     if picture.mode == "F":
-        raise ImageError("The picture holds floating-point values, as depth does, not colours.")
+        raise ImageError("The picture holds floating-point values, such as depth, and not colours.")
     if picture.mode.startswith("I"):
         # Pillow's own conversion would clip 16-bit grey to white.
         grey = np.asarray(picture).clip(0, 65535) >> 8

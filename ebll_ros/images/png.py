@@ -1,4 +1,4 @@
-"""The network's inputs at rest. PNG loses nothing, so they give the same features again."""
+"""Stores network inputs as PNG, which is lossless, so they give the same features when read."""
 
 from typing import cast
 

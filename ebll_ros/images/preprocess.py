@@ -1,4 +1,4 @@
-"""From a picture to the network's input, the same way for teaching and for answering."""
+"""Crops and resizes an image to the network's input, identically for training and inference."""
 
 from typing import cast
 
@@ -9,7 +9,7 @@ from ebll_ros.images.frame import Region, Rgb
 
 
 def clip(region: Region | None, width: int, height: int) -> Region:
-    """The part of `region` inside a picture. As in ROS, an empty region means all of it."""
+    """Return the part of `region` inside the image. As in ROS, an empty region means all of it."""
     if region is None or region.width == 0 or region.height == 0:
         return Region(0, 0, width, height)
     left, right = max(region.x, 0), min(region.x + region.width, width)
@@ -23,19 +23,20 @@ def clip(region: Region | None, width: int, height: int) -> Region:
 
 
 def crop(pixels: Rgb, region: Region | None) -> Rgb:
-    """A view of the part of `region` that lies inside the picture."""
+    """Return the pixels in `region` without copying them. The region is clipped to the image."""
     x, y, width, height = clip(region, pixels.shape[1], pixels.shape[0])
     return pixels[y : y + height, x : x + width]
 
 
 def fit(pixels: Rgb, size: int, region: Region | None = None) -> Rgb:
-    """The whole crop squashed to `size` x `size`, antialiased, in a new array.
+    """Crop to `region` and resize to `size` x `size` with antialiasing, into a new array.
 
-    Any number of channels will do, so colours can be converted after the picture is small.
+    The aspect ratio is not kept. Any number of channels is accepted, so colour conversion can wait
+    until the image is small.
     """
     pixels = crop(pixels, region)
-    # INTER_AREA is slow except at exactly 2x, where it equals INTER_LINEAR. So halve exactly, and
-    # leave the rest to gentle linear steps with a halving after each.
+    # INTER_AREA antialiases but is slow, except at exactly 2x, where it equals INTER_LINEAR. So
+    # shrink by exact halvings. Any other ratio is a small linear step, followed by a halving.
     while max(pixels.shape[:2]) > 3 * size:
         height, width = (_next_side(side, size) for side in pixels.shape[:2])
         pixels = _resize(pixels, width, height)
@@ -45,15 +46,16 @@ def fit(pixels: Rgb, size: int, region: Region | None = None) -> Rgb:
 
 
 def _next_side(side: int, size: int) -> int:
+    """Return the length of one side after the next step of shrinking it towards `size`."""
     if side <= 3 * size:
         return side
     if side % 2 == 0:
         return side // 2
-    # Nearly 2x would draw moire, so an odd side first goes to a length that halves evenly.
-    even = 4 * size
-    while side > 1.5 * even:
-        even *= 2
-    return even
+    # A ratio just off 2x causes moire, so first resize an odd side to a length that halves exactly.
+    target = 4 * size
+    while side > 1.5 * target:
+        target *= 2
+    return target
 
 
 def _resize(pixels: Rgb, width: int, height: int) -> Rgb:

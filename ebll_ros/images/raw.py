@@ -1,4 +1,4 @@
-"""The encodings of `sensor_msgs/Image`."""
+"""Decodes the pixel encodings of `sensor_msgs/Image`."""
 
 import re
 from typing import Any, NamedTuple, cast
@@ -11,7 +11,10 @@ from ebll_ros.images.frame import Rgb
 
 
 class Picture(NamedTuple):
-    """Whole 8-bit pixels, which can be resized before `conversion` makes them RGB."""
+    """Decoded 8-bit pixels, and the OpenCV colour conversion that makes them RGB (None: RGB).
+
+    The conversion is deferred because it costs less after the image has been resized.
+    """
 
     pixels: Rgb
     conversion: int | None = None
@@ -20,7 +23,8 @@ class Picture(NamedTuple):
         return self.pixels if self.conversion is None else _convert(self.pixels, self.conversion)
 
 
-# Channels, bytes to a channel, and the way to RGB. The bare types are in OpenCV's order.
+# For each encoding: the channels, the bytes per channel, and the conversion to RGB.
+# Encodings that name no colours, such as 8UC3, are taken to be in OpenCV's BGR order.
 _PLAIN: dict[str, tuple[int, int, int | None]] = {
     "rgb8": (3, 1, None),
     "rgb16": (3, 2, None),
@@ -37,7 +41,7 @@ _PLAIN: dict[str, tuple[int, int, int | None]] = {
     "8uc4": (4, 1, cv2.COLOR_BGRA2RGB),
     "16uc3": (3, 2, cv2.COLOR_BGR2RGB),
 }
-# ROS names a pattern from the first pixel; OpenCV, from the second pixel of the second row.
+# ROS names a Bayer pattern from the first pixel; OpenCV, from the second pixel of the second row.
 _PATTERNS = {
     "rggb": cv2.COLOR_BayerBG2RGB,
     "bggr": cv2.COLOR_BayerRG2RGB,
@@ -54,13 +58,13 @@ _DEPTH = re.compile(r"(16u|16s|32s|32f|64f)c1")
 
 
 def unpack(message: Any) -> Picture:
-    """The message's pixels. For the plain 8-bit encodings they are a view of its data."""
+    """Return the pixels of an `Image` message. Plain 8-bit encodings are not copied."""
     encoding = message.encoding.strip().lower()
     refuse_depth(encoding)
     check_size(message.width, message.height)
     if encoding in _PLAIN:
-        channels, depth, conversion = _PLAIN[encoding]
-        return Picture(_samples(message, channels, depth), conversion)
+        channels, channel_bytes, conversion = _PLAIN[encoding]
+        return Picture(_samples(message, channels, channel_bytes), conversion)
     if encoding in BAYER:
         mosaic = _samples(message, 1, 2 if encoding.endswith("16") else 1)
         return Picture(demosaic(mosaic, encoding))
@@ -87,22 +91,22 @@ def demosaic(mosaic: Rgb, encoding: str) -> Rgb:
     return _convert(mosaic, BAYER[encoding])
 
 
-def _samples(message: Any, channels: int, depth: int) -> Rgb:
-    """Height x width x channels, with the high byte of each 16-bit value."""
-    rows = _rows(message, message.height, message.width * channels * depth, message.step)
-    high = 0 if message.is_bigendian else depth - 1
-    return rows[:, high::depth].reshape(message.height, message.width, channels)
+def _samples(message: Any, channels: int, channel_bytes: int) -> Rgb:
+    """Return the data as height x width x channels, keeping the high byte of 16-bit values."""
+    rows = _rows(message, message.height, message.width * channels * channel_bytes, message.step)
+    high_byte = 0 if message.is_bigendian else channel_bytes - 1
+    return rows[:, high_byte::channel_bytes].reshape(message.height, message.width, channels)
 
 
 def _rows(message: Any, count: int, length: int, step: int, start: int = 0) -> Rgb:
-    """A view of `count` rows of `length` bytes. The last row may lack its padding."""
+    """Return `count` rows of `length` bytes without copying. The last row may lack its padding."""
     data = np.frombuffer(message.data, np.uint8)
     shape = f"{message.width} x {message.height} pixels of {message.encoding}"
     if not data.size:
         raise ImageError(f"The image has no data for its {shape}. Check the camera's driver.")
     if step < length:
         raise ImageError(
-            f"The image's step is {step} bytes, but {shape} need {length} to a row. "
+            f"The image's step is {step} bytes, but {shape} need {length} per row. "
             "Check the publisher's step and encoding."
         )
     needed = start + (count - 1) * step + length
@@ -126,7 +130,7 @@ def _packed_yuv(message: Any, conversion: int) -> Rgb:
 def _planar_yuv(message: Any, conversion: int) -> Rgb:
     width, height, step = message.width, message.height, message.step
     if 2 * step >= 3 * width and len(message.data) == step * height:
-        # Some drivers keep to "step x height bytes" by counting the chroma into the step.
+        # Some drivers include the chroma plane in `step`, so that the data has step x height bytes.
         step = 2 * step // 3
     even_width, even_height = width + width % 2, height + height % 2
     luma = _rows(message, height, width, step)
