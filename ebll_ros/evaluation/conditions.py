@@ -1,4 +1,4 @@
-"""Estimate a frame's illumination, pixel size and clutter, for frames that nobody has graded."""
+"""Estimates a frame's illumination, object size and clutter, for frames with no given levels."""
 
 from math import sqrt
 
@@ -13,20 +13,23 @@ THUMBNAIL = 64
 BORDER = 8
 
 LARGE_SIDE, SMALL_SIDE = 200, 30
-"""OpenLORIS's bounds, as the side of a square with the object's area."""
+"""The size thresholds of OpenLORIS-Object, as the side in pixels of a square of equal area."""
 
 STRONG_LIGHT, WEAK_LIGHT = 182, 60
-"""Mean grey level. What counts is the light after the camera's own exposure."""
+"""Thresholds on the mean grey level, so they measure brightness after the camera's exposure."""
 
 SOME_CLUTTER, MUCH_CLUTTER = 0.01, 0.05
-"""Median gradient around the object, as a share of the brightness."""
+"""Thresholds on the median gradient around the object, divided by the brightness."""
 
-GRAIN, DARK = 1, 30
-"""Grey levels taken off the gradient and added to the brightness, so noise is not clutter."""
+NOISE_FLOOR, BRIGHTNESS_OFFSET = 1, 30
+"""Subtracted from the gradient and added to the brightness, so that noise is not clutter."""
 
 
 def estimate_condition(pixels: Rgb, region: Region | None = None) -> Condition:
-    """With no region, the object is taken to fill the frame. Occlusion cannot be estimated."""
+    """Estimate the illumination, pixel (object size) and clutter levels of the object in `region`.
+
+    With no region, the object is assumed to fill the frame. Occlusion cannot be estimated.
+    """
     height, width = pixels.shape[:2]
     box = clip(region, width, height)
     surroundings = Region(
@@ -35,7 +38,7 @@ def estimate_condition(pixels: Rgb, region: Region | None = None) -> Condition:
     small = fit(crop(pixels, surroundings), THUMBNAIL)
     grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).astype(np.float32)
     side, light = sqrt(box.width * box.height), float(grey.mean())
-    clutter = (_border_gradient(grey) - GRAIN) / (light + DARK)
+    clutter = (_border_gradient(grey) - NOISE_FLOOR) / (light + BRIGHTNESS_OFFSET)
     levels = {
         "illumination": 1 + (light < STRONG_LIGHT) + (light < WEAK_LIGHT),
         "pixel": 1 + (side <= LARGE_SIDE) + (side < SMALL_SIDE),
@@ -45,7 +48,10 @@ def estimate_condition(pixels: Rgb, region: Region | None = None) -> Condition:
 
 
 def _border_gradient(grey: NDArray[np.float32]) -> float:
-    """The median, because the object may reach into part of the border."""
+    """Return the median gradient magnitude along the image's border.
+
+    The median is used because the object may reach into part of the border.
+    """
     border = np.ones(grey.shape, dtype=bool)
     border[BORDER:-BORDER, BORDER:-BORDER] = False
     return float(np.median(np.hypot(*np.gradient(grey))[border]))

@@ -1,4 +1,4 @@
-"""Which frames are kept for scoring, and never trained on."""
+"""Chooses the holdout: the frames that are kept for scoring, and never trained on."""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
@@ -6,27 +6,38 @@ from collections.abc import Hashable, Iterable, Sequence
 from ebll_ros.images.frame import Condition
 from ebll_ros.store.manifest import Sample
 
-_ONE_IN = 5
+_HOLD_OUT_ONE_IN = 5
 
 
 def given(condition: Condition) -> frozenset[tuple[str, str]]:
+    """Return the (factor, level) pairs that a person or data set stated, without estimated ones."""
     return frozenset((each.factor, each.level) for each in condition if each.source == "given")
 
 
-def held_out(groups: Sequence[Hashable], most: int) -> set[int]:
-    """The last fifth of each group, up to `most`: neighbouring frames are near-copies."""
-    members = _members(groups)
-    return {i for rows in members for i in rows[len(rows) - min(most, len(rows) // _ONE_IN) :]}
+def held_out(groups: Sequence[Hashable], limit: int) -> set[int]:
+    """Return the indices to hold out: the last fifth of each group, at most `limit` per group.
+
+    `groups` holds each frame's group, in capture order. Consecutive frames are nearly identical, so
+    a random choice would put near-duplicates of the training frames into the holdout.
+    """
+    members = _indices_by_group(groups)
+    return {
+        i for rows in members for i in rows[len(rows) - min(limit, len(rows) // _HOLD_OUT_ONE_IN) :]
+    }
 
 
 def bounded(samples: Sequence[Sample], limit: int) -> tuple[Sample, ...]:
-    """At most `limit` samples. The oldest of the fullest groups go first."""
-    members = _members((each.task, each.label, given(each.condition)) for each in samples)
+    """Return at most `limit` samples, in their original order.
+
+    Samples are grouped by task, label and given condition. When there are too many, the oldest
+    samples of the largest groups are dropped first.
+    """
+    members = _indices_by_group((each.task, each.label, given(each.condition)) for each in samples)
     ranked = sorted((rank, -i) for rows in members for rank, i in enumerate(reversed(rows)))
     return tuple(samples[i] for i in sorted(-i for _, i in ranked[:limit]))
 
 
-def _members(groups: Iterable[Hashable]) -> list[list[int]]:
+def _indices_by_group(groups: Iterable[Hashable]) -> list[list[int]]:
     members = defaultdict(list)
     for index, group in enumerate(groups):
         members[group].append(index)

@@ -6,7 +6,11 @@ from ebll_ros.images.frame import Condition
 
 
 class Outcome(NamedTuple):
-    """One scored frame. An empty `label` is a background frame; `guess` is the best label."""
+    """The result of classifying one labelled frame.
+
+    `label` is the true label, and is empty for a background frame. `guess` is the label with the
+    highest score, and `known` is False if the frame was rejected as unknown.
+    """
 
     task: str
     label: str
@@ -16,6 +20,7 @@ class Outcome(NamedTuple):
 
     @property
     def right(self) -> bool:
+        """Whether the best guess is the true label, or a background frame was called unknown."""
         return self.guess == self.label if self.label else not self.known
 
     @property

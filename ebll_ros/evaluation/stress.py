@@ -1,4 +1,4 @@
-"""Imitate hard conditions on a frame, to measure those that the holdout does not hold."""
+"""The stress test's image corruptions, which simulate conditions that the holdout lacks."""
 
 from collections.abc import Iterator
 
@@ -9,27 +9,31 @@ from numpy.random import Generator
 from ebll_ros.images.frame import Level, Rgb
 
 OBJECT_SHARE = 0.75
-"""How much of each side the frame keeps when clutter is put around it."""
+"""The frame is scaled by this factor to make room for the clutter around it."""
 
 
 def stressed(pixels: Rgb, rng: Generator) -> Iterator[tuple[Level, Rgb]]:
-    """Eight copies of the same size: each factor at its two levels other than the usual one."""
-    yield Level("illumination", "1", "simulated"), _lit(pixels, 1.8, 0, rng)
-    yield Level("illumination", "3", "simulated"), _lit(pixels, 0.25, 4, rng)
-    yield Level("occlusion", "2", "simulated"), _hidden(pixels, 0.25, rng)
-    yield Level("occlusion", "3", "simulated"), _hidden(pixels, 0.5, rng)
-    yield Level("pixel", "2", "simulated"), _shrunk(pixels, 64)
-    yield Level("pixel", "3", "simulated"), _shrunk(pixels, 24)
+    """Yield eight altered copies of a frame, at its own size, each with the level it simulates.
+
+    Each of the four factors has three levels. The unaltered frame is assumed to be at one of them,
+    and the other two are simulated.
+    """
+    yield Level("illumination", "1", "simulated"), _with_gain(pixels, 1.8, 0, rng)
+    yield Level("illumination", "3", "simulated"), _with_gain(pixels, 0.25, 4, rng)
+    yield Level("occlusion", "2", "simulated"), _occluded(pixels, 0.25, rng)
+    yield Level("occlusion", "3", "simulated"), _occluded(pixels, 0.5, rng)
+    yield Level("pixel", "2", "simulated"), _low_resolution(pixels, 64)
+    yield Level("pixel", "3", "simulated"), _low_resolution(pixels, 24)
     yield Level("clutter", "2", "simulated"), _cluttered(pixels, 60, rng)
     yield Level("clutter", "3", "simulated"), _cluttered(pixels, 400, rng)
 
 
-def _lit(pixels: Rgb, gain: float, noise: float, rng: Generator) -> Rgb:
+def _with_gain(pixels: Rgb, gain: float, noise: float, rng: Generator) -> Rgb:
     grain = noise * rng.standard_normal(pixels.shape, dtype=np.float32)
     return np.asarray(np.clip(pixels * np.float32(gain) + grain, 0, 255), np.uint8)
 
 
-def _hidden(pixels: Rgb, share: float, rng: Generator) -> Rgb:
+def _occluded(pixels: Rgb, share: float, rng: Generator) -> Rgb:
     """Cover `share` of the frame from one side, as a hand or another object would."""
     covered: Rgb = pixels.copy()
     turned = np.rot90(covered, int(rng.integers(4)))
@@ -37,16 +41,16 @@ def _hidden(pixels: Rgb, share: float, rng: Generator) -> Rgb:
     return covered
 
 
-def _shrunk(pixels: Rgb, side: int) -> Rgb:
+def _low_resolution(pixels: Rgb, side: int) -> Rgb:
     height, width = pixels.shape[:2]
     small = cv2.resize(pixels, (min(side, width), min(side, height)), interpolation=cv2.INTER_AREA)
     return np.asarray(cv2.resize(small, (width, height)), dtype=np.uint8)
 
 
-def _cluttered(pixels: Rgb, things: int, rng: Generator) -> Rgb:
+def _cluttered(pixels: Rgb, box_count: int, rng: Generator) -> Rgb:
     height, width = pixels.shape[:2]
     scene = np.full(pixels.shape, pixels.mean(axis=(0, 1)), dtype=np.uint8)
-    for x, y, across, down, angle in rng.random((things, 5)):
+    for x, y, across, down, angle in rng.random((box_count, 5)):
         size = (width * (0.02 + across / 5), height * (0.02 + down / 16))
         corners = cv2.boxPoints(((x * width, y * height), size, angle * 180))
         cv2.fillConvexPoly(scene, corners.astype(np.int32), rng.integers(20, 235, 3).tolist())

@@ -1,1 +1,1 @@
-"""Accuracy by task and condition, and the forms in which it is shown."""
+"""Reports of accuracy by task and condition, as terminal tables, CSV and HTML."""

@@ -18,10 +18,12 @@ def to_csv(report: Report) -> str:
         row = cell.model_dump(exclude=None if cell.count else {"low", "high"})
         if not cell.factor:
             row |= trends[cell.task].model_dump(include={"change", "forgetting"})
-        writer.writerow({"version": report.version} | {key: _inert(row[key]) for key in row})
+        writer.writerow(
+            {"version": report.version} | {key: _escape_formula(row[key]) for key in row}
+        )
     return text.getvalue()
 
 
-def _inert(value: object) -> object:
-    """A spreadsheet runs text that starts like a formula, unless an apostrophe comes first."""
+def _escape_formula(value: object) -> object:
+    """Put an apostrophe before text that a spreadsheet would otherwise run as a formula."""
     return f"'{value}" if isinstance(value, str) and value.startswith(FORMULA_STARTS) else value

@@ -9,7 +9,10 @@ BUILT_IN_LEVELS = ("1", "2", "3")
 
 
 class Grid(NamedTuple):
-    """The cells of one source. Each row holds one task's cell for every level in `levels`."""
+    """A table of tasks by levels, for one source of levels (given, estimated or simulated).
+
+    `levels` maps each factor to its levels. `rows` maps each task to one cell for each of those.
+    """
 
     source: Source
     levels: dict[str, list[str]]
@@ -17,12 +20,12 @@ class Grid(NamedTuple):
 
 
 def totals(report: Report) -> list[Cell]:
-    """All tasks together, then each task, over all their plain frames."""
+    """Return the overall cell of all tasks together, then the overall cell of each task."""
     return [cell for cell in report.cells if not cell.factor]
 
 
 def grids(report: Report) -> list[Grid]:
-    """One grid for each source that has frames."""
+    """Return one grid for each source of levels that has any frames."""
     measured = {(cell.task, cell.factor, cell.level, cell.source): cell for cell in report.cells}
     found = []
     for source in get_args(Source):
@@ -37,7 +40,7 @@ def grids(report: Report) -> list[Grid]:
 
 
 def full_cells(report: Report) -> list[Cell]:
-    """Every cell of the report, those with no frames included."""
+    """Return every cell of the report, including those with no frames."""
     by_level = (cell for grid in grids(report) for row in grid.rows.values() for cell in row)
     return [*totals(report), *by_level]
 
@@ -48,7 +51,8 @@ def _levels(report: Report, source: Source) -> dict[str, list[str]]:
         if cell.factor and cell.source == source:
             seen.setdefault(cell.factor, set()).add(cell.level)
     built_in = [factor for factor in FACTORS if factor in seen]
-    # The stress test never makes a factor's usual level, so that is no gap to show.
+    # Show missing built-in levels as empty cells, except in the stress test, which by design
+    # leaves out one level of each factor.
     if source != "simulated":
         for factor in built_in:
             seen[factor].update(BUILT_IN_LEVELS)

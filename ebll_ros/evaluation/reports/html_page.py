@@ -1,4 +1,4 @@
-"""The report as one HTML page that loads nothing and runs no script."""
+"""The report as one self-contained HTML page, with no scripts or external resources."""
 
 from collections.abc import Sequence
 from itertools import groupby
@@ -12,7 +12,7 @@ from ebll_ros.evaluation.reports.grid import grids, totals
 from ebll_ros.evaluation.reports.report import Report
 
 COLOURS = colormaps["cividis"]
-"""Made to look the same with and without red-green colour blindness."""
+"""A colour map designed to look the same with and without red-green colour blindness."""
 
 WHITE_TEXT_BELOW = 0.47
 
@@ -25,7 +25,7 @@ def to_html(report: Report) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(wording=wording, shade=_shade, strokes=_strokes)
+    templates.globals.update(wording=wording, shade=_cell_style, strokes=_svg_path)
     return templates.get_template("report.html").render(
         report=report,
         tasks=list(zip(totals(report), report.trends, strict=True)),
@@ -33,18 +33,18 @@ def to_html(report: Report) -> str:
     )
 
 
-def _shade(accuracy: float) -> str:
-    ink = "#fff" if accuracy < WHITE_TEXT_BELOW else "#000"
-    return f"background:{to_hex(COLOURS(float(accuracy)))};color:{ink}"
+def _cell_style(accuracy: float) -> str:
+    text_colour = "#fff" if accuracy < WHITE_TEXT_BELOW else "#000"
+    return f"background:{to_hex(COLOURS(float(accuracy)))};color:{text_colour}"
 
 
-def _strokes(accuracies: Sequence[float | None], width: int, height: int) -> str:
-    """An SVG path through the accuracies, broken where one was not measured."""
+def _svg_path(accuracies: Sequence[float | None], width: int, height: int) -> str:
+    """Return an SVG path through the accuracies, with a gap where one was not measured."""
     step = width / max(len(accuracies) - 1, 1)
-    spots = [
+    points = [
         None if accuracy is None else f"{index * step:.0f},{(1 - accuracy) * height:.1f}"
         for index, accuracy in enumerate(accuracies)
     ]
-    runs = ([spot for spot in run if spot] for _, run in groupby(spots, bool))
-    # The empty stroke at the end draws a lone measurement as a dot.
+    runs = ([point for point in run if point] for _, run in groupby(points, bool))
+    # The zero-length segment "h0" makes an isolated measurement visible as a dot.
     return "".join(f"M{'L'.join(run)}h0" for run in runs if run)

@@ -23,9 +23,10 @@ class _Record(BaseModel):
 
 
 class Cell(_Record):
-    """One task at one level of one factor. Task "" is all tasks; factor "" is all frames.
+    """The accuracy of one task at one level of one factor.
 
-    `low` and `high` bound the 95% Wilson interval. With no frames, `accuracy` is None.
+    An empty `task` means all tasks, and an empty `factor` means all conditions. `low` and `high`
+    bound the 95% Wilson interval. With no frames, `accuracy` is None.
     """
 
     task: str
@@ -40,11 +41,14 @@ class Cell(_Record):
 
 
 class Trend(_Record):
-    """One task's accuracy in each of `Report.versions`, None where it was not measured.
+    """One task's accuracy in each of `Report.versions`, or None where it was not measured.
 
-    `change` is since the version before. `forgetting` is the fall from `best`, the highest
-    accuracy of any earlier version, those that have left the history included. For all tasks,
-    both are the means of the tasks' own, weighted by their frames.
+    `change` is the difference from the previous version. `best` is the highest accuracy of any
+    earlier version, even one that is no longer listed. `forgetting` is the drop from `best`, and
+    never negative: the forgetting measure of Chaudhry et al. (ECCV 2018), clipped at zero.
+
+    In the row for all tasks, `change` and `forgetting` are means over the tasks, weighted by their
+    numbers of frames.
     """
 
     task: str
@@ -55,7 +59,10 @@ class Trend(_Record):
 
 
 class Confusion(_Record):
-    """`count` of the `frames` frames of `label` were taken for `guess`. "" is the background."""
+    """Of `frames` frames of `label`, `count` were classified as `guess`.
+
+    An empty `label` is the background.
+    """
 
     label: str
     guess: str
@@ -64,10 +71,11 @@ class Confusion(_Record):
 
 
 class Report(_Record):
-    """How one version did on one set of frames.
+    """The accuracy of one model version on one set of frames, which `data` names.
 
-    `cells` holds every task as a whole, and the levels at which it has frames. `accepted` is the
-    share of rightly named frames that were also accepted as known.
+    `cells` holds each task's overall accuracy, and its accuracy at every level that has frames.
+    `accepted` is the fraction of correctly classified object frames that were not rejected as
+    unknown.
     """
 
     version: int
@@ -84,7 +92,10 @@ class Report(_Record):
 
 
 def wilson(correct: int, count: int) -> tuple[float, float]:
-    """The 95% interval of a share. Unlike the normal one, it holds for few frames and at 100%."""
+    """Return the 95% Wilson score interval of a proportion (Wilson, 1927).
+
+    Unlike the normal approximation, it stays useful with few frames, and at 0% and 100%.
+    """
     z2 = Z_95**2
     spread = correct * (count - correct) / count if count else 0
     centre, half = correct + z2 / 2, Z_95 * sqrt(spread + z2 / 4)
@@ -114,12 +125,15 @@ def build_report(
     data: str,
     previous: Report | None = None,
 ) -> Report:
-    """Sum up `outcomes`. `previous` carries the history on, if it scored the same `data`."""
-    plain = [outcome for outcome in outcomes if not outcome.simulated]
+    """Summarise `outcomes` by task and condition.
+
+    The history in `previous` is continued only if that report scored the same `data`.
+    """
+    unaltered = [outcome for outcome in outcomes if not outcome.simulated]
     rows = list(dict.fromkeys([ALL_TASKS, *tasks, *(outcome.task for outcome in outcomes)]))
     cells = _cells(outcomes, rows)
     totals = [cell for cell in cells if not cell.factor]
-    named = [outcome.known for outcome in plain if outcome.label and outcome.right]
+    correct_and_known = [outcome.known for outcome in unaltered if outcome.label and outcome.right]
     versions, trends = _history(
         totals, version, previous if previous and previous.data == data else None
     )
@@ -128,12 +142,12 @@ def build_report(
         data=data,
         accuracy=totals[0].accuracy,
         count=totals[0].count,
-        accepted=sum(named) / len(named) if named else None,
+        accepted=sum(correct_and_known) / len(correct_and_known) if correct_and_known else None,
         tasks=tuple(rows[1:]),
         cells=tuple(cells),
         versions=versions,
         trends=trends,
-        confusions=_confusions(plain),
+        confusions=_confusions(unaltered),
         notes=_notes(cells, data),
     )
 
@@ -151,15 +165,16 @@ def _cells(outcomes: Sequence[Outcome], rows: list[str]) -> list[Cell]:
         counts.update(keys)
         if outcome.right:
             correct.update(keys)
-    place = {task: index for index, task in enumerate(rows)}
-    ordered = sorted(counts, key=lambda key: (place[key[0]], key[1:]))
+    row_index = {task: index for index, task in enumerate(rows)}
+    ordered = sorted(counts, key=lambda key: (row_index[key[0]], key[1:]))
     return [cell_of(key, correct[key], counts[key]) for key in ordered]
 
 
 def _history(
     totals: list[Cell], version: int, previous: Report | None
 ) -> tuple[tuple[int, ...], tuple[Trend, ...]]:
-    # A version that is scored again replaces its own point.
+    """Append this version to the history, and return the versions and each task's trend."""
+    # A version that is scored again replaces its earlier entry.
     kept = [number for number in previous.versions if number != version] if previous else []
     before = {trend.task: trend for trend in previous.trends} if previous else {}
     trends = []
@@ -171,17 +186,18 @@ def _history(
             earlier = [by_version[number] for number in kept]
             best = max((x for x in (*earlier, trend.best) if x is not None), default=None)
         now = None if cell.accuracy is None else round(cell.accuracy, 4)
-        fall = _difference(best, now)
+        drop = _difference(best, now)
         trends.append(
             Trend(
                 task=cell.task,
                 accuracies=(*earlier, now)[-MAX_HISTORY:],
                 best=best,
                 change=_difference(now, earlier[-1] if earlier else None),
-                forgetting=None if fall is None else max(fall, 0.0),
+                forgetting=None if drop is None else max(drop, 0.0),
             )
         )
-    # A hard new task lowers the accuracy of all frames, though nothing is forgotten.
+    # Average the tasks' own trends: a hard new task lowers the overall accuracy even though
+    # nothing was forgotten.
     counts, tasks = [cell.count for cell in totals[1:]], trends[1:]
     means = {
         "change": _mean([trend.change for trend in tasks], counts),
@@ -200,9 +216,9 @@ def _difference(first: float | None, second: float | None) -> float | None:
     return None if first is None or second is None else round(first - second, 4)
 
 
-def _confusions(plain: list[Outcome]) -> tuple[Confusion, ...]:
-    frames = Counter(outcome.label for outcome in plain)
-    wrong = Counter((each.label, each.guess) for each in plain if each.guess and not each.right)
+def _confusions(unaltered: list[Outcome]) -> tuple[Confusion, ...]:
+    frames = Counter(outcome.label for outcome in unaltered)
+    wrong = Counter((each.label, each.guess) for each in unaltered if each.guess and not each.right)
     return tuple(
         Confusion(label=label, guess=guess, count=count, frames=frames[label])
         for (label, guess), count in wrong.most_common(MAX_CONFUSIONS)
@@ -220,13 +236,13 @@ def _notes(cells: list[Cell], data: str) -> tuple[str, ...]:
     if empty := sum(not cell.count for cell in tasks):
         notes.append(f"No frames for {empty} of {len(tasks)} tasks: those are not measured.")
     if everything.count < FEW_FRAMES:
-        notes.append(f"With so few frames ({everything.count}), read the intervals.")
+        notes.append(f"With so few frames ({everything.count}), check the confidence intervals.")
     seen = {cell.factor for cell in cells}
     if missing := [factor for factor in FACTORS if factor not in seen]:
         notes.append(f"No frame has a level of {', '.join(missing)}: give one when teaching.")
     if data == "holdout":
         notes.append(
-            "The holdout comes from the lessons and the gate selects on it, "
-            "so expect less in new surroundings."
+            "The holdout was recorded with the training frames, and the gate uses it to choose "
+            "versions, so expect lower accuracy in new surroundings."
         )
     return tuple(notes)

@@ -12,16 +12,16 @@ from ebll_ros.evaluation.reports.grid import Grid, grids, totals
 from ebll_ros.evaluation.reports.report import Cell, Report
 
 LEVELS_PER_TABLE = 3
-"""As many as fit in 80 columns."""
+"""The number of levels that fit side by side in an 80-column terminal."""
 
 
 def print_report(report: Report, console: Console) -> None:
     console.print(Text(f"Version {report.version} on {report.data}", style="bold"))
     console.print(Text(wording.summary(report)))
     if report.tasks or report.count:
-        console.print(_tasks(report))
+        console.print(_task_table(report))
     for grid in grids(report):
-        console.print(*_factors(grid))
+        console.print(*_factor_tables(grid))
     if report.confusions:
         rows = (
             (wording.label_name(each.label), each.guess, f"{each.count} of {each.frames}")
@@ -32,21 +32,21 @@ def print_report(report: Report, console: Console) -> None:
         console.print(Text(note))
 
 
-def _tasks(report: Report) -> Table:
+def _task_table(report: Report) -> Table:
     rows = (
         (
             wording.task_name(cell.task),
-            _figure(cell),
+            _cell_text(cell),
             wording.points(trend.change, signed=True),
             wording.points(trend.forgetting),
         )
         for cell, trend in zip(totals(report), report.trends, strict=True)
     )
     header = ("task", "accuracy (frames; 95% range)", "change", "forgetting")
-    return plain_table("By task", header, rows, "Change and forgetting are in points.")
+    return plain_table("By task", header, rows, "Change and forgetting are in percentage points.")
 
 
-def _factors(grid: Grid) -> Iterator[Table]:
+def _factor_tables(grid: Grid) -> Iterator[Table]:
     for factor, levels in grid.levels.items():
         for start in range(0, len(levels), LEVELS_PER_TABLE):
             shown = levels[start : start + LEVELS_PER_TABLE]
@@ -54,7 +54,7 @@ def _factors(grid: Grid) -> Iterator[Table]:
             for task, row in grid.rows.items():
                 cells = [cell for cell in row if cell.factor == factor and cell.level in shown]
                 if any(cell.count for cell in cells):
-                    rows.append((wording.task_name(task), *map(_figure, cells)))
+                    rows.append((wording.task_name(task), *map(_cell_text, cells)))
             left_out = len(grid.rows) - len(rows)
             yield plain_table(
                 f"{factor} ({grid.source})",
@@ -64,7 +64,7 @@ def _factors(grid: Grid) -> Iterator[Table]:
             )
 
 
-def _figure(cell: Cell) -> str:
+def _cell_text(cell: Cell) -> str:
     if not cell.count:
         return wording.NOT_MEASURED
     return f"{wording.percent(cell.accuracy)} ({cell.count}; {wording.interval(cell)})"
@@ -73,7 +73,7 @@ def _figure(cell: Cell) -> str:
 def plain_table(
     title: str, header: Sequence[str], rows: Iterable[Sequence[str]], caption: str = ""
 ) -> Table:
-    """Everything goes in as `Text`, in which rich reads no markup or emoji codes."""
+    """Build a table that shows its text literally, without rich's markup or emoji codes."""
     table = Table(
         title=Text(f"\n{title}", style="bold"),
         caption=Text(caption),

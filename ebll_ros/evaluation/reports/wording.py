@@ -1,12 +1,12 @@
-"""The words and number formats that the terminal table and the page share."""
+"""The wording and number formats that the terminal, the HTML page and the console share."""
 
 from ebll_ros.evaluation.reports.report import Cell, Report
 
 NOT_MEASURED = "not measured"
 SOURCES = {
     "given": "Levels that came with the frames.",
-    "estimated": "Levels guessed from each frame and its region.",
-    "simulated": "Altered copies of the frames. They count in no other figure.",
+    "estimated": "Levels estimated from each frame and its region.",
+    "simulated": "Copies of the frames altered by the stress test. No other figure counts them.",
 }
 LEVEL_NAMES = {
     "illumination": {"1": "strong", "2": "normal", "3": "weak"},
@@ -21,7 +21,7 @@ def percent(share: float | None) -> str:
 
 
 def points(difference: float | None, signed: bool = False) -> str:
-    """A difference between two accuracies, in percentage points."""
+    """Format a difference between two accuracies in percentage points."""
     if difference is None:
         return NOT_MEASURED
     return f"{100 * difference:{'+' if signed and difference else ''}.1f}"
@@ -50,4 +50,5 @@ def summary(report: Report) -> str:
     text = f"{percent(report.accuracy)} of {report.count} frames are right."
     if report.accepted is None:
         return text
-    return f"{text} Of the objects named rightly, {percent(report.accepted)} are accepted as known."
+    accepted = percent(report.accepted)
+    return f"{text} Of the correctly classified objects, {accepted} are accepted as known."
