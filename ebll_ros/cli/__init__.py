@@ -1,1 +1,1 @@
-"""The `ebll` command, one file to a subcommand."""
+"""The `ebll` command. Each file holds one subcommand, a few related ones, or shared helpers."""

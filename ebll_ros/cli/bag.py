@@ -1,4 +1,4 @@
-"""`ebll bag`: a photo folder as a bag that drives teaching and testing."""
+"""`ebll bag`: converts a photo folder to a bag that drives teaching and testing."""
 
 import json
 from pathlib import Path
@@ -16,17 +16,22 @@ def command(
     folder: Annotated[
         Path, typer.Argument(help="LABEL/ folders, train/ and test/, or an OpenLORIS layout.")
     ],
-    target: Annotated[Path, typer.Argument(metavar="OUT", help="The new bag.")],
+    target: Annotated[Path, typer.Argument(metavar="OUT", help="The bag to create.")],
     tasks: Annotated[
         int | None,
         typer.Option(
-            help="Deal the labels into this many tasks; or keep this many of the layout's own.",
+            help="Divide the labels into this many tasks. If the folder layout already defines "
+            "tasks, keep only this many of them.",
             show_default="the layout's tasks, else 1",
         ),
     ] = None,
     seed: Annotated[
         int | None,
-        typer.Option(min=0, help="Shuffle the labels before dealing.", show_default="name order"),
+        typer.Option(
+            min=0,
+            help="Shuffle the labels with this seed before dividing them.",
+            show_default="name order",
+        ),
     ] = None,
     matrix: Annotated[
         bool, typer.Option(help="Show all test photos after every task, not only after the last.")
@@ -34,15 +39,16 @@ def command(
     bag_format: Annotated[
         BagFormat | None,
         typer.Option(
-            "--format", help="How it is stored.", show_default="ros1 for *.bag, else mcap"
+            "--format", help="The bag's storage format.", show_default="ros1 for *.bag, else mcap"
         ),
     ] = None,
     raw: Annotated[
         bool, typer.Option("--raw", help="Write rgb8 on /image, in place of /image/compressed.")
     ] = False,
-    rate: Annotated[float, typer.Option(metavar="HZ", help="Frames a second.")] = Recording.rate,
+    rate: Annotated[float, typer.Option(metavar="HZ", help="Frames per second.")] = Recording.rate,
     pause: Annotated[
-        float, typer.Option(metavar="SECONDS", help="Time to learn after each task.")
+        float,
+        typer.Option(metavar="SECONDS", help="A gap after each task, to leave time to train."),
     ] = Recording.pause,
     as_json: JsonFlag = False,
 ) -> None:

@@ -14,11 +14,11 @@ from ebll_ros.settings.model import ModelSettings
 from ebll_ros.store.store import Store
 
 LIBRARIES = ("numpy", "cv2", "onnxruntime", "torch", "torchvision", "timm")
-_INSTALL = (
+_INSTALL_FIX = (
     "In the ebll_ros checkout: python3 scripts/requirements.py > /tmp/ebll.txt && "
     "pip install -r /tmp/ebll.txt"
 )
-_MATCH = (
+_VERSION_MISMATCH_FIX = (
     "Install the torchvision that was made for this torch, and the NumPy that the library was "
     'built for. Builds for JetPack 6 need: pip install "numpy<2"'
 )
@@ -31,18 +31,23 @@ def check_library(name: str) -> Finding:
             # Fails where torch was built for NumPy 1, and NumPy 2 is installed.
             module.zeros(1).numpy()
     except ModuleNotFoundError as error:
-        return Finding(name, "problem", f"{error}.", _INSTALL)
+        return Finding(name, "problem", f"{error}.", _INSTALL_FIX)
     except Exception as error:
-        return Finding(name, "problem", f"It is installed, but fails: {error}", _MATCH)
+        return Finding(
+            name, "problem", f"It is installed, but fails: {error}", _VERSION_MISMATCH_FIX
+        )
     return Finding(name, "ok", str(module.__version__))
 
 
 def check_gpu(root: Path = Path("/")) -> Finding:
-    """`root` is where dev/ and etc/ tell, without torch's help, whether there is a GPU."""
+    """Check that torch can use the NVIDIA GPU, if there is one.
+
+    The GPU is detected independently of torch, from dev/ and etc/ under `root`.
+    """
     import torch
 
     jetson = (root / "etc/nv_tegra_release").exists()
-    # torch gives its reason only as a warning.
+    # torch reports why CUDA is unavailable only as a warning.
     with warnings.catch_warnings(record=True) as reasons:
         warnings.simplefilter("always")
         available = torch.cuda.is_available()
@@ -69,17 +74,17 @@ def check_gpu(root: Path = Path("/")) -> Finding:
 def check_store(store: Store) -> Finding:
     fix = "Restore the store from a copy, or import an export into a new one."
     try:
-        version, faults = store.open_live()
+        version, problems = store.open_live()
     except EbllError as error:
         return Finding("weights", "problem", str(error), fix)
-    if faults:
-        return Finding("weights", "problem", " ".join(faults), fix)
-    message = f"{store.path} holds them: version {version.number} is live and whole."
+    if problems:
+        return Finding("weights", "problem", " ".join(problems), fix)
+    message = f"The weights are in {store.path}: version {version.number} is live and intact."
     return Finding("weights", "ok", message)
 
 
 def check_first_weights(settings: ModelSettings) -> Finding:
-    """Whether a new store could be made with no network."""
+    """Check that the pretrained weights for a new store are available without a download."""
     from huggingface_hub import constants
 
     from ebll_ros.model.backbones import RANDOM, open_backbone
@@ -90,8 +95,8 @@ def check_first_weights(settings: ModelSettings) -> Finding:
         open_backbone(name, settings.image_size, settings.weights or RANDOM)
     except EbllError as error:
         return Finding("weights", "problem", str(error), "Correct the backbone or weights setting.")
-    if place := settings.weights or cached_weights(name):
-        return Finding("weights", "ok", f"A new store starts from {name} with weights {place}.")
+    if weights := settings.weights or cached_weights(name):
+        return Finding("weights", "ok", f"A new store starts from {name} with weights {weights}.")
     return Finding(
         "weights",
         "problem" if constants.HF_HUB_OFFLINE else "warning",

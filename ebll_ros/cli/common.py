@@ -27,7 +27,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     columns = (Column(name, overflow="fold") for name in header)
     table = Table(*columns, box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for row in rows:
-        # In `Text`, rich reads no markup or emoji codes.
+        # `Text` stops rich from reading markup or emoji codes in a label's name.
         table.add_row(*(Text(str(cell)) for cell in row))
     out.print(table)
 
@@ -43,27 +43,31 @@ StoreArgument = Annotated[Path, typer.Argument(help="The model store's folder.")
 JsonFlag = Annotated[bool, typer.Option("--json", help="Print only JSON on standard output.")]
 SetOption = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="NAME=VALUE", help="Any setting, by its parameter's name."),
+    typer.Option("--set", metavar="NAME=VALUE", help="Set any ROS parameter by name. Repeatable."),
 ]
 TopicOption = Annotated[str, typer.Option(help="The image topic, if a bag has several.")]
 PlotOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Draw the results, as .png, .svg or .pdf.")
+    Path | None, typer.Option(metavar="FILE", help="Plot the results to a .png, .svg or .pdf.")
 ]
 ValidationFlag = Annotated[
-    bool, typer.Option("--validation", help="Score on a third of train, and leave test alone.")
+    bool,
+    typer.Option(
+        "--validation",
+        help="Score on the validation split, or else a third of train, and never on test.",
+    ),
 ]
 
 
 def overrides(pairs: list[str] | None, *groups: type[Settings]) -> dict[str, Any]:
-    """The checked values of `--set`. A list is written as in YAML: [1, 2]."""
+    """Parse and validate the `--set NAME=VALUE` options. A list is written as in YAML: [1, 2]."""
     values: dict[str, Any] = {}
     for pair in pairs or ():
         name, equals, text = pair.partition("=")
         if not equals:
             raise EbllError(f"--set takes NAME=VALUE, not {pair!r}.")
         try:
-            listed = text.startswith("[")
-            values[name.replace("-", "_")] = yaml.load(text, yaml.BaseLoader) if listed else text
+            is_list = text.startswith("[")
+            values[name.replace("-", "_")] = yaml.load(text, yaml.BaseLoader) if is_list else text
         except yaml.YAMLError:
             raise EbllError(f"--set {name}: {text!r} is not a list such as [1, 2].") from None
     check_names(values, (name for group in groups for name in group.model_fields))
@@ -73,18 +77,18 @@ def overrides(pairs: list[str] | None, *groups: type[Settings]) -> dict[str, Any
 
 
 def open_version(store: "Store", number: int = 0) -> "Version":
-    """A checked version, 0 being the live one. Any damage is said on standard error."""
+    """Open and verify a version (0: the live one), printing any damage on standard error."""
     if number and store.exists():
         version = store.version(number)
-        faults = version.verify()
+        problems = version.verify()
     else:
-        version, faults = store.open_live()
-    warn(faults)
+        version, problems = store.open_live()
+    warn(problems)
     return version
 
 
 def check_plot(path: Path | None) -> None:
-    """Before the run, which a failure afterwards would waste."""
+    """Check the plot's path before a long run, so that a bad path does not waste the run."""
     if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
         raise EbllError(f"The plot {path} must end in .png, .svg or .pdf.")
     if path and not path.parent.is_dir():
@@ -98,7 +102,10 @@ def warn(warnings: Iterable[str]) -> None:
 
 @contextmanager
 def progress_bars() -> Iterator[Progress]:
-    """One bar on standard error, which follows the stage in progress."""
+    """Show the current stage as a progress bar on standard error.
+
+    If standard error is not a terminal, each stage's name is printed once instead.
+    """
     with rich.progress.Progress(
         rich.progress.TextColumn("{task.description}", markup=False),
         rich.progress.BarColumn(),
@@ -110,12 +117,12 @@ def progress_bars() -> Iterator[Progress]:
         disable=not err.is_terminal,
     ) as bars:
         bar = bars.add_task("")
-        told: set[str] = set()
+        announced: set[str] = set()
 
         def show(stage: str, done: int, total: int) -> None:
             bars.update(bar, description=stage, completed=done, total=total or None)
-            if not err.is_terminal and stage not in told:
-                told.add(stage)
+            if not err.is_terminal and stage not in announced:
+                announced.add(stage)
                 err.print(f"{stage}...")
 
         yield show
@@ -123,7 +130,7 @@ def progress_bars() -> Iterator[Progress]:
 
 @contextmanager
 def needing_ros() -> Iterator[None]:
-    """Around the imports of a command that cannot work on a plain pip install."""
+    """Wrap imports of ROS modules, turning a missing one into an error that says what to do."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""`ebll console`"""
+"""`ebll console`: serves the browser console."""
 
 from typing import Annotated
 
@@ -18,7 +18,7 @@ def command(
     port: Annotated[int, typer.Option(help=_HELP["port"])] = _DEFAULT.port,
     camera: Annotated[str, typer.Option(help=_HELP["camera"])] = _DEFAULT.camera,
 ) -> None:
-    """Serve a page for teaching running nodes from a browser."""
+    """Serve a web page from which to teach the running nodes."""
     settings = ConsoleSettings.parse({"host": host, "port": port, "camera": camera})
     with needing_ros():
         from ebll_ros.nodes.console import serve

@@ -1,4 +1,4 @@
-"""`ebll doctor`"""
+"""`ebll doctor`: checks the installation and the camera."""
 
 import json
 from collections.abc import Iterator
@@ -22,14 +22,17 @@ def command(
         Path | None, typer.Option(help="The model store's folder. Default: that of the nodes.")
     ] = None,
     wait: Annotated[
-        float, typer.Option(min=0.1, max=600, help="Seconds to find the camera, and to hear it.")
+        float,
+        typer.Option(
+            min=0.1, max=600, help="Seconds to wait for discovery, and again for an image."
+        ),
     ] = 2.0,
     settings: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Check libraries, GPU, weights, disk, ROS and the camera, and say how to fix each."""
     findings = []
-    for finding in _examine(topic, store, wait, settings):
+    for finding in _run_checks(topic, store, wait, settings):
         findings.append(finding)
         if not as_json:
             status = (f"{finding.status:8}", _COLOURS[finding.status])
@@ -42,7 +45,7 @@ def command(
     raise typer.Exit(0 if healthy else 1)
 
 
-def _examine(
+def _run_checks(
     topic: str, folder: Path | None, wait: float, settings: list[str] | None
 ) -> Iterator[Finding]:
     from ebll_ros.cli import checkup
@@ -63,17 +66,17 @@ def _examine(
         yield checkup.check_first_weights(model)
     yield checkup.check_disk(store)
     if "cv2" in usable:
-        yield from _examine_ros(topic, wait)
+        yield from _run_ros_checks(topic, wait)
 
 
-def _examine_ros(topic: str, wait: float) -> Iterator[Finding]:
+def _run_ros_checks(topic: str, wait: float) -> Iterator[Finding]:
     try:
         from ebll_ros.nodes.client.probe import check_ros
     except ImportError as error:
         yield Finding(
             "ros",
             "problem" if topic else "warning",
-            f"ROS 2 cannot be imported ({error}). Commands on photos and bags need none.",
+            f"ROS 2 cannot be imported ({error}). Photo and bag commands work without it.",
             "For the nodes: source /opt/ros/DISTRO/setup.bash, with the Python of that ROS. "
             "With no ROS installed: scripts/env ebll doctor, in the checkout.",
         )

@@ -1,4 +1,4 @@
-"""A teaching job in the terminal: its progress, its warnings and its end."""
+"""Shows a teaching job's progress, warnings and result in the terminal."""
 
 import json
 import re
@@ -18,7 +18,10 @@ _CANCEL_SECONDS = 10
 
 
 def show(status: "Status", progress: Progress, total: int = 0) -> None:
-    """A job's status as a progress bar. `total` counts the frames of a folder or bag."""
+    """Update the progress bar from a job's status.
+
+    `total` is the number of frames in the job's folder or bag, or 0 for a live camera.
+    """
     state = status.state.name
     if state == "COLLECTING":
         done = status.frames_seen if total else status.frames_kept
@@ -33,12 +36,12 @@ def show(status: "Status", progress: Progress, total: int = 0) -> None:
 
 
 def watcher(progress: Progress, total: int = 0) -> Callable[["Status"], None]:
-    """As `show`, and also says each warning once, as it comes."""
-    told: set[str] = set()
+    """Return a status callback that updates the progress bar and prints each warning once."""
+    printed: set[str] = set()
 
     def watch(status: "Status") -> None:
-        warn(each for each in status.warnings if each not in told)
-        told.update(status.warnings)
+        warn(each for each in status.warnings if each not in printed)
+        printed.update(status.warnings)
         show(status, progress, total)
 
     return watch
@@ -46,7 +49,7 @@ def watcher(progress: Progress, total: int = 0) -> Callable[["Status"], None]:
 
 def follow(client: "Client", start: Callable[[], "Ticket"], trained: bool) -> "Status":
     """Start a job on the nodes and watch it. Ctrl-C cancels it."""
-    # On another thread, so that the ticket comes even if Ctrl-C comes first.
+    # Start on another thread, so that even after an early Ctrl-C there is a ticket to cancel.
     ticket = client.submit(start)
     try:
         with progress_bars() as progress:
@@ -61,6 +64,7 @@ def follow(client: "Client", start: Callable[[], "Ticket"], trained: bool) -> "S
 
 
 def conclude(status: "Status", as_json: bool) -> None:
+    """Print the job's result, or raise its error."""
     if status.error_code:
         raise EbllError(status.message)
     if as_json:
@@ -69,5 +73,5 @@ def conclude(status: "Status", as_json: bool) -> None:
     if status.message:
         out.print(status.message)
     if not status.ended:
-        fate = "waits for more labels" if status.state.name == "OPEN" else "goes on to train"
-        out.print(f"Job {status.job_id} {fate}.")
+        next_step = "waits for more labels" if status.state.name == "OPEN" else "goes on to train"
+        out.print(f"Job {status.job_id} {next_step}.")

@@ -9,13 +9,13 @@ from ebll_ros.cli.target import StoreOrNodes, running
 
 
 def pause(store: StoreOrNodes) -> None:
-    """Hold training back, such as on battery. Quick versions are still made."""
+    """Pause training, for example on battery power. Quick versions are still made."""
     with running(store).connect() as client:
         out.print(client.pause())
 
 
 def resume(store: StoreOrNodes) -> None:
-    """Let paused training go on."""
+    """Resume paused training."""
     with running(store).connect() as client:
         out.print(client.resume())
 
@@ -24,6 +24,6 @@ def cancel(
     store: StoreOrNodes,
     job: Annotated[str, typer.Argument(help="A job's ID. Default: every job.")] = "",
 ) -> None:
-    """Cancel jobs. Their quick versions stay."""
+    """Cancel one job or all jobs. Quick versions that they have made are kept."""
     with running(store).connect() as client:
         out.print(client.cancel(job))

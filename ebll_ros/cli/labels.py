@@ -34,7 +34,7 @@ def rename(
     new_label: Annotated[str, typer.Argument(help="Its new name.")],
     settings: SetOption = None,
 ) -> None:
-    """Give a label another name. Its ID stays."""
+    """Rename a label. Its ID does not change."""
     change(
         owner(store),
         settings,
@@ -44,7 +44,7 @@ def rename(
 
 
 def forget(store: StoreOrNodes, label: Label, settings: SetOption = None) -> None:
-    """Make a version without a label. A rollback brings it back."""
+    """Remove a label, as a new version. A rollback brings the label back."""
     change(
         owner(store),
         settings,

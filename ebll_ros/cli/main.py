@@ -1,4 +1,4 @@
-"""The `ebll` command: whatever goes wrong ends as one message and an exit status."""
+"""The entry point of `ebll`. It turns expected errors into one message and an exit status."""
 
 import logging
 import signal

@@ -1,4 +1,4 @@
-"""Where a command does its work: through the nodes that own a store, or on its folder."""
+"""Decides whether a command goes through running nodes or works directly on a store's folder."""
 
 import os
 from collections.abc import Callable
@@ -20,7 +20,8 @@ if TYPE_CHECKING:
 StoreOrNodes = Annotated[
     str,
     typer.Argument(
-        metavar="STORE", help="The model store's folder, or ros:NAMESPACE for nodes anywhere."
+        metavar="STORE",
+        help="The model store's folder, or ros:/NAMESPACE to reach running nodes on any machine.",
     ),
 ]
 
@@ -29,7 +30,11 @@ _DISCOVERY_SECONDS = 15
 
 
 class Nodes(NamedTuple):
-    """`store` is None if they were named by namespace, and so may be on another machine."""
+    """The address of running nodes.
+
+    `store` is None if the user named them by namespace, in which case they may be on another
+    machine.
+    """
 
     namespace: str
     domain_id: int | None = None
@@ -46,19 +51,22 @@ class Nodes(NamedTuple):
         return Client(self.namespace, self.domain_id, _DISCOVERY_SECONDS)
 
     def path(self, path: Path) -> Path:
-        """As the nodes must hear it, since their working folder is not ours."""
+        """Return `path` as it should be sent to the nodes.
+
+        For nodes on this machine it is made absolute, since their working directory differs.
+        """
         return path.expanduser().absolute() if self.store else path
 
 
 def folder_of(target: str) -> "Store | None":
-    """None if the argument names nodes."""
+    """Return the store that the STORE argument names, or None if it is `ros:NAMESPACE`."""
     from ebll_ros.store.store import Store
 
     return None if target.startswith(_PREFIX) else Store(target)
 
 
 def owner(target: str) -> "Nodes | Store":
-    """The nodes that are named or that own the store; or else the store itself."""
+    """Return the nodes that `target` names or that own its store, or else the store itself."""
     from ebll_ros.store.locks import holder_of
     from ebll_ros.store.writer import ROLE
 
@@ -72,7 +80,7 @@ def owner(target: str) -> "Nodes | Store":
 
 
 def running(target: str) -> Nodes:
-    """For what only nodes can do."""
+    """Return the nodes for `target`, or raise if no running nodes own its store."""
     found = owner(target)
     if not isinstance(found, Nodes):
         raise EbllError(
@@ -84,34 +92,39 @@ def running(target: str) -> Nodes:
 
 def refuse_settings(settings: list[str] | None) -> None:
     if settings:
-        raise EbllError("Running nodes go by their own parameters, so --set cannot be used.")
+        raise EbllError("Running nodes use their own parameters, so --set cannot be used.")
 
 
 def change(
     found: "Nodes | Store",
     settings: list[str] | None,
-    ask: Callable[["Client"], "Change"],
-    make: Callable[["ModelRegistry"], "Decision"],
+    through_nodes: Callable[["Client"], "Change"],
+    on_registry: Callable[["ModelRegistry"], "Decision"],
     creates: bool = False,
 ) -> None:
-    """`ask` the nodes for a change, or `make` it on the folder, and say what came of it."""
+    """Make one change to the model, such as a rename or a rollback, and print the result.
+
+    Calls `through_nodes` if `found` is running nodes, and `on_registry` if it is a store's folder.
+    The store must already exist unless `creates` is set.
+    """
     if isinstance(found, Nodes):
         refuse_settings(settings)
         with found.connect() as client:
-            out.print(ask(client).message)
+            out.print(through_nodes(client).message)
         return
     from ebll_ros.registry.registry import ModelRegistry
     from ebll_ros.settings.lessons import RegistrySettings
     from ebll_ros.settings.serving import UnknownSettings
     from ebll_ros.store.writer import Writer
 
-    # Under manual promotion a change still goes live, unless it would take staged lessons along.
+    # Default to manual promotion: the change still goes live, unless that would also make staged
+    # lessons live before anyone has promoted them.
     values = {"promotion": "manual", **overrides(settings, RegistrySettings, UnknownSettings)}
     if not creates:
-        _ = found.id
+        _ = found.id  # Raises if there is no store, before `Writer` can create one.
     with closing(Writer(found)) as writer:
         registry = ModelRegistry(writer, values)
-        decision = make(registry)
+        decision = on_registry(registry)
         out.print(decision.reason)
         if not decision.live:
             out.print(f"Version {decision.version} awaits promotion.")

@@ -12,8 +12,10 @@ from ebll_ros.errors import EbllError
 
 def export(
     store: StoreOrNodes,
-    file: Annotated[Path, typer.Argument(help="A new file. NAME.onnx is written as ONNX.")],
-    version: Annotated[int, typer.Option(min=0, help="0: the live one.")] = 0,
+    file: Annotated[Path, typer.Argument(help="The file to create. NAME.onnx is written as ONNX.")],
+    version: Annotated[
+        int, typer.Option(min=0, help="The version to export. 0: the live one.")
+    ] = 0,
     with_holdout: Annotated[
         bool, typer.Option("--with-holdout", help="Include the holdout's images.")
     ] = False,
@@ -43,7 +45,7 @@ def import_(
     file: Annotated[Path, typer.Argument(help="A file from `ebll export`.")],
     settings: SetOption = None,
 ) -> None:
-    """Check an export, and put it in place of all that is known. Creates the store if absent."""
+    """Verify an exported model, and replace the current model with it. Creates a missing store."""
     found = owner(store)
     path = found.path(file) if isinstance(found, Nodes) else file
     change(

@@ -30,7 +30,9 @@ def versions(store: StoreOrNodes, as_json: JsonFlag = False) -> None:
 
 def promote(
     store: StoreOrNodes,
-    version: Annotated[int, typer.Argument(min=0, help="0: the staged one.")] = 0,
+    version: Annotated[
+        int, typer.Argument(min=0, help="The version to make live. 0: the staged one.")
+    ] = 0,
     settings: SetOption = None,
 ) -> None:
     """Make a version live, even one that the gate refused."""
@@ -44,7 +46,10 @@ def promote(
 
 def rollback(
     store: StoreOrNodes,
-    version: Annotated[int, typer.Argument(min=0, help="0: the one that was live before.")] = 0,
+    version: Annotated[
+        int,
+        typer.Argument(min=0, help="The version to return to. 0: the one that was live before."),
+    ] = 0,
     settings: SetOption = None,
 ) -> None:
     """Go back to an earlier version. Cancels the jobs in progress."""

@@ -17,7 +17,7 @@ def test_missing_library_comes_with_the_install_command():
     assert "pip install" in finding.fix
 
 
-def test_library_that_fails_to_load_is_told_from_a_missing_one(tmp_path, monkeypatch):
+def test_library_that_fails_to_load_is_distinguished_from_a_missing_one(tmp_path, monkeypatch):
     (tmp_path / "mismatched.py").write_text("raise RuntimeError('operator nms does not exist')")
     monkeypatch.syspath_prepend(tmp_path)
     finding = checkup.check_library("mismatched")
@@ -78,7 +78,7 @@ def test_weights_file_that_is_missing_is_named(tmp_path):
     assert path in finding.message
 
 
-def test_store_with_no_whole_version(tmp_path):
+def test_store_with_no_intact_version(tmp_path):
     (tmp_path / "store.json").touch()
     finding = checkup.check_store(Store(tmp_path))
     assert finding.status == "problem"

@@ -111,7 +111,7 @@ def test_a_cut_off_bag_changes_nothing(store, data, tmp_path):
     assert Store(store).pointer() == before
 
 
-def test_damage_is_said_aloud_and_the_last_good_version_answers(store, data):
+def test_damage_is_reported_and_the_last_good_version_answers(store, data):
     live = Store(store).pointer().live
     Store(store).manifest_file(live).write_text("{")
     result = ebll("classify", store, data / "test", "--json", *PLAIN)
