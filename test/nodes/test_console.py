@@ -90,7 +90,7 @@ def test_other_sites_cannot_drive_it(robot):
     assert "red star" in [each.name for each in robot.client.labels()]
 
 
-def test_a_token_is_asked_for_and_is_made_beyond_loopback(robot):
+def test_a_token_is_required_and_is_generated_unless_on_loopback(robot):
     from ebll_ros.nodes.console.guard import token_for
 
     assert token_for("localhost") == ""

@@ -1,1 +1,1 @@
-"""Talks to running nodes from a program that is not a node."""
+"""A Python client for the running nodes, for programs that are not ROS nodes themselves."""

@@ -1,4 +1,4 @@
-"""Teach and ask running nodes from Python."""
+"""The Python client: teach objects, classify images and manage versions on running nodes."""
 
 from __future__ import annotations
 
@@ -39,14 +39,15 @@ __all__ = ["Client", "Ticket"]
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_JOBS_REMEMBERED = 1000
+_MAX_JOBS = 1000
 
 
 class Client:
-    """Use it as a context manager, or `close` it. Every refusal is an `EbllError`.
+    """A connection to the nodes in one namespace. Use it as a context manager, or `close` it.
 
-    A version of 0 is the live one. Paths lie inside the nodes' `data_folders`.
-    `status`, `jobs`, `latest` and `submit` never wait for a node.
+    A call that fails or is refused raises `EbllError`. Version 0 means the live version, unless a
+    method says otherwise. Paths must lie inside the nodes' `data_folders`. `status`, `jobs`,
+    `latest` and `submit` never wait for a node.
     """
 
     def __init__(
@@ -65,7 +66,7 @@ class Client:
         self.ros.subscribe(msg.ModelStatus, "model_status", self._on_model, LATCHED)
 
     def close(self) -> None:
-        """Calls that still wait end with an error. Jobs go on."""
+        """Disconnect. Calls that are still waiting raise an error; jobs on the nodes continue."""
         self._background.shutdown(wait=False, cancel_futures=True)
         self.ros.close()
 
@@ -76,7 +77,7 @@ class Client:
         self.close()
 
     def submit(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Future[T]:
-        """Make any call on another thread, after those submitted before it."""
+        """Run `call` on a background thread, in order of submission, and return its future."""
         return self._background.submit(call, *args, **kwargs)
 
     def teach(
@@ -120,7 +121,10 @@ class Client:
         frames: int = 0,
         until_ns: int = 0,
     ) -> Ticket:
-        """Teach the frames just answered, up to the stamp `until_ns`, under the right label."""
+        """Teach the frames that the classifier saw most recently, under the right label.
+
+        `until_ns` is the stamp of the last frame to use. 0 means the newest frame.
+        """
         response = self.ros.call(
             srv.Correct,
             "correct",
@@ -134,11 +138,11 @@ class Client:
         return Ticket(response.job_id, response.request)
 
     def status(self, ticket: Ticket) -> Status | None:
-        """The latest word of the job, or None before its first."""
+        """Return the job's latest status, or None if none has arrived yet."""
         return self._jobs.get(ticket.job_id)
 
     def jobs(self) -> list[Status]:
-        """The latest word of each job that this client has heard of, oldest first."""
+        """Return the latest status of each job that this client has seen, oldest first."""
         return list(self._jobs.values())
 
     def wait(
@@ -149,99 +153,105 @@ class Client:
         timeout: float = inf,
         watch: Callable[[Status], None] = lambda status: None,
     ) -> Status:
-        """Until the job ends or waits for more labels; if not `trained`, until the quick version.
+        """Block until the job ends or waits for more labels, and return its status.
 
-        `watch` is told each change. A job that fails or is cancelled raises a `ServiceError`.
+        With `trained=False`, return as soon as the quick version is made. `watch` is called with
+        each new status. A job that fails or is cancelled raises a `ServiceError`.
         """
-        told, deadline = None, time.monotonic() + timeout
+        reported, deadline = None, time.monotonic() + timeout
         check = self.ros.watchdog(
             lambda: self.ros.node.count_publishers("job_status") > 0,
             f"The learner has gone. Job {ticket.job_id} goes on if it starts again.",
         )
 
-        def news() -> Status | None:
+        def changed_status() -> Status | None:
             check()
-            if (status := self.status(ticket)) is not told:
+            if (status := self.status(ticket)) is not reported:
                 return status
             if time.monotonic() > deadline:
                 raise EbllError(f"Waited {timeout:g} s for job {ticket.job_id}.")
             return None
 
-        while not (told and _has_come(told, ticket.request, trained)):
-            watch(told := self.ros.until(news, inf, "the job"))
-        if told.error_code:
-            raise ServiceError(told.message, told.error_code)
-        return told
+        while not (reported and _wait_is_over(reported, ticket.request, trained)):
+            watch(reported := self.ros.until(changed_status, inf, "the job"))
+        if reported.error_code:
+            raise ServiceError(reported.message, reported.error_code)
+        return reported
 
     def cancel(self, ticket: Ticket | str = "") -> str:
-        """The job of that ticket or ID, or all of them. Gives the learner's answer."""
+        """Cancel the job with this ticket or ID, or all jobs, and return the learner's message."""
         job_id = ticket.job_id if isinstance(ticket, Ticket) else ticket
         return str(self.ros.call(srv.CancelJob, "cancel_job", job_id=job_id).message)
 
     def pause(self) -> str:
-        """Hold training back. Collection and quick versions go on."""
+        """Pause training. Frames are still collected, and quick versions are still made."""
         return str(self.ros.call(SetBool, "pause_training", data=True).message)
 
     def resume(self) -> str:
+        """Resume paused training."""
         return str(self.ros.call(SetBool, "pause_training", data=False).message)
 
     def latest(self, camera: str = "", max_age: float = 1.0) -> Recognition | None:
-        """The classifier's newest answer, or None if none came within `max_age` seconds.
+        """Return the classifier's newest result, or None if none came within `max_age` seconds.
 
-        The first call subscribes, so that a client that never asks costs the classifier nothing.
+        The subscription is made on the first call, so a client that never calls this adds no load
+        to the classifier.
         """
         if camera not in self._answers:
             self._answers[camera] = (-inf, None)
-            keep = partial(self._on_answer, camera)
-            self.ros.subscribe(msg.Recognition, topic_of(camera, "recognition"), keep, 1)
-        heard, message = self._answers[camera]
-        fresh = message and time.monotonic() - heard <= max_age
+            on_answer = partial(self._on_answer, camera)
+            self.ros.subscribe(msg.Recognition, topic_of(camera, "recognition"), on_answer, 1)
+        received_at, message = self._answers[camera]
+        fresh = message and time.monotonic() - received_at <= max_age
         return replies.recognition_of(message) if fresh else None
 
     def classify(
         self, image: Rgb | Image | CompressedImage, *, region: Region | None = None, task: str = ""
     ) -> Recognition:
-        """The answer to one picture, which is a message or an array of RGB bytes."""
+        """Classify one image, given as a message or as a height x width x 3 uint8 RGB array."""
         if isinstance(image, np.ndarray):
             if image.dtype != np.uint8 or image.shape[2:] != (3,):
                 raise EbllError(
                     f"Expected height x width x 3 of uint8, not {image.shape} of {image.dtype}."
                 )
             image = image_message(image, Header())
-        picture = {"compressed" if isinstance(image, CompressedImage) else "image": image}
+        image_field = {"compressed" if isinstance(image, CompressedImage) else "image": image}
         response = self.ros.call(
-            srv.ClassifyImage, "classify_image", region=_region(region), task=task, **picture
+            srv.ClassifyImage, "classify_image", region=_region(region), task=task, **image_field
         )
         return replies.recognition_of(response.recognition)
 
     def model(self) -> Any:
-        """The latest `ModelStatus`."""
+        """Return the latest `ModelStatus` message, waiting for the first if necessary."""
         return self.ros.until(lambda: self._model, self.ros.timeout, "a manager's model_status")
 
     def labels(self) -> list[LabelEntry]:
+        """List the labels that have been taught."""
         return list(map(replies.label_of, self.ros.call(srv.ListLabels, "list_labels").labels))
 
     def versions(self) -> list[VersionEntry]:
-        """Oldest first."""
+        """List the stored versions, oldest first."""
         response = self.ros.call(srv.ListVersions, "list_versions")
         return list(map(replies.version_of, response.versions))
 
     def rename(self, label: str, new_label: str) -> Change:
+        """Rename a label. Its ID does not change."""
         return self._change(srv.RenameLabel, "rename_label", label=label, new_label=new_label)
 
     def forget(self, label: str) -> Change:
+        """Remove a label, as a new version. A rollback brings the label back."""
         return self._change(srv.ForgetLabel, "forget_label", label=label)
 
     def promote(self, version: int = 0) -> Change:
-        """Make any version live, even a refused one. Here 0 is the staged one."""
+        """Make a version live, even one that the gate refused. 0 means the staged version."""
         return self._change(srv.SelectVersion, "promote", version=version)
 
     def rollback(self, version: int = 0) -> Change:
-        """Cancels the jobs in progress. Here 0 is the version that was live before."""
+        """Go back to a version (0: the previously live one), and cancel the jobs in progress."""
         return self._change(srv.SelectVersion, "rollback", version=version)
 
     def import_model(self, path: str | Path) -> Change:
-        """Put an exported version in place of all that is known."""
+        """Replace the current model, with all of its labels, by an exported one."""
         return self._change(srv.ImportModel, "import_model", path=str(path))
 
     def export_model(
@@ -252,7 +262,7 @@ class Client:
         format: Literal["ebll", "onnx"] = "ebll",
         with_holdout: bool = False,
     ) -> Path:
-        """Gives the new file's full path on the manager's machine."""
+        """Write a version to a new file, and return its full path on the manager's machine."""
         response = self.ros.call(
             srv.ExportModel,
             "export_model",
@@ -266,7 +276,7 @@ class Client:
     def report(
         self, version: int = 0, data: Literal["holdout", "stress", "test"] = "holdout"
     ) -> Report:
-        """Accuracy by task and condition."""
+        """Return a version's accuracy by task and condition."""
         response = self.ros.call(srv.GetReport, "get_report", version=version, data=data)
         return Report.model_validate_json(response.text)
 
@@ -281,7 +291,10 @@ class Client:
         region: Region | None = None,
         condition: Mapping[str, object] | None = None,
     ) -> Report:
-        """Score a folder, a bag or, with no `source`, the camera. Skipped frames become a note."""
+        """Score a version on a folder, a bag or (with no `source`) the camera, without learning.
+
+        Frames that had to be skipped are listed in the report's notes.
+        """
         response = self.ros.call(
             srv.Evaluate,
             "evaluate",
@@ -309,14 +322,14 @@ class Client:
 
     def _on_job(self, message: Any) -> None:
         self._jobs[message.job_id] = replies.status_of(message)
-        if len(self._jobs) > _JOBS_REMEMBERED:
+        if len(self._jobs) > _MAX_JOBS:
             del self._jobs[next(iter(self._jobs))]
 
 
 def _region(region: Region | None) -> Any:
     if region and not all(0 <= value < 2**32 for value in region):
         raise EbllError(f"{tuple(region)} is not a region: it is negative, or too large.")
-    # A detector's boxes are often NumPy's integers, which a message refuses.
+    # A detector's boxes often hold NumPy integers, which ROS messages do not accept.
     return region_message(region and Region(*map(int, region)))
 
 
@@ -327,7 +340,8 @@ def _levels(condition: Mapping[str, object] | None) -> list[Any]:
     ]
 
 
-def _has_come(status: Status, request: int, trained: bool) -> bool:
+def _wait_is_over(status: Status, request: int, trained: bool) -> bool:
+    """Return whether the job has got as far as `Client.wait` is waiting for."""
     if status.ended or (status.state == State.OPEN and status.request >= request):
         return True
     training = State.QUEUED <= status.state <= State.PAUSED

@@ -1,4 +1,4 @@
-"""A node that spins by itself, for programs that are not nodes."""
+"""A ROS node that spins on its own thread, so that ordinary programs can make blocking calls."""
 
 import threading
 import time
@@ -27,9 +27,10 @@ class ServiceError(EbllError):
 
 
 class Connection:
-    """Has a ROS context of its own, so it works beside any other rclpy code. Thread-safe.
+    """A node with its own ROS context, so it can run beside any other rclpy code. Thread-safe.
 
-    `timeout` is how long a missing node is waited for. `ros_args` are as on a node's command line.
+    `timeout` is how many seconds to wait for a missing node. `ros_args` are the arguments that a
+    node would take on its command line.
     """
 
     def __init__(
@@ -56,37 +57,43 @@ class Connection:
         self._clients: dict[str, Any] = {}
         self._changed = threading.Condition()
         self._open = self._spinning = True
-        self._users = 0
+        self._active_calls = 0
         self._thread = threading.Thread(target=self._spin, name="ebll client", daemon=True)
         self._thread.start()
 
     def close(self) -> None:
-        """Calls that other threads still wait in end with an error."""
+        """Shut the node down. Calls that are still waiting on other threads raise an error."""
         with self._changed:
             if not self._open:
                 return
             self._open = False
-            self._changed.wait_for(lambda: not self._users)
+            self._changed.wait_for(lambda: not self._active_calls)
         self.node.call_soon(lambda: setattr(self, "_spinning", False))
         self._thread.join()
         self.node.destroy_node()
         self._context.shutdown()
 
     def subscribe(self, kind: Any, topic: str, callback: Callable[[Any], None], qos: Any) -> Any:
-        """`callback` runs on the connection's thread, and must not wait."""
+        """Subscribe to a topic. `callback` runs on the connection's thread, and must not block."""
 
         def receive(message: Any) -> None:
             with self._changed:
                 callback(message)
                 self._changed.notify_all()
 
-        return self._do(lambda: self.node.create_subscription(kind, topic, receive, qos))
+        return self._on_node_thread(
+            lambda: self.node.create_subscription(kind, topic, receive, qos)
+        )
 
     def publisher(self, kind: Any, topic: str, qos: Any) -> Any:
-        return self._do(lambda: self.node.create_publisher(kind, topic, qos))
+        return self._on_node_thread(lambda: self.node.create_publisher(kind, topic, qos))
 
     def until(self, found: Callable[[], T | None], seconds: float, what: str) -> T:
-        """The first true value of `found`, which is tried after each message and now and then."""
+        """Block until `found()` returns a true value, and return that value.
+
+        `found` is called after each message and at regular intervals. After `seconds` this raises
+        an `EbllError`, in which `what` names the thing that was waited for.
+        """
         deadline = time.monotonic() + seconds
         with self._changed:
             self._check_open()
@@ -98,7 +105,10 @@ class Connection:
         return value
 
     def watchdog(self, present: Callable[[], bool], message: str) -> Callable[[], None]:
-        """A check that raises once a node has not been `present` for the timeout."""
+        """Return a function to poll, which raises `message` once a node has been missing too long.
+
+        A node is missing while `present()` is false, and too long means more than `timeout`.
+        """
         seen = time.monotonic()
 
         def check() -> None:
@@ -112,11 +122,14 @@ class Connection:
         return check
 
     def call(self, kind: Any, name: str, **fields: Any) -> Any:
-        """A service's response, however long it takes. A failure is a `ServiceError`."""
+        """Call a service and return its response, waiting for as long as the service exists.
+
+        Raises `ServiceError` if the response reports a failure.
+        """
         for field, value in fields.items():
             _check_field(field, value)
         with self._in_use():
-            client = self._do(lambda: self._client(kind, name))
+            client = self._on_node_thread(lambda: self._client(kind, name))
             service = self.node.resolve_service_name(name)
             absent = f"No node offers {service}. Check the namespace and ROS_DOMAIN_ID."
             check = self.watchdog(client.service_is_ready, absent)
@@ -131,18 +144,18 @@ class Connection:
 
     @contextmanager
     def _in_use(self) -> Iterator[None]:
-        """Keeps `close` from destroying the node meanwhile."""
+        """Keep `close` from destroying the node while the `with` block runs."""
         with self._changed:
             self._check_open()
-            self._users += 1
+            self._active_calls += 1
         try:
             yield
         finally:
             with self._changed:
-                self._users -= 1
+                self._active_calls -= 1
                 self._changed.notify_all()
 
-    def _do(self, work: Callable[[], T]) -> T:
+    def _on_node_thread(self, work: Callable[[], T]) -> T:
         with self._in_use():
             return self.node.call_soon(work).result()
 
@@ -163,7 +176,11 @@ class Connection:
 
 
 def _check_field(field: str, value: Any) -> None:
-    """rclpy would abort on text that is not Unicode, cut it at a NUL, and wrap a number round."""
+    """Reject request values that rclpy mishandles.
+
+    It aborts on text that is not valid Unicode, truncates text at a NUL, and wraps an integer that
+    is out of range.
+    """
     for each in value if isinstance(value, list) else [value]:
         if isinstance(each, str) and ("\0" in each or printable(each) != each):
             raise EbllError(f"The {field} {each!r} holds a NUL, or is not Unicode text.")

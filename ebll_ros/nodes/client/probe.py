@@ -1,4 +1,4 @@
-"""Whether ROS 2 works, and whether a camera's images would reach the nodes."""
+"""The ROS checks of `ebll doctor`: whether ROS 2 works, and camera images can reach the nodes."""
 
 import os
 import time
@@ -21,13 +21,16 @@ _INTERFACES = {
     "vision_msgs.msg": "sudo apt install ros-$ROS_DISTRO-vision-msgs",
     "diagnostic_msgs.msg": "sudo apt install ros-$ROS_DISTRO-diagnostic-msgs",
 }
-_MOST_CAMERAS = 4
+_MAX_CAMERAS = 4
 # Larger best-effort messages overflow the default buffers of Fast DDS.
 _LARGE_BYTES = 500_000
 
 
 def check_ros(topic: str, seconds: float) -> Iterator[Finding]:
-    """Allows `seconds` for discovery, and as long again for each camera's first image."""
+    """Check the message packages, that a node can start, and the cameras.
+
+    Waits `seconds` for discovery, and up to as long again for each camera's first image.
+    """
     for module, fix in _INTERFACES.items():
         try:
             import_module(module)
@@ -52,7 +55,11 @@ def check_ros(topic: str, seconds: float) -> Iterator[Finding]:
 
 
 def check_cameras(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
-    """With no `topic`: those that running classifiers read, or else the cameras in sight."""
+    """Check that usable images arrive on `topic`.
+
+    With no `topic`, check the topics that running classifiers subscribe to. If there are none,
+    check the first few image topics that have a publisher.
+    """
     if wanted := [topic] if topic else _read_by_classifiers(node):
         for name in wanted:
             yield from _check_camera(node, name, seconds)
@@ -62,8 +69,8 @@ def check_cameras(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
         for name, types in node.get_topic_names_and_types()
         if IMAGE_TYPES.keys() & types and node.count_publishers(name)
     ]
-    for name in sorted(offered, key=len)[:_MOST_CAMERAS]:
-        # Nobody has chosen this one, and it may well be a depth image.
+    for name in sorted(offered, key=len)[:_MAX_CAMERAS]:
+        # Only warn: the user did not choose this topic, and it may well carry depth images.
         for finding in _check_camera(node, name, seconds):
             yield finding if finding.status == "ok" else finding._replace(status="warning")
     if not offered:
@@ -74,7 +81,7 @@ def check_cameras(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
 def _read_by_classifiers(node: Node) -> list[str]:
     topics = node.get_topic_names_and_types()
     classifiers = {
-        _owner(publisher)
+        _node_name(publisher)
         for name, types in topics
         if "ebll_ros/msg/Recognition" in types
         for publisher in node.get_publishers_info_by_topic(name)
@@ -83,7 +90,7 @@ def _read_by_classifiers(node: Node) -> list[str]:
         name
         for name, types in topics
         if IMAGE_TYPES.keys() & types
-        and classifiers & set(map(_owner, node.get_subscriptions_info_by_topic(name)))
+        and classifiers & set(map(_node_name, node.get_subscriptions_info_by_topic(name)))
     ]
 
 
@@ -95,38 +102,41 @@ def _check_camera(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
         fix = "Give a name from `ros2 topic list`."
         yield Finding("camera", "problem", f"{topic!r} is not a valid topic name.", fix)
         return
-    feed = ImageSubscription(node, topic, "auto", 1, images.append)
+    subscription = ImageSubscription(node, topic, "auto", 1, images.append)
     executor = SingleThreadedExecutor(context=node.context)
     executor.add_node(node)
     deadline = time.monotonic() + seconds
     while not images and time.monotonic() < deadline:
-        feed.refresh()
+        subscription.refresh()
         executor.spin_once(timeout_sec=0.1)
     executor.remove_node(node)
-    feed.close()
-    name, publishers = feed.publishers()
+    subscription.close()
+    name, publishers = subscription.publishers()
     if images:
-        yield _judge_image(images[0], name, publishers)
+        yield _check_image(images[0], name, publishers)
     elif publishers:
-        fix = "Check the camera's driver, and that no firewall drops UDP. For a slow one: --wait."
-        yield Finding("camera", "problem", feed.why_silent(), fix)
+        fix = (
+            "Check the camera's driver, and that no firewall drops UDP. "
+            "For a slow camera, raise --wait."
+        )
+        yield Finding("camera", "problem", subscription.why_silent(), fix)
     else:
         fix = (
             "Launch with the camera's topic, as in image:=/camera/image_raw, "
             "and with the camera's ROS_DOMAIN_ID."
         )
-        yield Finding("camera", "problem", feed.why_silent(), fix)
-    yield from _mismatches(node, name, publishers)
+        yield Finding("camera", "problem", subscription.why_silent(), fix)
+    yield from _qos_mismatches(node, name, publishers)
 
 
-def _judge_image(image: Any, topic: str, publishers: list[Any]) -> Finding:
+def _check_image(image: Any, topic: str, publishers: list[Any]) -> Finding:
     try:
         height, width, _ = decode(image).shape
     except ImageError as error:
         fix = "Use the camera's colour or grey topic, raw or as JPEG or PNG."
         return Finding("camera", "problem", f"{topic}: {error}", fix)
-    form = image.encoding if hasattr(image, "encoding") else image.format
-    message = f"{topic} sends {width} x {height} {form}."
+    encoding = image.encoding if hasattr(image, "encoding") else image.format
+    message = f"{topic} sends {width} x {height} {encoding}."
     if len(image.data) > _LARGE_BYTES and any(map(_is_best_effort, publishers)):
         message += " It is best-effort, so DDS may lose many frames this large."
         fix = "Use its compressed topic, or give it larger buffers as docs/robot.md shows."
@@ -134,7 +144,7 @@ def _judge_image(image: Any, topic: str, publishers: list[Any]) -> Finding:
     return Finding("camera", "ok", message)
 
 
-def _mismatches(node: Node, topic: str, publishers: list[Any]) -> Iterator[Finding]:
+def _qos_mismatches(node: Node, topic: str, publishers: list[Any]) -> Iterator[Finding]:
     for reader in node.get_subscriptions_info_by_topic(topic):
         if reader.node_name == node.get_name():
             continue
@@ -143,7 +153,7 @@ def _mismatches(node: Node, topic: str, publishers: list[Any]) -> Iterator[Findi
             if verdict != QoSCompatibility.ERROR:
                 continue
             cause = reason.removeprefix("ERROR: ").partition(";")[0]
-            message = f"{_owner(reader)} cannot hear {_owner(writer)} on {topic}: {cause}."
+            message = f"{_node_name(reader)} cannot hear {_node_name(writer)} on {topic}: {cause}."
             fix = "Give the subscriber the publisher's QoS."
             if _is_best_effort(writer) and not _is_best_effort(reader):
                 fix += " On the ebll_ros nodes, set the parameter reliability to auto."
@@ -154,5 +164,5 @@ def _is_best_effort(endpoint: Any) -> bool:
     return bool(endpoint.qos_profile.reliability == ReliabilityPolicy.BEST_EFFORT)
 
 
-def _owner(endpoint: Any) -> str:
+def _node_name(endpoint: Any) -> str:
     return f"{endpoint.node_namespace.rstrip('/')}/{endpoint.node_name}"

@@ -1,4 +1,4 @@
-"""What the nodes say, as plain typed records."""
+"""Converts the nodes' messages to the plain typed records that the client returns."""
 
 import math
 from dataclasses import fields
@@ -11,21 +11,24 @@ from ebll_ros.store.entries import LabelEntry, VersionEntry
 
 
 class Ticket(NamedTuple):
-    """A request that the learner has accepted: its job, and its number within that job."""
+    """Identifies an accepted teaching request by its job, and its number within that job."""
 
     job_id: str
     request: int
 
 
 class Change(NamedTuple):
-    """The version that a change made or chose, and what the manager says of it."""
+    """The version that a change created or selected, and the manager's message about it."""
 
     version: int
     message: str
 
 
 class Recognition(NamedTuple):
-    """`label` is empty when the object is unknown. `guesses` are given even then, best first."""
+    """The classifier's result for one image.
+
+    `label` is empty when the object is unknown. `guesses` are given even then, best first.
+    """
 
     label: str
     known: bool

@@ -1,4 +1,4 @@
-"""A page in the browser from which a person teaches running nodes."""
+"""The console: a web page from which a person teaches the running nodes."""
 
 from ebll_ros.nodes.console.server import main, serve
 

@@ -1,4 +1,4 @@
-"""What the page may ask for. Each request is a POST to /api/NAME, with its arguments as JSON."""
+"""The console's HTTP API. Each request is a POST to /api/NAME, with its arguments as JSON."""
 
 import asyncio
 from collections.abc import Callable
@@ -21,13 +21,13 @@ _ARGUMENTS = TypeAdapter(dict[str, Any])
 
 
 @web.middleware
-async def as_message(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """A refusal reaches the page as its message."""
+async def report_errors(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Turn bad arguments into HTTP 400 and an `EbllError` into 409, with the message as body."""
     try:
         return await handler(request)
     except ValidationError as error:
-        faults = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
-        raise web.HTTPBadRequest(text=" ".join(faults)) from None
+        problems = (f"{'.'.join(map(str, each['loc']))}: {each['msg']}." for each in error.errors())
+        raise web.HTTPBadRequest(text=" ".join(problems)) from None
     except EbllError as error:
         raise web.HTTPConflict(text=str(error)) from None
 
@@ -39,11 +39,15 @@ class Api:
     def routes(self) -> list[web.RouteDef]:
         own = self.state, self.look, self.labels, self.versions, self.report, self.teach
         client = self._client
-        plain = client.cancel, client.pause, client.resume, client.rename, client.forget
-        return [_route(call) for call in (*own, *plain, client.promote, client.rollback)]
+        forwarded = client.cancel, client.pause, client.resume, client.rename, client.forget
+        return [_route(call) for call in (*own, *forwarded, client.promote, client.rollback)]
 
     def state(self) -> dict[str, Any]:
-        """Costs the nodes nothing. `edition` changes when the lists and the report may have."""
+        """Return the state of the model and the jobs from cached messages, with no service call.
+
+        `edition` changes whenever the labels, versions or report may have changed, which tells the
+        page to fetch them again.
+        """
         model, jobs, node = self._client.model(), self._client.jobs(), self._client.ros.node
         peers = {"manager": "model_status", "learner": "job_status"}
         absent = [name for name, topic in peers.items() if not node.count_publishers(topic)]
@@ -71,9 +75,12 @@ class Api:
         return [each._asdict() for each in self._client.versions()]
 
     def report(self, data: Literal["holdout", "stress"] = "holdout") -> dict[str, Any]:
-        """As one table: a row for each task, with its total and then each level of each factor."""
+        """Return the report as one table, with a row for each task.
+
+        A row holds the task's overall accuracy, then its accuracy at each level of each factor.
+        """
         report = self._client.report(data=data)
-        # The stress test's own levels are what it was asked for.
+        # Show only simulated levels for the stress test, and only the others for the holdout.
         shown = [g for g in grids(report) if (g.source == "simulated") == (data == "stress")]
         rows = totals(report) if report.count else []
         return {
@@ -126,10 +133,10 @@ def _cell(cell: Cell) -> dict[str, Any]:
 
 
 def _route(call: Callable[..., Any]) -> web.RouteDef:
-    checked = validate_call(call)
+    validated_call = validate_call(call)
 
     async def answer(request: web.Request) -> web.Response:
         arguments = _ARGUMENTS.validate_json(await request.read())
-        return web.json_response(await asyncio.to_thread(lambda: checked(**arguments)))
+        return web.json_response(await asyncio.to_thread(lambda: validated_call(**arguments)))
 
     return web.post(f"/api/{call.__name__}", answer)

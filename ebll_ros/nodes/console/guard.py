@@ -1,4 +1,4 @@
-"""Keeps other sites, and beyond loopback other people, away from the console."""
+"""Access control: blocks other web sites, and requires a token unless listening on loopback."""
 
 import ipaddress
 import os
@@ -23,7 +23,11 @@ _HEADERS = {
 
 
 def token_for(host: str) -> str:
-    """The owner's token; or else none on loopback, and a new one beyond it."""
+    """Return the token that API requests must carry, or "" if none is required.
+
+    EBLL_CONSOLE_TOKEN is used if it is set. Otherwise a loopback `host` needs no token, and any
+    other gets a random one.
+    """
     given = os.environ.get(TOKEN_VARIABLE, "")
     if given and not re.fullmatch(r"[\w-]{16,}", given, re.ASCII):
         raise EbllError(f"{TOKEN_VARIABLE} must be 16 or more letters, digits, - and _.")
@@ -31,14 +35,17 @@ def token_for(host: str) -> str:
 
 
 def guard(token: str) -> Middleware:
+    """Return middleware that rejects cross-site API requests, and those without the token."""
+
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         headers = request.headers
         host = headers.get("Host", "")
-        # A site can point its own name at this machine, but it cannot know the token.
+        # Against DNS rebinding: a site can point its own name at this machine, so without a token
+        # only a loopback Host is accepted.
         if not (token or _is_loopback(re.sub(r":\d+$", "", host).strip("[]"))):
             raise web.HTTPForbidden(text="Open the console as localhost or 127.0.0.1.")
-        # The page's own files hold nothing of the robot.
+        # Only the API needs protecting: the static files hold no data from the robot.
         if request.path.startswith("/api/"):
             own_origin = headers.get("Origin") in (None, f"http://{host}", f"https://{host}")
             if not own_origin or headers.get("Sec-Fetch-Site") in ("cross-site", "same-site"):
@@ -49,7 +56,8 @@ def guard(token: str) -> Middleware:
                     text="Open the address that the console printed, with its #token.",
                     headers={"WWW-Authenticate": "Bearer"},
                 )
-            # No form can send JSON, and no foreign script may without asking first.
+            # Against cross-site request forgery: an HTML form cannot send this content type, and
+            # another site's script needs a CORS preflight for it.
             if request.method == "POST" and request.content_type != "application/json":
                 raise web.HTTPUnsupportedMediaType(text="Send application/json.")
         return await handler(request)

@@ -1,4 +1,4 @@
-"""The console's process: one web server in front of one client."""
+"""The console's web server, which forwards the page's requests to the nodes through a `Client`."""
 
 import asyncio
 import signal
@@ -12,19 +12,19 @@ from aiohttp import web
 from ebll_ros.errors import EbllError
 from ebll_ros.nodes.client.client import Client
 from ebll_ros.nodes.common.parameters import Parameters
-from ebll_ros.nodes.console.api import Api, as_message
+from ebll_ros.nodes.console.api import Api, report_errors
 from ebll_ros.nodes.console.guard import add_headers, guard, token_for
 from ebll_ros.nodes.console.view import View
 from ebll_ros.settings.console import ConsoleSettings
 
 _STATIC = Path(__file__).with_name("static")
-_MOST_REQUEST_BYTES = 2**16
+_MAX_REQUEST_BYTES = 2**16
 
 
 def main() -> None:
-    """As a node, with ROS arguments."""
+    """Run the console as a ROS node, taking its settings from ROS parameters."""
     try:
-        # The first rule that names the node wins, so this one is only a default.
+        # The first remapping of the node's name wins, so one in sys.argv overrides this default.
         with Client(ros_args=[*sys.argv, "--ros-args", "-r", "__node:=console"]) as client:
             node = client.ros.node
             parameters = node.call_soon(lambda: Parameters(node, (ConsoleSettings,))).result()
@@ -34,20 +34,20 @@ def main() -> None:
 
 
 def serve(client: Client, settings: ConsoleSettings) -> None:
-    """Until Ctrl-C or SIGTERM, after which `client` is closed."""
+    """Serve the console until Ctrl-C or SIGTERM, and then close `client`."""
     cv2.setNumThreads(1)
     token = token_for(settings.host)
     app = web.Application(
-        middlewares=[guard(token), as_message], client_max_size=_MOST_REQUEST_BYTES
+        middlewares=[guard(token), report_errors], client_max_size=_MAX_REQUEST_BYTES
     )
     app.on_response_prepare.append(add_headers)
     app.add_routes(Api(client, View(client, settings.camera)).routes())
-    # One route a file, since `web.static` refuses the links of `colcon --symlink-install`.
-    app.add_routes(_page(path) for path in _STATIC.iterdir())
+    # One route per file, since `web.static` refuses the symlinks of `colcon --symlink-install`.
+    app.add_routes(_static_route(path) for path in _STATIC.iterdir())
     asyncio.run(_listen(app, client, settings, token))
 
 
-def _page(path: Path) -> web.RouteDef:
+def _static_route(path: Path) -> web.RouteDef:
     async def send(request: web.Request) -> web.FileResponse:
         return web.FileResponse(path)
 
@@ -58,7 +58,8 @@ async def _listen(
     app: web.Application, client: Client, settings: ConsoleSettings, token: str
 ) -> None:
     signalled: list[int] = []
-    # Not the loop's handlers, which end with it: under `ros2 launch`, Ctrl-C comes twice.
+    # asyncio's signal handlers are removed when its loop ends. Under `ros2 launch` Ctrl-C arrives
+    # twice, and the second must still be handled.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: signalled.append(number))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
@@ -75,13 +76,13 @@ async def _listen(
         while not signalled:
             await asyncio.sleep(0.2)
     finally:
-        # First, so that no request is left waiting for a node.
+        # Close the client first, so that no request is left waiting for a node.
         client.close()
         await runner.cleanup()
 
 
 def _url(address: str, port: int, token: str) -> str:
-    """The token is in the fragment, which browsers send to no server."""
+    """Return the console's URL. The token goes in the fragment, which browsers never send."""
     if address in ("0.0.0.0", "::"):
         address = socket.gethostname()
     host = f"[{address}]" if ":" in address else address

@@ -1,4 +1,4 @@
-"""The picture that the classifier reads, with its answer."""
+"""The console's live view: the classifier's camera image, together with its result."""
 
 import base64
 import math
@@ -23,28 +23,32 @@ _STALE_SECONDS = 5
 
 
 class View:
-    """Subscribes only while a page asks for pictures.
+    """Holds the latest camera image. It subscribes only while a page is requesting images.
 
-    The classifier's diagnostics name its topic, however that was remapped.
+    The topic's name comes from the classifier's diagnostics, so it follows any remapping.
     """
 
     def __init__(self, client: Client, camera: str) -> None:
         self._client, self._camera, self._node = client, camera, client.ros.node
         self._classifier = f"{self._node.get_namespace().rstrip('/')}/classifier: "
         self._topics: dict[str, str] = {}
-        self._feed: ImageSubscription | None = None
+        self._subscription: ImageSubscription | None = None
         self._image: Any = None
-        self._silence = ""
-        self._asked = -math.inf
-        client.ros.subscribe(DiagnosticArray, "/diagnostics", self._on_health, 50)
+        self._no_image_reason = ""
+        self._last_request = -math.inf
+        client.ros.subscribe(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
         self._node.call_soon(lambda: self._node.every(0.5, self._refresh))
 
     def look(self, region: Region | None) -> dict[str, Any]:
-        """The answer is for `region` of this picture, or else the one that the robot gets."""
-        self._asked = time.monotonic()
-        camera, image = self._chosen(), self._image
+        """Return the latest image as a JPEG data URL, with a classification.
+
+        With a `region`, that part of this image is classified. Otherwise the result is the latest
+        one that the classifier published.
+        """
+        self._last_request = time.monotonic()
+        camera, image = self._chosen_camera(), self._image
         if not image:
-            raise EbllError(self._silence or "Waiting for the first picture.")
+            raise EbllError(self._no_image_reason or "Waiting for the first picture.")
         pixels = decode(image)
         answer: Recognition | None
         if region:
@@ -61,16 +65,16 @@ class View:
         }
 
     def topic(self) -> str:
-        return self._topics[self._chosen()]
+        return self._topics[self._chosen_camera()]
 
-    def _chosen(self) -> str:
+    def _chosen_camera(self) -> str:
         if not self._topics:
             raise EbllError(f"Waiting for a classifier in {self._node.get_namespace()}.")
         camera = self._camera or next(iter(self._topics))
         check_names([camera], self._topics, "camera")
         return camera
 
-    def _on_health(self, message: Any) -> None:
+    def _on_diagnostics(self, message: Any) -> None:
         self._topics = self._topics | {
             pair.value: status.name.removeprefix(self._classifier)
             for status in message.status
@@ -82,18 +86,19 @@ class View:
         self._image = image
 
     def _refresh(self) -> None:
+        """Subscribe or unsubscribe as pages come and go, and drop an image that has gone stale."""
         now = time.monotonic()
-        watched = now - self._asked < _STALE_SECONDS
+        watched = now - self._last_request < _STALE_SECONDS
         topic = self._topics.get(self._camera or next(iter(self._topics), "")) if watched else None
-        if self._feed and self._feed.topic != topic:
-            self._feed.close()
-            self._feed, self._image, self._silence = None, None, ""
-        if topic and not self._feed:
-            self._feed = ImageSubscription(self._node, topic, "auto", 1, self._on_image)
-        if self._feed:
-            self._feed.refresh()
-            if now - self._feed.heard > _STALE_SECONDS:
-                self._image, self._silence = None, self._feed.why_silent()
+        if self._subscription and self._subscription.topic != topic:
+            self._subscription.close()
+            self._subscription, self._image, self._no_image_reason = None, None, ""
+        if topic and not self._subscription:
+            self._subscription = ImageSubscription(self._node, topic, "auto", 1, self._on_image)
+        if self._subscription:
+            self._subscription.refresh()
+            if now - self._subscription.heard > _STALE_SECONDS:
+                self._image, self._no_image_reason = None, self._subscription.why_silent()
 
 
 def _jpeg(pixels: Rgb) -> bytes:

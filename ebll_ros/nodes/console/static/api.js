@@ -1,6 +1,6 @@
 // Requests to the console's server.
 
-// The token stays with this tab, and leaves the address bar.
+// Moves the token from the address bar into this tab's session storage.
 function takeToken() {
   const token = new URLSearchParams(location.hash.slice(1)).get("token");
   if (token) {
@@ -22,7 +22,7 @@ export async function ask(name, values = {}) {
   return response.json();
 }
 
-// One step at a time, so that a slow link gets fewer pictures and not older ones.
+// Repeats `step`, never overlapping, so that a slow link lowers the frame rate and builds no backlog.
 export async function poll(milliseconds, step, onError) {
   for (;;) {
     let pause = milliseconds;
@@ -31,7 +31,7 @@ export async function poll(milliseconds, step, onError) {
       pause = 1000;
     });
     await new Promise((resolve) => setTimeout(resolve, pause));
-    // A hidden tab waits here, and the server then lets go of the camera.
+    // A hidden tab waits here, and the server then unsubscribes from the camera.
     await new Promise(requestAnimationFrame);
   }
 }

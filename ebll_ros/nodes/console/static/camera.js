@@ -38,7 +38,7 @@ async function look() {
   byId("looking").textContent = region
     ? `Answering and teaching ${region[2]} × ${region[3]} pixels at (${region[0]}, ${region[1]}).`
     : `${seen.topic}, ${size[0]} × ${size[1]}. Drag a region around the object.`;
-  // An answer for a region that has been moved since would mislead.
+  // The result would mislead if the region has been moved since it was requested.
   showAnswer(asked === region ? seen.answer : null);
 }
 
@@ -65,7 +65,7 @@ function pixelAt({ clientX, clientY }) {
   return shares.map((share, axis) => Math.round(Math.min(Math.max(share, 0), 1) * size[axis]));
 }
 
-// Null for a click, which so clears the region.
+// Returns null for a click without a drag, which clears the region.
 function boxTo(event) {
   const [[x0, y0], [x1, y1]] = [anchor, pixelAt(event)];
   const box = [Math.min(x0, x1), Math.min(y0, y1), Math.abs(x1 - x0), Math.abs(y1 - y0)];

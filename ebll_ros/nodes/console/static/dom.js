@@ -14,7 +14,7 @@ export const button = (title, onclick) => element("button", { className: "small"
 export const percent = (share) => `${Math.round(100 * share)}%`;
 export const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
 
-// Asks before a change. `act` gets the typed text, and its refusal keeps the dialog open.
+// Asks for confirmation, then calls `act` with the typed text. If `act` fails, the dialog stays open.
 export function confirmed({ question, consequence, verb, typed }, act) {
   const dialog = document.querySelector("dialog");
   const [reply, agree] = [byId("reply"), byId("agree")];

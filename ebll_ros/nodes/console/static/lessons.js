@@ -50,7 +50,7 @@ async function attempt(request, values) {
   });
 }
 
-// A card is kept and updated, since a click is lost on a button that is replaced meanwhile.
+// Cards are updated in place, since replacing a button during a click would lose the click.
 function newCard(job) {
   const card = {
     state: text("state"),

@@ -11,7 +11,7 @@ let state = null;
 let listed = null;
 
 function showTrouble(message) {
-  // Setting it again would have a screen reader say it again.
+  // Setting the same text again would make a screen reader repeat it.
   if (byId("trouble").textContent !== message) byId("trouble").textContent = message;
 }
 
@@ -23,7 +23,7 @@ async function followState() {
   showJobs(state.jobs);
 }
 
-// Apart from the state, since the manager lists nothing while it scores a version.
+// Polled separately from the state, since these service calls can be slow while the manager is busy.
 async function followLists() {
   if (!state || state.edition === listed) return;
   const { edition, staged } = state;
