@@ -5,33 +5,36 @@
   ros__parameters:
     # Holds all that the robot has learned. Back it up: the training images are deleted.
     store: "~/.ros/ebll_store"
-    # QoS of the image subscriptions: auto matches the camera; or reliable, or best_effort.
+    # QoS of the image subscriptions: reliable, best_effort, or auto to match the camera's.
     reliability: "auto"
-    # [x, y, width, height] to look at, in pixels. Empty: the whole frame.
+    # Crop images to [x, y, width, height], in pixels. Empty: the whole frame.
     region: []
-    # 0 to 1. Higher says unknown more often; lower names strangers more often.
+    # 0 to 1. Raise it if objects that were never taught are given names. Lower it if taught
+    # objects are reported as unknown.
     strictness: 0.5
     # Paths in service requests must lie inside these folders.
     data_folders: ["~/ebll_data"]
 
 /**/classifier:
   ros__parameters:
-    # auto takes the best engine that works on this machine, and logs its choice.
+    # The inference library. auto takes the best that works on this machine, and logs its choice.
     engine: "auto"
     # CPU threads for inference.
     threads: 1
-    # A task's name answers with that task's head alone. Empty: all labels compete.
+    # Choose only among this task's labels, using its own head. Empty: choose among all labels.
     task: ""
-    # Seconds over which answers are averaged. 0: none.
+    # Average the results over this many seconds. 0: no smoothing.
     smoothing: 0.0
 
 /**/learner:
   ros__parameters:
-    # ebll, ebll-separate, lwf, ewc, l2, finetune or frozen, unless a request names another.
+    # The training method, unless a request names another: ebll, ebll-separate, lwf, ewc, l2,
+    # finetune or frozen. docs/methods.md describes them.
     method: "ebll"
     # Frames to collect for a label, unless a request names another number.
     frames: 30
-    # Most frames per label and condition that are kept for scoring. 0: no image outlives its job.
+    # At most this many frames per label and condition are kept for scoring, and not trained on.
+    # 0: no image is kept after its job ends.
     holdout_frames: 5
     # CPU threads for training, which runs at low priority. 0: all cores but one.
     training_threads: 0
@@ -40,9 +43,9 @@
 
 /**/manager:
   ros__parameters:
-    # manual holds new versions back until the promote service is called.
+    # auto: an accepted version goes live at once. manual: it waits for the promote service.
     promotion: "auto"
-    # The oldest versions are pruned to stay within both of these.
+    # The oldest versions are deleted to stay within both of these limits.
     keep_versions: 20
     disk_budget_mb: 2000
     # A store keeps the network that it was created with, so set these before the first start.

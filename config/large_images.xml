@@ -1,6 +1,7 @@
 <?xml version="1.0" encoding="UTF-8"?>
-<!-- For the process that publishes raw images. Fast DDS's own 512 kB of shared memory do not hold
-     one 640 x 480 frame, so parts of it are lost, or sent again 10 ms later. See docs/robot.md. -->
+<!-- A Fast DDS profile for the process that publishes raw images. The default shared memory
+     segment of 512 kB is smaller than one 640 x 480 frame, so parts of a frame are lost, or sent
+     again 10 ms later. See docs/robot.md. -->
 <profiles xmlns="http://www.eprosima.com/XMLSchemas/fastRTPS_Profiles">
   <transport_descriptors>
     <transport_descriptor>

@@ -8,7 +8,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 
 ARGUMENTS = {
     "image": ("image", "The camera's topic, raw or compressed."),
-    "detections": ("", "A detector's vision_msgs/Detection2DArray topic. Empty: use no boxes."),
+    "detections": ("", "A detector's vision_msgs/Detection2DArray topic. Empty: no detector."),
     "store": ("", "The model store's folder. Empty: as in the parameter file."),
     "namespace": ("", "Namespace of the nodes and their topics."),
     "params_file": (
@@ -21,8 +21,8 @@ ARGUMENTS = {
 }
 SWITCHES = {
     "use_sim_time": "Use the time on /clock.",
-    "use_respawn": "Restart a node that dies. Otherwise the launch ends with the classifier.",
-    "follow_labels": "Learn from frames that the label topic marks TEACH, with no request.",
+    "use_respawn": "Restart a node that dies. If false, all stop when the classifier exits.",
+    "follow_labels": "Learn from frames that the label topic marks TEACH, without a service call.",
     "console": "Also serve the browser console.",
 }
 
@@ -30,7 +30,7 @@ SWITCHES = {
 def nodes(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
     on = {name for name in SWITCHES if given[name].lower() == "true"}
-    # Only what was asked for here overrides the parameter file.
+    # Only launch arguments that were set override the parameter file.
     values: dict[str, object] = dict.fromkeys(on - {"use_respawn", "console"}, True)
     remappings = [("image", given["image"])]
     if given["store"]:

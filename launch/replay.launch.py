@@ -16,9 +16,9 @@ from launch.launch_description_sources import PythonLaunchDescriptionSource
 ARGUMENTS = {
     "bag": ("", "A ROS 1, sqlite3 or MCAP bag. Empty: wait for `ros2 bag play --clock`."),
     "topic": ("", "The bag's image topic, if it has several."),
-    "rate": ("0", "Frames a second. 0: as recorded."),
-    "lossless": ("false", "Send each frame once the last is answered, for repeatable accuracy."),
-    "store": ("~/.ros/ebll_replay_store", "Apart from the robot's own, since the bag teaches it."),
+    "rate": ("0", "Frames per second. 0: as recorded."),
+    "lossless": ("false", "Wait for each frame's result, so that accuracy is repeatable."),
+    "store": ("~/.ros/ebll_replay_store", "The store that the bag teaches. Not the robot's own."),
 }
 
 

@@ -1,4 +1,4 @@
-# Where a teaching job is.
+# The state and progress of a teaching job.
 
 uint8 COLLECTING=0
 uint8 CHECKING=1   # the manager is scoring a version
@@ -6,7 +6,7 @@ uint8 OPEN=2       # the quick version is made, and more labels are to follow
 uint8 QUEUED=3     # the quick version is made; waiting to train
 uint8 TRAINING=4
 uint8 PAUSED=5
-uint8 SUCCEEDED=6  # this state and those below are final
+uint8 SUCCEEDED=6  # SUCCEEDED, FAILED and CANCELLED are final
 uint8 FAILED=7
 uint8 CANCELLED=8
 
@@ -27,14 +27,14 @@ string task
 string label
 string method
 uint8 state
-uint32 request         # how many requests have joined this job; the counts are the latest one's
+uint32 request         # requests in this job so far; the frame counts are for the latest
 uint32 frames_wanted   # 0: until the source or the task ends
-uint32 frames_seen
-uint32 frames_kept
-string stage           # of training
-float32 progress       # of the stage, 0 to 1
-uint32 quick_version   # 0: none
-uint32 trained_version # 0: none
+uint32 frames_seen     # frames received
+uint32 frames_kept     # frames left after dropping blurred ones and near-duplicates
+string stage           # the current stage of training
+float32 progress       # within that stage, 0 to 1
+uint32 quick_version   # the version made before training; 0: none
+uint32 trained_version # the version made by training; 0: none
 string[] warnings
 uint16 error_code
 string message

@@ -1,4 +1,6 @@
+# A label that has been taught.
+
 uint32 id
 string name
-string[] tasks
-uint32 frames  # how many it was taught from
+string[] tasks  # the tasks that taught it
+uint32 frames   # how many frames it was taught from

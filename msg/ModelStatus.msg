@@ -1,11 +1,11 @@
-# The live model.
+# The state of the store and of its live version, which is the one the classifier uses.
 
 std_msgs/Header header
 string store_id
 string store_path
-uint32 version
-uint32 staged_version  # what lessons build on; differs from version while it awaits promotion
-uint32 swaps           # rises with each change of the live version, rollbacks too
+uint32 version         # the live version
+uint32 staged_version  # new lessons build on this; differs from version while awaiting promotion
+uint32 swaps           # increases with each change of the live version, including rollbacks
 uint32 rollbacks
 string backbone
 uint32 image_size

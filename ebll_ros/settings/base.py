@@ -1,4 +1,4 @@
-"""What all groups of settings share: they are frozen, checked, and strict about names."""
+"""The base class of all settings groups: immutable, validated, and rejecting unknown names."""
 
 import difflib
 from collections.abc import Iterable, Mapping

@@ -9,7 +9,10 @@ class ConsoleSettings(Settings):
     host: str = Field(
         "127.0.0.1",
         min_length=1,
-        description="The address to listen on. Beyond loopback, the console asks for a token.",
+        description="The address to listen on. On any but a loopback address, the console "
+        "requires a token.",
     )
     port: int = Field(8642, ge=0, le=65535, description="The port to listen on. 0: any free one.")
-    camera: str = Field("", description="One of the classifier's cameras. Empty: its first.")
+    camera: str = Field(
+        "", description="Which of the classifier's cameras to show. Empty: the first."
+    )

@@ -14,27 +14,31 @@ from ebll_ros.settings.training import TrainingSettings
 
 class StoreSettings(Settings):
     store: str = Field(
-        "~/.ros/ebll_store", min_length=1, description="The folder that holds all that is learned."
+        "~/.ros/ebll_store",
+        min_length=1,
+        description="The folder that holds the model's versions: everything the robot has learned.",
     )
 
 
 class CameraSettings(Settings):
     cameras: list[str] = Field(
         [],
-        description="Namespaces of several cameras, each with its own image topic and answers. "
-        "Empty: one camera, on image.",
+        description="Namespaces of several cameras, each with its own image and result topics. "
+        "Empty: one camera, on the `image` topic.",
     )
     reliability: Literal["auto", "reliable", "best_effort"] = Field(
-        "auto", description="QoS of image subscriptions. auto matches the publisher."
+        "auto",
+        description="The QoS reliability of image subscriptions. auto matches the publisher's.",
     )
     use_detections: bool = Field(
-        False, description="Crop to the boxes on detections, matched to images by stamp."
+        False,
+        description="Crop images to the boxes on the `detections` topic, matched by header stamp.",
     )
 
 
 class RegionSettings(Settings):
     region: list[int] = Field(
-        [], description="[x, y, width, height] to look at, in pixels. Empty: the whole frame."
+        [], description="Crop images to [x, y, width, height], in pixels. Empty: the whole frame."
     )
 
     @field_validator("region")
@@ -47,23 +51,29 @@ class RegionSettings(Settings):
 
 class StreamSettings(Settings):
     smoothing: float = Field(
-        0.0, ge=0, le=60, description="Seconds over which answers are averaged. 0: none."
+        0.0, ge=0, le=60, description="Average the results over this many seconds. 0: no smoothing."
     )
     recent_frames: int = Field(
-        60, ge=0, le=1000, description="Frames per camera held in memory for correct."
+        60,
+        ge=0,
+        le=1000,
+        description="How many recent frames of each camera are kept for the `correct` service.",
     )
 
 
 class FolderSettings(Settings):
     data_folders: list[str] = Field(
         ["~/ebll_data"],
-        description="Paths in requests must lie inside these. Relative ones start from the first.",
+        description="Paths in service requests must lie inside one of these folders. "
+        "Relative paths are resolved against the first.",
     )
 
 
 class FollowSettings(Settings):
     follow_labels: bool = Field(
-        False, description="Learn from frames that the label topic marks TEACH, with no request."
+        False,
+        description="Learn from frames that the `label` topic marks TEACH, without waiting "
+        "for a `learn_task` request.",
     )
 
 
