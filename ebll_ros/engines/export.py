@@ -8,6 +8,7 @@ import torch
 
 from ebll_ros.child import child_main
 from ebll_ros.engines.graph import INPUT, OUTPUT, network_from, save_graph
+from ebll_ros.errors import EbllError
 from ebll_ros.model.network import embedder
 from ebll_ros.progress import Progress
 from ebll_ros.store.model_state import ModelState
@@ -30,19 +31,26 @@ class PixelNetwork(torch.nn.Module):
 
 def export_graph(model: ModelState) -> bytes:
     size = model.architecture.image_size
-    graph = io.BytesIO()
+    network, graph = PixelNetwork(model), io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but it is the one that JetPack's torch has.
         warnings.simplefilter("ignore")
-        torch.onnx.utils.export(
-            PixelNetwork(model),
-            (torch.zeros(1, size, size, 3, dtype=torch.uint8),),
-            graph,  # type: ignore[arg-type]
-            input_names=[INPUT],
-            output_names=[OUTPUT],
-            dynamic_axes={INPUT: {0: "batch"}, OUTPUT: {0: "batch"}},
-            opset_version=17,
-        )
+        try:
+            torch.onnx.utils.export(
+                network,
+                (torch.zeros(1, size, size, 3, dtype=torch.uint8),),
+                graph,  # type: ignore[arg-type]
+                input_names=[INPUT],
+                output_names=[OUTPUT],
+                dynamic_axes={INPUT: {0: "batch"}, OUTPUT: {0: "batch"}},
+                opset_version=17,
+            )
+        except RuntimeError as error:
+            cause = str(error).strip().partition("\n")[0][:200]
+            raise EbllError(
+                f"{model.architecture.backbone} cannot be served, because it cannot be converted "
+                f"to ONNX ({cause}). Choose another backbone or image_size."
+            ) from error
     return graph.getvalue()
 
 

@@ -1,125 +1,120 @@
-"""Any supported backbone as one chain of stages, with the preprocessing that it was trained on."""
+"""Opens a backbone by name, as a chain of stages with the preprocessing that it was trained on."""
 
+import difflib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import safetensors.torch
 import timm
 import torch
 import torchvision
-from safetensors import SafetensorError
-from torch import Tensor, nn
+from torch import nn
 
 from ebll_ros.errors import EbllError
+from ebll_ros.model.fixed_stages import resnet_stages, torchvision_stages, vit_stages
+from ebll_ros.model.traced_stages import pre_logits_stage, traced_stages
+from ebll_ros.model.weight_files import load_weights
 
 RANDOM = "random"
-_CLASSIC = ("alexnet", "vgg16")
+FROM_TORCHVISION = ("alexnet", "vgg16")
 
 
 class Backbone(NamedTuple):
-    """Each stage gives maps (N x C x H x W), tokens (N x L x C) or, the FC layers, vectors."""
+    """Each stage gives maps (N x C x H x W), a ViT's tokens (N x L x C), or vectors (N x C)."""
 
     stages: list[nn.Module]
     classifier: nn.Module
+    """The pretrained classifier, which is only used for `keep_imagenet`."""
     mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
     std: tuple[float, float, float] = (0.229, 0.224, 0.225)
     fc_stages: int = 0
+    """How many of the last stages are fully connected layers."""
     embedded_stages: int = 1
+    """How many of the last stages the readout sees, unless the settings say otherwise."""
+    pre_logits: Callable[[], nn.Module] | None = None
+    """Makes the layers between the last stage and `classifier`. Only a traced network has it."""
 
 
 def open_backbone(name: str, image_size: int, weights: str = RANDOM) -> Backbone:
-    """`weights` is a safetensors file, RANDOM, or empty to download the pretrained ones."""
+    """`weights` is the path of a file, or RANDOM, or empty to download the pretrained ones."""
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
         whole = _construct(name, image_size, pretrained=not weights)
     if weights not in ("", RANDOM):
-        _load(whole, name, Path(weights).expanduser())
-    if name in _CLASSIC:
-        return _classic_stages(whole)
-    config = whole.pretrained_cfg
-    if isinstance(whole, timm.models.VisionTransformer):
-        return Backbone(_transformer_stages(whole), whole.head, config["mean"], config["std"])
-    stem = nn.Sequential(whole.conv1, whole.bn1, whole.act1, whole.maxpool, whole.layer1)
-    stages = [stem, whole.layer2, whole.layer3, whole.layer4]
-    return Backbone(stages, whole.fc, config["mean"], config["std"], embedded_stages=len(stages))
+        load_weights(whole, name, Path(weights).expanduser())
+    if name in FROM_TORCHVISION:
+        return Backbone(torchvision_stages(whole), whole.classifier[-1], fc_stages=1)
+    mean, std = whole.pretrained_cfg["mean"], whole.pretrained_cfg["std"]
+    if _timm_module(name) == "vision_transformer":
+        return Backbone(vit_stages(whole), whole.head, mean, std)
+    if _is_resnet(name):
+        return Backbone(resnet_stages(whole), whole.fc, mean, std, embedded_stages=4)
+    with explaining_refusal(name, image_size):
+        stages = traced_stages(whole, image_size)
+
+    def pre_logits() -> nn.Module:
+        with explaining_refusal(name, image_size):
+            return pre_logits_stage(whole, stages[-1])
+
+    return Backbone([*stages], whole.get_classifier(), mean, std, 0, len(stages), pre_logits)
 
 
-def _construct(name: str, image_size: int, pretrained: bool) -> Any:
-    family = name.partition(".")[0]
-    module = timm.models.model_entrypoint(family).__module__ if timm.is_model(family) else ""
-    options: dict[str, Any]
-    if name in _CLASSIC:
-        options = {"weights": "DEFAULT" if pretrained else None}
-    elif module.endswith(".resnet") or family == "test_resnet":
-        options = {"pretrained": pretrained, "zero_init_last": False}
-    elif module.endswith(".vision_transformer"):
-        options = {"pretrained": pretrained, "img_size": image_size}
-    else:
-        raise EbllError(
-            f"Unknown backbone {name!r}. Expected alexnet, vgg16, or timm's name of a ResNet or "
-            "ViT, such as resnet18.a1_in1k or vit_small_patch14_dinov2.lvd142m."
-        )
-    create = torchvision.models.get_model if name in _CLASSIC else timm.create_model
+@contextmanager
+def explaining_refusal(name: str, image_size: int) -> Iterator[None]:
+    """Turns a failure to cut or to run a backbone into a message for the user."""
     try:
-        return create(name, **options)
-    except Exception as error:  # Each download client raises errors of its own.
+        yield
+    except EbllError as error:
+        raise EbllError(f"{name} cannot be a backbone: {error}. Choose another.") from error
+    except (RuntimeError, AssertionError, ValueError) as error:
         raise EbllError(
-            f"Cannot get the backbone {name}: {str(error).strip().partition(chr(10))[0]} "
-            "With no network, set weights to a safetensors file of this backbone."
+            f"{name} cannot take an image_size of {image_size} ({_first_line(error)}). Choose a "
+            "larger one, or the size that it was trained at."
         ) from error
 
 
-def _load(whole: Any, name: str, path: Path) -> None:
-    expected = f"Expected a safetensors file with the state dict of {name}."
+def _timm_module(name: str) -> str:
+    """The last part of the name of the Python module in which timm defines the network."""
+    module: str = timm.models.model_entrypoint(name.partition(".")[0]).__module__
+    return module.rpartition(".")[2]
+
+
+def _is_resnet(name: str) -> bool:
+    return _timm_module(name) == "resnet"
+
+
+def _construct(name: str, image_size: int, pretrained: bool) -> Any:
+    options: dict[str, Any] = {"pretrained": pretrained}
+    family = name.partition(".")[0]
+    if name in FROM_TORCHVISION:
+        options = {"weights": "DEFAULT" if pretrained else None}
+    elif not timm.is_model(family):
+        near = difflib.get_close_matches(family, timm.list_models(), n=1)
+        raise EbllError(
+            f"Unknown backbone {name!r}. Expected alexnet, vgg16, or timm's name of a network, "
+            f"such as {near[0] if near else 'mobilenetv3_large_100.ra_in1k'}."
+        )
+    elif _is_resnet(name):
+        # Otherwise a random ResNet's blocks start as identities, and most weights get no gradient.
+        options["zero_init_last"] = False
+    elif _timm_module(name) == "vision_transformer" or _has_fixed_size(family):
+        options["img_size"] = image_size
+    create = torchvision.models.get_model if name in FROM_TORCHVISION else timm.create_model
     try:
-        state = safetensors.torch.load_file(path)
-    except (OSError, SafetensorError) as error:
-        raise EbllError(f"Cannot read the weights {path}: {error}. {expected}") from error
-    try:
-        if isinstance(whole, timm.models.VisionTransformer):
-            state = timm.models.vision_transformer.checkpoint_filter_fn(state, whole)
-        whole.load_state_dict(state)
-    except RuntimeError as error:
-        cause = str(error).split("\n\t")[-1][:200]
-        raise EbllError(f"{path} does not fit the backbone: {cause} {expected}") from error
+        return create(name, **options)
+    except Exception as error:  # Each download client raises errors of its own.
+        hint = " If this machine is offline, set weights to a file of this backbone's weights."
+        raise EbllError(
+            f"Cannot get the backbone {name}: {_first_line(error)}{hint if pretrained else ''}"
+        ) from error
 
 
-def _classic_stages(whole: Any) -> Backbone:
-    """A stage up to each pooling layer, then fc6 and fc7."""
-    stages: list[nn.Module] = []
-    layers: list[nn.Module] = []
-    for layer in whole.features:
-        layers.append(layer)
-        if isinstance(layer, nn.MaxPool2d):
-            stages.append(nn.Sequential(*layers))
-            layers = []
-    # ONNX has no adaptive pooling to a size that does not divide the map's.
-    resize = nn.Upsample(whole.avgpool.output_size, mode="bilinear")
-    stages.append(nn.Sequential(resize, nn.Flatten(), *whole.classifier[:-1]))
-    return Backbone(stages, whole.classifier[-1], fc_stages=1)
+def _has_fixed_size(family: str) -> bool:
+    """Whether the network is built for one picture size, as most transformers are."""
+    config = timm.models.get_pretrained_cfg(family)
+    return bool(config and config.fixed_input_size)
 
 
-class _Tokens(nn.Module):
-    """A ViT up to its first block."""
-
-    def __init__(self, whole: Any) -> None:
-        super().__init__()
-        self.whole = whole
-
-    def forward(self, images: Tensor) -> Tensor:
-        tokens: Tensor = self.whole(images)
-        return tokens
-
-
-def _transformer_stages(whole: Any) -> list[nn.Module]:
-    """The last stage holds two blocks, so that training it costs no more than a ResNet's."""
-    blocks, norm = list(whole.blocks), whole.norm
-    whole.blocks, whole.norm = nn.Identity(), nn.Identity()
-    whole.forward = whole.forward_features
-    half = len(blocks) // 2
-    return [
-        _Tokens(whole),
-        nn.Sequential(*blocks[:half]),
-        nn.Sequential(*blocks[half:-2]),
-        nn.Sequential(*blocks[-2:], norm),
-    ]
+def _first_line(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]

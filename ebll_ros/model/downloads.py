@@ -7,10 +7,12 @@ import torch
 import torchvision
 from huggingface_hub import try_to_load_from_cache
 
+from ebll_ros.model.backbones import FROM_TORCHVISION
+
 
 def cached_weights(backbone: str) -> Path | None:
-    """The file, if it is on this machine. Asks nothing of the network."""
-    if backbone in ("alexnet", "vgg16"):
+    """The backbone's weights file, if it has been downloaded. This needs no connection."""
+    if backbone in FROM_TORCHVISION:
         url = torchvision.models.get_model_weights(backbone).DEFAULT.url
         path = Path(torch.hub.get_dir(), "checkpoints", Path(url).name)
         return path if path.exists() else None

@@ -89,7 +89,11 @@ def tensors_of(arrays: Arrays) -> dict[str, Tensor]:
 def embedder(model: ModelState) -> Network:
     """The torch network with the weights of `model`."""
     architecture = model.architecture
-    stages = open_backbone(architecture.backbone, architecture.image_size).stages
+    backbone = open_backbone(architecture.backbone, architecture.image_size)
+    stages = backbone.stages
+    # A store that keeps the ImageNet head may have one more stage, which leads up to that head.
+    if backbone.pre_logits and f"{NETWORK_PREFIX}{len(stages)}" in model.parts:
+        stages = [*stages, backbone.pre_logits()]
     try:
         for index, stage in enumerate(stages):
             stage.load_state_dict(tensors_of(model.parts[f"{NETWORK_PREFIX}{index}"]))

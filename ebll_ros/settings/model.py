@@ -11,10 +11,12 @@ class ModelSettings(Settings):
     backbone: str = Field(
         "resnet18.a1_in1k",
         min_length=1,
-        description="A ResNet or ViT by its timm name, or vgg16 or alexnet from torchvision.",
+        description="The pretrained network: any timm name, or vgg16 or alexnet from torchvision.",
     )
     weights: str = Field(
-        "", description="A safetensors file, or random. Empty: download the pretrained weights."
+        "",
+        description="A safetensors file of your own weights for the backbone, or random. "
+        "Empty: download the pretrained weights.",
     )
     image_size: int = Field(
         224, ge=32, le=1024, description="Frames are squashed to a square of this many pixels."
@@ -27,8 +29,8 @@ class ModelSettings(Settings):
     )
     embedding: Literal["auto", "last_stage", "all_stages"] = Field(
         "auto",
-        description="The stages whose pooled outputs the readout sees, side by side. "
-        "auto: all of a ResNet's, and the last of any other backbone.",
+        description="The stages whose pooled outputs the readout sees. "
+        "auto: all of them, but only the last of a ViT, vgg16 or alexnet.",
     )
     keep_imagenet: bool = Field(
         False,

@@ -13,6 +13,9 @@ from ebll_ros.model.network import Features, embedder
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.model_state import ModelState
 
+_CPU_CHUNK = 4
+"""Pictures in one pass of the frozen stages. The large early maps of more overflow the cache."""
+
 
 class Latents(NamedTuple):
     """What the frozen stages give for a batch. It is computed once, and cached."""
@@ -45,6 +48,11 @@ class SplitBackbone:
     @torch.no_grad()
     def begin(self, images: Sequence[Rgb]) -> Latents:
         """Run the frozen stages."""
+        step = _CPU_CHUNK if self.device.type == "cpu" else len(images)
+        chunks = [self._run_frozen(images[i : i + step]) for i in range(0, len(images), step)]
+        return Latents(*map(torch.cat, zip(*chunks, strict=True)))
+
+    def _run_frozen(self, images: Sequence[Rgb]) -> Latents:
         pixels = torch.from_numpy(np.stack(images)).to(self.device).permute(0, 3, 1, 2).float()
         with torch.autocast(self.device.type, torch.bfloat16, self._mixed):
             output, pooled = self.network.run(pixels, 0, self.start)

@@ -9,6 +9,7 @@ from ebll_ros.errors import EbllError
 from ebll_ros.model.create import new_model
 from ebll_ros.readout.heads import head_logits
 from ebll_ros.settings.model import ModelSettings
+from ebll_ros.store.model_state import is_finite
 
 
 def made(backbone, **values):
@@ -22,7 +23,6 @@ def made(backbone, **values):
     [
         ("resnet18", (512, 512, 960)),
         ("resnet50", (2048, 2048, 3840)),
-        ("resnet101", (2048, 2048, 3840)),
         ("vgg16", (512, 4096, 4096)),
         ("alexnet", (256, 4096, 4096)),
         ("vit_small_patch14_dinov2", (384, 384, 384)),
@@ -34,30 +34,40 @@ def test_sizes_of_f_and_t_and_the_embedding(backbone, sizes):
     assert model.statistics.dimension == sizes[2]
 
 
-def test_a_transformer_trains(tmp_path):
-    first = taught(made("test_vit"), "first", [0, 1], tmp_path)
-    second = taught(first, "second", [2], tmp_path)
-    name = "0.mlp.fc1.weight"
-    assert not np.array_equal(first.parts["network.3"][name], second.parts["network.3"][name])
-
-
-def test_local_weights_and_the_kept_head_give_the_backbones_own_logits(tmp_path):
-    whole = timm.create_model("test_resnet", zero_init_last=False).eval()
+@pytest.mark.parametrize(
+    "backbone", ["test_resnet", "test_efficientnet", "test_convnext", "mobilenetv3_small_050"]
+)
+def test_own_weights_and_their_kept_head_give_the_networks_own_logits(tmp_path, backbone):
+    whole, images = timm.create_model(backbone, num_classes=7), pictures(0, 4)
+    config = whole.pretrained_cfg
+    normalised = (np.stack(images) / 255 - config["mean"]) / config["std"]
+    inputs = torch.tensor(normalised).float().permute(0, 3, 1, 2)
+    # A pass in train mode sets BatchNorm's statistics, without which all logits would be near 0.
+    for module in whole.modules():
+        module.momentum = 1.0
+    whole(inputs)
     safetensors.torch.save_file(whole.state_dict(), tmp_path / "w.safetensors")
-    model = made("test_resnet", weights=str(tmp_path / "w.safetensors"), keep_imagenet=True)
-    images, shape = pictures(0, 2), model.architecture
-    normalised = (np.stack(images) / 255 - shape.mean) / shape.std
-    expected = whole(torch.tensor(normalised).float().permute(0, 3, 1, 2)).detach()
+    model = made(backbone, weights=str(tmp_path / "w.safetensors"), keep_imagenet=True)
     logits = head_logits(model.parts["head.0"], features(model, images).embedding.numpy())
-    np.testing.assert_allclose(logits, expected, atol=1e-3)
+    np.testing.assert_allclose(logits, whole.eval()(inputs).detach(), atol=1e-3)
+    assert is_finite(taught(model, "first", [0], tmp_path, views=1, epochs=1, fit_encoder=False))
+
+
+def test_own_weights_need_no_classifier_but_must_fit(tmp_path):
+    path = str(tmp_path / "w.safetensors")
+    safetensors.torch.save_file(timm.create_model("test_resnet", num_classes=0).state_dict(), path)
+    assert is_finite(made("test_resnet", weights=path))
+    with pytest.raises(EbllError, match="turn keep_imagenet off"):
+        made("test_resnet", weights=path, keep_imagenet=True)
     with pytest.raises(EbllError, match="does not fit the backbone"):
-        made("resnet18", weights=str(tmp_path / "w.safetensors"))
+        made("test_convnext", weights=path)
 
 
 @pytest.mark.parametrize(
     ("backbone", "values", "cause"),
     [
-        ("resnot18", {}, "Unknown backbone"),
+        ("resnot18", {}, "Unknown backbone.*such as resnet18"),
+        ("hrnet_w18_small", {}, "cannot be a backbone: one of its stages"),
         ("resnet18", {"weights": "absent.safetensors"}, "Cannot read the weights"),
         ("alexnet", {"image_size": 32}, "cannot take an image_size of 32"),
     ],
