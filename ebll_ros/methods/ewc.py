@@ -44,8 +44,11 @@ class Ewc(L2):
 
     @staticmethod
     def keep(task: LearnedTask) -> dict[str, Arrays]:
-        """The running sum, with this task's Fisher information added."""
-        samples = min(task.settings.fisher_samples, task.views)
+        """The running sum, with this task's Fisher information added, if the settings ask for it.
+
+        It is as large as the trained weights, so other stores do without.
+        """
+        samples = min(task.settings.fisher_views(), task.views)
         if not samples:
             return {}
         stage = "estimating Fisher information"

@@ -100,8 +100,16 @@ class ClassStatistics:
         return replace(self, means=self.means @ drift.matrix + drift.offset, scatter=scatter)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        return {name: np.ascontiguousarray(array) for name, array in vars(self).items()}
+        """For storing. The scatter is symmetric and large, so only its lower triangle is kept."""
+        arrays = vars(self) | {"scatter": self.scatter[np.tri(self.dimension, dtype=bool)]}
+        return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> ClassStatistics:
-        return cls(arrays["labels"], arrays["counts"], arrays["means"], arrays["scatter"])
+        """Reads a scatter that is stored as a triangle or, as in older stores, whole."""
+        means, scatter = arrays["means"], arrays["scatter"]
+        if scatter.ndim == 1:
+            lower = np.tri(means.shape[1], dtype=bool)
+            triangle, scatter = scatter, np.empty(lower.shape, scatter.dtype)
+            scatter[lower] = scatter.T[lower] = triangle
+        return cls(arrays["labels"], arrays["counts"], means, scatter)

@@ -8,6 +8,7 @@ from ebll_ros.settings.base import Settings
 
 MethodName = Literal["ebll", "ebll-separate", "lwf", "ewc", "l2", "finetune", "frozen"]
 METHODS: tuple[str, ...] = get_args(MethodName)
+_EWC_SAMPLES = 32
 
 
 class TrainingSettings(Settings):
@@ -68,13 +69,25 @@ class TrainingSettings(Settings):
         "lwf does.",
     )
     fisher_samples: int = Field(
-        32,
-        ge=0,
+        -1,
+        ge=-1,
         le=100_000,
-        description="Views for the Fisher information that ewc needs. 0: none.",
+        description="Views used to estimate a task's Fisher information, which only ewc needs. "
+        f"-1: {_EWC_SAMPLES} if the method is ewc, and none otherwise. Set it above 0 if a later "
+        "lesson may use ewc.",
     )
     mixed_precision: bool = Field(True, description="Train in bf16 where the hardware has it.")
     gpu_memory_mb: int = Field(2000, ge=100, le=10**6, description="Most GPU memory for training.")
     seed: int = Field(
         0, ge=0, lt=2**31, description="Seeds augmentation, shuffling and new weights."
     )
+
+    def fisher_views(self) -> int:
+        """`fisher_samples`, with -1 replaced by what it means for this method."""
+        if self.fisher_samples >= 0:
+            return self.fisher_samples
+        return _EWC_SAMPLES if self.method == "ewc" else 0
+
+    def with_method(self, method: str) -> "TrainingSettings":
+        """For a second attempt by another method, which must store what the first would have."""
+        return self.model_copy(update={"method": method, "fisher_samples": self.fisher_views()})

@@ -36,7 +36,7 @@ def train(arguments: list[str], progress: Progress) -> None:
     spool = Spool(store, job)
     version = store.version(store.pointer().staged)
     model, lesson = starting_point(store, version.manifest, spool)
-    settings = spool.spec().settings.model_copy(update={"method": method})
+    settings = spool.spec().settings.with_method(method)
     with writing(spool.folder), tempfile.TemporaryDirectory(dir=spool.folder) as scratch:
         with yielding(store, progress) as paced:
             update = learn(model, lesson, settings, paced, Path(scratch))

@@ -24,9 +24,10 @@ HARD = {"epochs": 15, "learning_rate": 3e-3}
 
 @pytest.fixture(scope="module")
 def two_alone(tmp_path_factory):
-    """Two tasks of one label each."""
+    """Two tasks of one label each, with all that any method needs."""
     scratch = tmp_path_factory.mktemp("scratch")
-    return taught(taught(untaught(), "first", [0], scratch), "second", [1], scratch)
+    first = taught(untaught(), "first", [0], scratch, fisher_samples=32)
+    return taught(first, "second", [1], scratch, fisher_samples=32)
 
 
 def named(model, thing, **settings):
@@ -46,7 +47,7 @@ def test_one_label_tasks_leave_distillation_code_loss_and_fisher_above_zero(two_
 
     assert penalty("lwf") > 1e-3
     assert penalty("ebll", distillation=0) > 1e-4
-    first = taught(untaught(), "first", [0], tmp_path)
+    first = taught(untaught(), "first", [0], tmp_path, fisher_samples=32)
     once, twice = (sum(map(np.sum, each.parts["fisher"].values())) for each in (first, two_alone))
     assert 0 < once < twice
 
@@ -81,7 +82,9 @@ def test_each_method_learns_one_label_and_keeps_the_old_ones(two_alone, tmp_path
     after = Update.load(tmp_path / "update").apply(model)
     assert min(named(after, thing) for thing in range(3)) >= 0.7
     assert after.statistics.frames(3) == 12
-    assert {"head.3", "encoder.3", "fisher.3"} <= after.parts.keys()
+    assert {"head.3", "encoder.3"} <= after.parts.keys()
+    assert ("fisher.3" in after.parts) == (method == "ewc")
+    assert (after.parts["fisher"] is two_alone.parts["fisher"]) == (method != "ewc")
     assert (network_key(after) == network_key(model)) == (method == "frozen")
     assert not update.notes
 
@@ -101,11 +104,22 @@ def test_a_task_that_is_taught_again_keeps_its_head_for_earlier_labels(two_alone
 
 
 def test_tasks_that_lack_a_part_are_named(tmp_path):
-    bare = taught(untaught(), "bare", [0], tmp_path, fit_encoder=False, fisher_samples=0)
+    bare = taught(untaught(), "bare", [0], tmp_path, fit_encoder=False)
     for method, part in (("ebll", "encoder"), ("ewc", "fisher")):
         (note,) = update_for(bare, "next", [1], tmp_path, method=method)[1].notes
         assert f"cannot fully protect 'bare': no {part}" in note
     assert not update_for(bare, "next", [1], tmp_path, method="lwf")[1].notes
+
+
+@pytest.mark.parametrize(
+    ("method", "samples", "expected"),
+    [("ebll", -1, 0), ("ewc", -1, 32), ("ewc", 0, 0), ("l2", 5, 5)],
+)
+def test_a_frozen_second_attempt_fits_the_fisher_information_that_was_asked_for(
+    method, samples, expected
+):
+    settings = TrainingSettings(method=method, fisher_samples=samples)
+    assert settings.fisher_views() == settings.with_method("frozen").fisher_views() == expected
 
 
 def test_background_alone_leaves_the_network_and_reads_as_unknown(two_alone, tmp_path):
