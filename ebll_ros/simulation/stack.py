@@ -78,7 +78,7 @@ class Stack:
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._names = list(names)
         self._checkout = checkout
-        self._buffers = large_images if large_buffers else nullcontext
+        self.large_buffers = large_buffers
         self._serving: Any = None
 
     def __enter__(self) -> Stack:
@@ -86,7 +86,7 @@ class Stack:
         with ExitStack() as undo:
             self._folder = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="ebll-")))
             self.domain_id = _free_domain(undo)
-            with self._buffers():
+            with large_images() if self.large_buffers else nullcontext():
                 self.client = Client(self.namespace, self.domain_id, 30)
             undo.callback(self.client.close)
             self.client.ros.subscribe(VisionInfo, "vision_info", self._on_info, LATCHED)

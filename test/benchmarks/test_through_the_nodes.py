@@ -1,6 +1,8 @@
 import json
+import operator
 import subprocess
 import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 import lessons
@@ -11,12 +13,13 @@ from ebll_ros.benchmarks.ros.replay.photos import record_photos
 from ebll_ros.errors import EbllError
 from ebll_ros.progress import silent
 
+ROOT = Path(__file__).parents[2]
 QUICK = [f"--set={name}={value}" for name, value in (lessons.TINY | {"views": 2}).items()]
 
 
 def ebll(*arguments, status=0):
     command = [sys.executable, "-m", "ebll_ros.cli.main", *map(str, arguments)]
-    done = subprocess.run(command, capture_output=True, text=True, cwd=Path(__file__).parents[2])
+    done = subprocess.run(command, capture_output=True, text=True, cwd=ROOT)
     assert done.returncode == status, done.stderr
     assert "Traceback" not in done.stderr
     return done.stderr if status else json.loads(done.stdout)
@@ -105,11 +108,71 @@ def test_a_cut_off_bag_is_refused(bag, tmp_path):
     assert "cut off" in ebll("bench", "replay", tmp_path / "cut.mcap", status=1)
 
 
+@pytest.fixture(scope="module")
+def speed():
+    return ebll("bench", "speed", "--quick", "--launch-against", ROOT, "--json", *QUICK)
+
+
+def quotient(above, below):
+    return pytest.approx(above / below, abs=0.0051)
+
+
 @pytest.mark.slow
-def test_the_speed_benchmark_gives_a_figure_for_every_target():
-    result = ebll("bench", "speed", "--quick", "--json", *QUICK)
-    assert min(result["speedup_vs_torch_node"], result["speedup_vs_best_peer"]) > 0
-    assert len(result["targets"]) == 13
+@pytest.mark.timeout(1800)
+def test_each_speed_ratio_is_a_quotient_of_the_published_medians(speed):
+    for times in speed["latency"].values():
+        check_quantiles(times)
+    ms = {name: times["median_ms"] for name, times in speed["latency"].items()}
+    peers = {name for name in ms if name.startswith(("onnxruntime", "openvino"))}
+    assert speed["speedup_vs_resnet18"] == quotient(ms["ours_resnet18"], ms["ours"])
+    assert speed["speedup_vs_torch_node"] == quotient(ms["torch"], ms["ours"])
+    assert speed["speedup_vs_best_peer"] == quotient(min(map(ms.get, peers)), ms["ours"])
+    assert speed["speedup_vs_best_peer"] <= speed["speedup_vs_best_accurate_peer"]
+    assert speed["ratio_to_limit"] == quotient(ms["ours"], ms["bare_forward"] + ms["echo"])
+    assert speed["ratio_to_bare_forward"] == quotient(ms["ours"], ms["bare_forward"])
+    assert speed["ratio_with_1000_labels"] == quotient(ms["ours_1000_labels"], ms["ours"])
+    assert sum(speed["stages_ms"].values()) == pytest.approx(ms["ours"], abs=0.03)
+    # With one round, each ratio's range is the ratio itself.
+    for name, (lowest, highest) in speed["range_over_rounds"].items():
+        assert lowest == highest == pytest.approx(speed[name], rel=0.02, abs=0.011)
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_each_installed_runtime_is_timed_in_its_own_int8_too(speed):
+    installed = {
+        "onnxruntime_int8": True,
+        "openvino_int8": find_spec("openvino") and find_spec("nncf"),
+    }
+    for name, present in installed.items():
+        assert (name in speed["latency"]) == (name not in speed["peers_left_out"]) == bool(present)
+    for agreement in speed["int8_peers"].values():
+        assert 0 < agreement["feature_error"] <= agreement["worst_feature_error"]
+        assert 0.5 < agreement["same_best_guess"] <= 1
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_the_figures_of_teaching_load_and_launch_agree_with_their_parts(speed):
+    busy, load, launch = (speed[k] for k in ("teaching_while_training", "under_load", "launch"))
+    assert busy["training_throughout"] and [busy["worst_s"]] == busy["seconds"]
+    assert busy["bound_s"] == pytest.approx(max(15 * busy["engine_frame_s"], 0.3), abs=0.001)
+    for part in ("idle", "training", "swap"):
+        check_quantiles(load[part])
+        assert 0 <= load[part]["lost"] < load[part]["frames"]
+    assert load["p99_ratio"] == quotient(load["training"]["p99_ms"], load["idle"]["p99_ms"])
+    assert launch["ratio_to_other"] == quotient(launch["median_s"], launch["other"]["median_s"])
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_a_target_is_met_just_when_its_figure_is_within_its_bound(speed):
+    comparisons = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
+    for each in speed["targets"]:
+        figure, holds = each["figure"], comparisons[each["comparison"]]
+        assert each["met"] == (figure is not None and holds(figure, each["bound"]))
+        assert each["target"] == f"{each['comparison']} {each['bound']:g}"
+    assert len(speed["targets"]) == 16 - ("GPU" in speed["engine"])
 
 
 @pytest.mark.slow

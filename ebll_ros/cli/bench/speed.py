@@ -7,69 +7,108 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
-from ebll_ros.cli.common import JsonFlag, SetOption, needing_ros, out, overrides, progress_bars
+from ebll_ros.cli.common import (
+    JsonFlag,
+    SetOption,
+    needing_ros,
+    out,
+    overrides,
+    progress_bars,
+    warn,
+)
 from ebll_ros.settings.base import check_names
 
-_PARTS = ("latency", "load", "loop")
+_PARTS = ("latency", "load", "teaching", "launch", "loop")
 
 
 def command(
     only: Annotated[
         list[str] | None,
-        typer.Option(help=f"Run just this part: {', '.join(_PARTS)}, or accuracy with --data."),
+        typer.Option(
+            help="Run only this part; may be repeated. latency: against other nodes. "
+            "load: serving while a lesson trains. teaching: a new object's first right answer, "
+            "with 100 labels. launch: the first answer after a start. loop: training throughput. "
+            "accuracy: the engine against fp32, with --data."
+        ),
     ] = None,
     data: Annotated[
         list[Path] | None,
-        typer.Option(help="Photos in {train,test}/LABEL/, to measure the accuracy given up."),
+        typer.Option(
+            help="Photos in {train,test}/LABEL/, on which int8 and the like are compared with fp32."
+        ),
     ] = None,
     quick: Annotated[
-        bool, typer.Option("--quick", help="Few frames: it shows that all works, not how fast.")
+        bool, typer.Option("--quick", help="Few frames: shows that everything works, not how fast.")
     ] = False,
     large_buffers: Annotated[
-        bool, typer.Option(help="The camera uses config/large_images.xml, for every contender.")
+        bool, typer.Option(help="The camera uses config/large_images.xml, for every node.")
     ] = True,
+    launch_against: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="CHECKOUT",
+            help="Also time the launch of the nodes in this other copy of the repository.",
+        ),
+    ] = None,
     settings: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Time the classifier beside plain torch, onnxruntime and OpenVINO nodes, and as it learns."""
+    """Time the classifier against plain torch, onnxruntime and OpenVINO nodes, and as it learns.
+
+    OpenVINO's own int8 is included if the optional package nncf is installed.
+    """
     from ebll_ros.settings.nodes import NODE_SETTINGS
     from ebll_ros.sources.folders.datasets import read_dataset
 
     check_names(only or (), (*_PARTS, "accuracy"), "part")
     if "accuracy" in (only or ()) and not data:
         raise typer.BadParameter("The accuracy part needs --data.")
+    if launch_against and "launch" not in (only or _PARTS):
+        raise typer.BadParameter("--launch-against needs the launch part.")
+    if launch_against and not (launch_against / "ebll_ros" / "nodes").is_dir():
+        raise typer.BadParameter(f"{launch_against} is not a checkout of ebll_ros.")
     values = overrides(settings, *(group for groups in NODE_SETTINGS.values() for group in groups))
     if fixed := sorted(values.keys() & {"store", "cameras", "use_detections", "promotion"}):
         raise typer.BadParameter(f"The benchmark sets {fixed[0]} itself.")
     datasets = {folder.resolve().name: read_dataset(folder) for folder in data or ()}
     with needing_ros():
-        from ebll_ros.benchmarks.ros.speed.run import Setup, run_benchmark
+        from ebll_ros.benchmarks.ros.speed.run import QUICK, Setup, run_benchmark
 
-    setup = Setup(large_buffers=large_buffers)
-    if quick:
-        setup = setup._replace(labels=2, rounds=1, lesson_frames=10, idle_frames=40)
+    setup = (QUICK if quick else Setup())._replace(
+        large_buffers=large_buffers, other_checkout=launch_against and launch_against.resolve()
+    )
     with progress_bars() as progress:
         result = run_benchmark(only or _PARTS, datasets, values, setup, progress)
+    warn(f"{name} is left out. {why}" for name, why in result.get("peers_left_out", {}).items())
     if as_json:
         out.print(json.dumps(result))
     else:
-        _show(result)
+        _print(result)
 
 
-def _show(result: dict[str, Any]) -> None:
+def _print(result: dict[str, Any]) -> None:
     machine = result["machine"]
     out.print(
         f"{result['backbone']} at {result['image_size']} px, {result['threads']} of "
         f"{machine['cores']} cores of {machine['cpu']}, {machine['gpu'] or 'no GPU'}."
     )
     if "latency" in result:
-        out.print(f"Our engine: {result['engine']}.")
+        out.print(
+            f"Our engine: {result['engine']}; with ResNet-18: {result['resnet18']['engine']}."
+        )
         table = Table("Milliseconds", "p25", "Median", "p75", "p99")
         for name, times in result["latency"].items():
             table.add_row(name.replace("_", " "), *(f"{each:.2f}" for each in times.values()))
         out.print(table)
         stages = (f"{name.replace('_', ' ')} {ms:.2f}" for name, ms in result["stages_ms"].items())
         out.print(f"Ours, by stage: {', '.join(stages)}.")
+        for name, agreement in result["int8_peers"].items():
+            out.print(
+                f"{name.replace('_', ' ')}: features are {agreement['feature_error']:.1%} from "
+                f"fp32, and {agreement['same_best_guess']:.1%} of best guesses are the same."
+            )
+    if launch := result.get("launch"):
+        out.print(f"The first answer comes {launch['median_s']:.2f} s after the nodes' launch.")
     if load := result.get("under_load"):
         rates = load["lesson_frames_per_second"]
         out.print(
@@ -77,8 +116,7 @@ def _show(result: dict[str, Any]) -> None:
             f"{load['rate_hz']} Hz, and {rates['alone']} alone."
         )
     table = Table("What", "Figure", "Target", "")
-    for what, figure, target, met in (each.values() for each in result["targets"]):
-        table.add_row(
-            what, "never" if figure is None else str(figure), target, "met" if met else "MISSED"
-        )
+    for each in result["targets"]:
+        figure = "never" if each["figure"] is None else str(each["figure"])
+        table.add_row(each["what"], figure, each["target"], "met" if each["met"] else "MISSED")
     out.print(table)

@@ -1,1 +1,1 @@
-"""`ebll bench speed`: our nodes beside plain ones, in one run."""
+"""`ebll bench speed`: times our nodes and the alternatives side by side, in one run."""

@@ -1,6 +1,6 @@
-"""The nodes that ours is measured against, written as their authors would. Run as a module.
+"""The simple nodes that ours is compared with. Run as a module.
 
-Each imports only its own library, so that its memory is its own.
+Each imports only the library that it uses, so that their memory can be compared too.
 """
 
 import sys
@@ -12,15 +12,16 @@ import rclpy
 from sensor_msgs.msg import Image
 from vision_msgs.msg import Classification, ObjectHypothesis
 
-from ebll_ros.engines.runtimes import import_onnxruntime, import_openvino
+from ebll_ros.benchmarks.ros.speed.stock_runtimes import RUNTIMES, opencv_preprocessing
 from ebll_ros.images.frame import Rgb
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 
 Scorer = Callable[[Rgb], Any]
+"""From a camera frame to a score for each label."""
 
 
-def torch_node(model: ModelState, graph: str, threads: int) -> Scorer:
+def torch_scorer(model: ModelState, threads: int) -> Scorer:
     import torch
     from torchvision import transforms
 
@@ -40,68 +41,30 @@ def torch_node(model: ModelState, graph: str, threads: int) -> Scorer:
 
     def score(pixels: Rgb) -> Any:
         with torch.inference_mode():
-            return network(prepare(pixels)[None].to(device))[0].cpu().numpy()
+            return network(prepare(pixels)[None].to(device))[0][0].cpu().numpy()
 
     return score
 
 
-def onnxruntime_node(model: ModelState, graph: str, threads: int) -> Scorer:
-    onnxruntime, prepare = import_onnxruntime(), _opencv_input(model)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads
-    providers = ["CPUExecutionProvider"]
-    if "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-        providers.insert(0, "CUDAExecutionProvider")
-    session = onnxruntime.InferenceSession(graph, options, providers)
-    return lambda pixels: session.run(None, {"x": prepare(pixels)})[0][0]
+def runtime_scorer(model: ModelState, runtime: str, graph: str, threads: int) -> Scorer:
+    forward, prepare = RUNTIMES[runtime](graph, threads), opencv_preprocessing(model.architecture)
+    return lambda pixels: forward(prepare(pixels))[0][0]
 
 
-def openvino_node(model: ModelState, graph: str, threads: int) -> Scorer:
-    """OpenVINO picks its own precision: bf16 where the CPU has it."""
-    properties = {
-        "PERFORMANCE_HINT": "LATENCY",
-        "INFERENCE_NUM_THREADS": threads,
-        "ENABLE_CPU_PINNING": False,
-    }
-    compiled = import_openvino().Core().compile_model(graph, "CPU", properties)
-    request, prepare = compiled.create_infer_request(), _opencv_input(model)
-    return lambda pixels: request.infer(prepare(pixels), share_inputs=True)[0][0]
-
-
-def echo_node(model: ModelState, graph: str, threads: int) -> Scorer:
-    """Looks at nothing, so its latency is that of DDS and rclpy."""
+def echo_scorer(model: ModelState) -> Scorer:
+    """Ignores the frame, so the node's latency is that of DDS and rclpy alone."""
     scores = np.zeros(len(model.catalog.labels), np.float32)
     return lambda pixels: scores
 
 
-def _opencv_input(model: ModelState) -> Scorer:
-    import cv2
-
-    cv2.setNumThreads(1)
-    size = model.architecture.image_size
-    mean = 255 * np.array(model.architecture.mean, np.float32).reshape(3, 1, 1)
-    scale = 1 / (255 * np.array(model.architecture.std, np.float32).reshape(3, 1, 1))
-
-    def prepare(pixels: Rgb) -> Any:
-        planes = cv2.resize(pixels, (size, size)).transpose(2, 0, 1).astype(np.float32, order="C")
-        planes -= mean
-        planes *= scale
-        return planes[None]
-
-    return prepare
-
-
-BASELINES = {
-    "torch": torch_node,
-    "onnxruntime": onnxruntime_node,
-    "openvino": openvino_node,
-    "echo": echo_node,
-}
-
-
-def main(name: str, namespace: str, store: str, graph: str, threads: str) -> None:
+def main(name: str, namespace: str, store: str, threads: str, runtime: str, graph: str) -> None:
+    """`runtime` is torch, echo, or one of `RUNTIMES`, which runs the file `graph`."""
     model = Store(store).open_live()[0].model
-    score, labels = BASELINES[name](model, graph, int(threads)), [*model.catalog.labels.values()]
+    if runtime in RUNTIMES:
+        score = runtime_scorer(model, runtime, graph, int(threads))
+    else:
+        score = torch_scorer(model, int(threads)) if runtime == "torch" else echo_scorer(model)
+    labels = [*model.catalog.labels.values()]
     rclpy.init(args=[])
     node = rclpy.create_node(name, namespace=f"{namespace}/{name}")
     publisher = node.create_publisher(Classification, "classification", 10)

@@ -1,13 +1,12 @@
-"""The accuracy that the chosen engine gives up against fp32, on a set of photos."""
+"""How much accuracy the engine that the classifier chooses loses against fp32, on real photos."""
 
-from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ebll_ros.benchmarks.ros.speed.stores import commit
+from ebll_ros.benchmarks.ros.speed.stores import commit, create_store, holdout_sample
 from ebll_ros.engines.autotune.engine import REFERENCE, TunedEngine
 from ebll_ros.engines.autotune.trial import feature_errors
 from ebll_ros.errors import EbllError
@@ -16,27 +15,22 @@ from ebll_ros.images.preprocess import fit
 from ebll_ros.progress import Progress
 from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.recognition.decoder import LabelDecoder
-from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.folders.datasets import Dataset
 from ebll_ros.sources.folders.photos import Photo, read_photo
-from ebll_ros.store.store import Store
-from ebll_ros.store.writer import Writer
 
-_KEPT_FRAMES = 50
+_CALIBRATION_FRAMES = 50
 
 
 def measure_fidelity(
     dataset: Dataset, path: Path, values: dict[str, Any], progress: Progress
 ) -> dict[str, Any]:
-    """On the quick version of all of `train`. The engine is calibrated on `train` alone."""
+    """Fits the readout and calibrates the engine on `train`, with no training. Scores on `test`."""
     train = [photo for photo in dataset.train if photo.annotation.label]
     test = [photo for photo in dataset.test or dataset.validation if photo.annotation.label]
     if not test:
         raise EbllError("The data has no photos to test on. Expected {train,test}/LABEL/.")
-    store = Store(path)
-    with closing(Writer(store)) as writer:
-        ModelRegistry(writer, values).create(progress)
+    store = create_store(path, values, progress)
     model = store.open_live()[0].model
     exact = TunedEngine(store, model, REFERENCE)
 
@@ -55,7 +49,9 @@ def measure_fidelity(
     model = replace(
         model, catalog=catalog, statistics=ClassStatistics.of(features(exact, train), labels)
     )
-    commit(store, model, [pixels(photo) for photo in train[:: len(train) // _KEPT_FRAMES + 1]])
+    step, task = len(train) // _CALIBRATION_FRAMES + 1, catalog.task_id("all")
+    kept = zip(train[::step], labels[::step].tolist(), strict=True)
+    commit(store, model, [holdout_sample(store, pixels(x), task, label) for x, label in kept])
     progress("choosing the engine", 0, 0)
     fast = TunedEngine(store, model, EngineSettings.pick(values))
     if fast.can_improve():
@@ -74,12 +70,12 @@ def measure_fidelity(
         "test_photos": len(test),
         "feature_error": round(float(feature_errors(found[1], found[0]).mean()), 4),
         "same_best_guess": round(float((guesses[0] == guesses[1]).mean()), 4),
-        "best_guess": _given_up(right),
-        "right_and_known": _given_up(right & known),
+        "best_guess": _accuracies(right),
+        "right_and_known": _accuracies(right & known),
     }
 
 
-def _given_up(right: Any) -> dict[str, float]:
+def _accuracies(right: Any) -> dict[str, float]:
     exact, fast = (float(share) for share in right.mean(1))
     return {
         "fp32": round(exact, 4),

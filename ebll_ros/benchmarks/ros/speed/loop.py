@@ -1,4 +1,4 @@
-"""Training throughput beside a plain torch loop with the same loss, weights and batches."""
+"""Our training throughput, against a plain torch loop with the same loss, weights and batches."""
 
 import copy
 import time
@@ -33,7 +33,10 @@ _ROUNDS = 3
 def measure_loop(
     values: dict[str, Any], frames: int, scratch: Path, progress: Progress
 ) -> dict[str, Any]:
-    """On a second task, so that there is an old head and encoder. Ours includes its recording."""
+    """Timed on a second task, so that there is an old head and encoder to protect.
+
+    Our time includes the first pass, which caches the frozen stages' outputs.
+    """
     torch.set_num_threads(1)
     settings = TrainingSettings.pick(values)
     model, lesson = _lesson(new_model(ModelSettings.pick(values)), (0, 1), 8)
@@ -69,23 +72,26 @@ def measure_loop(
     }
 
 
-def _lesson(model: ModelState, things: tuple[int, ...], frames: int) -> tuple[ModelState, Lesson]:
+def _lesson(model: ModelState, objects: tuple[int, ...], frames: int) -> tuple[ModelState, Lesson]:
     size, rng = model.architecture.image_size, np.random.default_rng(0)
-    catalog = model.catalog.taught(str(things), [object_name(thing) for thing in things])
-    shown = np.resize(things, frames)
-    images = [draw_object(thing, rng, (size, size)) for thing in shown]
-    return replace(model, catalog=catalog), Lesson(catalog.task_id(str(things)), images, shown + 1)
+    catalog = model.catalog.taught(str(objects), [object_name(index) for index in objects])
+    shown = np.resize(objects, frames)
+    images = [draw_object(index, rng, (size, size)) for index in shown]
+    return replace(model, catalog=catalog), Lesson(catalog.task_id(str(objects)), images, shown + 1)
 
 
 @torch.no_grad()
-def _recorded(stages: SplitBackbone, lesson: Lesson) -> Features:
+def _features_before_training(stages: SplitBackbone, lesson: Lesson) -> Features:
     return stages.finish(stages.begin(lesson.images))
 
 
 def _objective(
     stages: SplitBackbone, model: ModelState, lesson: Lesson, settings: TrainingSettings
 ) -> Objective:
-    features, shown = _recorded(stages, lesson), torch.tensor(lesson.labels).to(stages.device)
+    features, shown = (
+        _features_before_training(stages, lesson),
+        torch.tensor(lesson.labels).to(stages.device),
+    )
     centres = ClassStatistics.of(features.embedding.cpu().numpy(), lesson.labels)
     labels = centres.labels.tolist()
     return Objective(
@@ -97,7 +103,7 @@ def _plain_loop(network: Network, objective: Objective, method: Any, lesson: Les
     """A frozen copy as the teacher, and whole forward passes in fp32."""
     head = objective.head
     settings, device, rng = method.settings, head.weight.device, np.random.default_rng(0)
-    scheduler = copy.deepcopy(network).requires_grad_(False)
+    teacher = copy.deepcopy(network).requires_grad_(False)
     moving = [each for each in (*network.parameters(), *head.parameters()) if each.requires_grad]
     optimiser = torch.optim.Adam(moving, settings.learning_rate)
 
@@ -110,7 +116,7 @@ def _plain_loop(network: Network, objective: Objective, method: Any, lesson: Les
             views = np.stack([augmented(lesson.images[row], rng) for row in rows.tolist()])
             pixels = torch.from_numpy(views).to(device).permute(0, 3, 1, 2).float()
             now, labels = features(network, pixels), torch.tensor(lesson.labels)[rows].to(device)
-            loss = objective(now.output, labels) + method.penalty(now, features(scheduler, pixels))
+            loss = objective(now.output, labels) + method.penalty(now, features(teacher, pixels))
             optimiser.zero_grad()
             loss.backward()
             optimiser.step()

@@ -11,7 +11,10 @@ from ebll_ros.store.model_state import ModelState
 
 
 class PlainClassifier(nn.Module):
-    """Takes normalised pictures, N x 3 x S x S. Its head is untrained, which costs no less."""
+    """From normalised pictures, N x 3 x S x S, to their scores and their pooled features.
+
+    The linear layer is untrained, which makes it no faster.
+    """
 
     def __init__(self, model: ModelState) -> None:
         super().__init__()
@@ -21,16 +24,21 @@ class PlainClassifier(nn.Module):
         self.head = nn.Linear(pool(self.backbone(self.example)).shape[1], len(model.catalog.labels))
         self.eval()
 
-    def forward(self, images: Tensor) -> Tensor:
-        scores: Tensor = self.head(pool(self.backbone(images))).softmax(1)
-        return scores
+    def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
+        features = pool(self.backbone(images))
+        return self.head(features).softmax(1), features
 
 
 def export_plain(model: ModelState, path: Path) -> None:
-    """With a fixed shape, which both runtimes run fastest."""
+    """As ONNX with a fixed input shape, which both runtimes run fastest."""
     classifier = PlainClassifier(model)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.utils.export(
-            classifier, (classifier.example,), str(path), input_names=["x"], opset_version=17
+            classifier,
+            (classifier.example,),
+            str(path),
+            input_names=["x"],
+            output_names=["scores", "features"],
+            opset_version=17,
         )

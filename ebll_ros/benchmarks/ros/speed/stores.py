@@ -1,50 +1,106 @@
-"""Stores that are written directly, where teaching them would only take longer."""
+"""Stores that the benchmark writes directly, because teaching them would only take longer."""
 
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from ebll_ros.engines.autotune.engine import REFERENCE, TunedEngine
+from ebll_ros.images.drawn import draw_object, object_name
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.png import to_png
+from ebll_ros.images.preprocess import fit
+from ebll_ros.progress import Progress
 from ebll_ros.readout.statistics import ClassStatistics
+from ebll_ros.registry.registry import ModelRegistry
+from ebll_ros.settings.lessons import LessonSettings
+from ebll_ros.settings.serving import EngineSettings
 from ebll_ros.store.manifest import Sample
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 from ebll_ros.store.writer import Writer
 
-LABELS, TASKS = 1000, 100
+_CROWDED_LABELS, _CROWDED_TASKS = 1000, 100
+_FRAMES_FOR_STATISTICS = 4
 
 
-def commit(store: Store, model: ModelState, holdout: Sequence[Rgb] = ()) -> None:
-    """A live version with the statistics and the catalog of `model`, and no report of its own."""
+def drawn_pictures(index: int, count: int, size: int) -> list[Rgb]:
+    """Views of a drawn object, squashed to the network's input as a camera's frames are."""
+    random = np.random.default_rng(index)
+    return [fit(draw_object(index, random, (320, 240)), size) for _ in range(count)]
+
+
+def create_store(path: Path, values: dict[str, Any], progress: Progress) -> Store:
+    """A store that knows no label."""
+    store = Store(path)
+    with closing(Writer(store)) as writer:
+        ModelRegistry(writer, values).create(progress)
+    return store
+
+
+def copy_store(store: Store, path: Path) -> Store:
+    """With the compiled engines in its cache, and without its jobs."""
+    return Store(shutil.copytree(store.path, path, ignore=shutil.ignore_patterns("locks", "spool")))
+
+
+def commit(store: Store, model: ModelState, holdout: Sequence[Sample] = ()) -> None:
+    """Make a live version with the statistics and labels of `model`, and a larger holdout."""
     with closing(Writer(store)) as writer:
         before, number = store.open_live()[0].manifest, writer.next_number()
-        samples = (Sample(image=store.blobs.put(to_png(x)), task=1, label=1) for x in holdout)
         changes = {
             "number": number,
             "catalog": model.catalog,
             "statistics": store.blobs.put_arrays(model.statistics.to_arrays()),
             "lessons": {},
-            "holdout": (*before.holdout, *samples),
+            "holdout": (*before.holdout, *holdout),
         }
         writer.add(before.model_copy(update=changes))
-        writer.commit(writer.pointer.serving(number).model_copy(update={"staged": number}))
+        ids = {"next_label": model.catalog.next_label, "next_task": model.catalog.next_task}
+        writer.commit(writer.pointer.serving(number).model_copy(update={"staged": number, **ids}))
 
 
-def crowded_copy(store: Store, path: Path) -> None:
-    """With made-up labels, up to 1,000 in 100 tasks. An answer's cost depends on their number."""
-    shutil.copytree(store.path, path, ignore=shutil.ignore_patterns("*.lock", "spool"))
+def holdout_sample(store: Store, pixels: Rgb, task: int, label: int) -> Sample:
+    return Sample(image=store.blobs.put(to_png(pixels)), task=task, label=label)
+
+
+def add_drawn_objects(
+    store: Store,
+    objects: Sequence[int],
+    values: Mapping[str, Any],
+    engine_settings: EngineSettings = REFERENCE,
+) -> None:
+    """Add each object as a task of its own, with as many holdout frames as a lesson keeps."""
+    model = store.open_live()[0].model
+    engine, catalog = TunedEngine(store, model, engine_settings), model.catalog
+    count = _FRAMES_FOR_STATISTICS + LessonSettings.pick(values).holdout_frames
+    features, labels, holdout = [], [], []
+    for index in objects:
+        name = object_name(index)
+        catalog = catalog.taught(name, [name])
+        task, label = catalog.task_id(name), catalog.label_id(name)
+        pictures = drawn_pictures(index, count, model.architecture.image_size)
+        features.append(engine.embed(np.stack(pictures[:_FRAMES_FOR_STATISTICS])))
+        labels += [label] * _FRAMES_FOR_STATISTICS
+        holdout += [
+            holdout_sample(store, x, task, label) for x in pictures[_FRAMES_FOR_STATISTICS:]
+        ]
+    statistics = model.statistics + ClassStatistics.of(np.concatenate(features), np.array(labels))
+    commit(store, replace(model, catalog=catalog, statistics=statistics), holdout)
+
+
+def add_made_up_labels(store: Store) -> None:
+    """Fill the store to 1,000 labels in 100 tasks. Only their number matters to the latency."""
     model = store.open_live()[0].model
     catalog, known = model.catalog, model.statistics
-    added = np.arange(LABELS - len(catalog.labels))
-    for task, members in enumerate(np.array_split(added, TASKS - len(catalog.tasks))):
+    added = np.arange(_CROWDED_LABELS - len(catalog.labels))
+    for task, members in enumerate(np.array_split(added, _CROWDED_TASKS - len(catalog.tasks))):
         catalog = catalog.taught(f"task {task}", [f"label {i}" for i in members])
     labels = np.repeat(added + model.catalog.next_label, 2)
     noise = np.random.default_rng(0).normal(size=(len(labels), known.dimension))
     features = (known.means.mean(0) + known.means.std() * noise).astype(np.float32)
     statistics = known + ClassStatistics.of(features, labels, weight=0.01)
-    commit(Store(path), replace(model, catalog=catalog, statistics=statistics))
+    commit(store, replace(model, catalog=catalog, statistics=statistics))

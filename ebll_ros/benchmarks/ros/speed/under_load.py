@@ -1,17 +1,22 @@
-"""Serving while a lesson trains and goes live: latency, lost frames, throughput and memory."""
+"""Latency, dropped frames and memory while a lesson trains and its version goes live."""
 
 import time
 from contextlib import suppress
 from itertools import cycle, islice
 from pathlib import Path
+from statistics import median
 from typing import Any, NamedTuple
 
-import numpy as np
 import psutil
-from PIL import Image
 
-from ebll_ros.benchmarks.ros.stopwatch import Stopwatch, TimedFrame, drawn_messages, quantiles_ms
-from ebll_ros.images.drawn import draw_object, object_name
+from ebll_ros.benchmarks.ros.speed.teaching import teach_from_folder
+from ebll_ros.benchmarks.ros.stopwatch import (
+    CAMERA_PERIOD,
+    Stopwatch,
+    TimedFrame,
+    drawn_messages,
+    quantiles_ms,
+)
 from ebll_ros.jobs.job import State, Status
 from ebll_ros.nodes.client.client import Ticket
 from ebll_ros.progress import Progress
@@ -22,7 +27,7 @@ _SAMPLE_SECONDS = 0.2
 _SETTLE_SECONDS = 0.5
 
 
-class _Job(NamedTuple):
+class _FinishedJob(NamedTuple):
     status: Status
     training_seconds: float
     peak_mb: int
@@ -31,40 +36,48 @@ class _Job(NamedTuple):
 def measure_under_load(
     stack: Stack, watch: Stopwatch, folder: Path, frames: int, idle_frames: int, progress: Progress
 ) -> dict[str, Any]:
-    """Three lessons from folders: one with the camera on, one like it without, and one tenfold."""
+    """Three lessons: one with the camera on, one without, and one with ten times the frames.
+
+    The camera runs free at 30 Hz, or slower if the classifier would be busy over half of the time.
+    """
     images = drawn_messages(0, 20)
-    period = 2 * float(np.median([watch.time(image) for image in images * 3]))
-    ticket_for = _Lessons(stack, folder)
+    period = max(CAMERA_PERIOD, 2 * median(map(watch.time, images)))
+
+    def start_lesson(count: int) -> Ticket:
+        known = len(stack.client.labels())
+        objects = range(known, known + _LABELS)
+        return teach_from_folder(stack, folder / f"from {known}", objects, count)
+
     progress("serving alone", 0, 0)
     idle = list(islice(watch.run_camera(cycle(images), period), idle_frames // 2))
 
     progress("serving while training", 0, 0)
-    ticket, sent_frames, spans = ticket_for(frames), [], []
+    ticket, sent_frames, states = start_lesson(frames), [], []
     stack.client.wait(ticket, trained=False)
     camera = watch.run_camera(cycle(images), period)
     for frame in camera:
         status = stack.client.status(ticket)
         assert status
         sent_frames.append(frame)
-        spans.append(status.state)
+        states.append(status.state)
         if status.ended:
             break
     served = stack.client.wait(ticket)
     # From the moment that the candidate is handed over, until the new version has settled.
     swap = [
-        frame for frame, state in zip(sent_frames, spans, strict=True) if state == State.CHECKING
+        frame for frame, state in zip(sent_frames, states, strict=True) if state == State.CHECKING
     ]
     swap += islice(camera, round(_SETTLE_SECONDS / period))
     idle += islice(camera, idle_frames // 2)
     time.sleep(_SETTLE_SECONDS)
     training = [
-        frame for frame, state in zip(sent_frames, spans, strict=True) if state == State.TRAINING
+        frame for frame, state in zip(sent_frames, states, strict=True) if state == State.TRAINING
     ]
 
     progress("training alone", 0, 0)
-    small = _run(stack, ticket_for(frames))
+    small = _watch_job(stack, start_lesson(frames))
     progress("training on ten times the frames", 0, 0)
-    large = _run(stack, ticket_for(10 * frames))
+    large = _watch_job(stack, start_lesson(10 * frames))
     quiet, busy = _summary(idle), _summary(sent_frames)
     return {
         "rate_hz": round(1 / period, 1),
@@ -90,25 +103,7 @@ def _summary(sent_frames: list[TimedFrame]) -> dict[str, float]:
     }
 
 
-class _Lessons:
-    """Each call starts a task of objects that are new."""
-
-    def __init__(self, stack: Stack, folder: Path) -> None:
-        self._client, self._folder = stack.client, folder
-        self._next = len(stack.client.model().labels)
-
-    def __call__(self, frames: int) -> Ticket:
-        task, random = f"from {self._next}", np.random.default_rng(self._next)
-        for index in range(self._next, self._next + _LABELS):
-            folder = self._folder / task / object_name(index)
-            folder.mkdir(parents=True)
-            for view in range(frames // _LABELS):
-                Image.fromarray(draw_object(index, random)).save(folder / f"{view:05d}.jpg")
-        self._next += _LABELS
-        return self._client.teach(task=task, source=str(self._folder / task))
-
-
-def _run(stack: Stack, ticket: Ticket) -> _Job:
+def _watch_job(stack: Stack, ticket: Ticket) -> _FinishedJob:
     nodes = [psutil.Process(process.pid) for process in stack.processes.values()]
     peak, seconds, before = 0, 0.0, time.perf_counter()
     while not ((status := stack.client.status(ticket)) and status.ended):
@@ -116,12 +111,12 @@ def _run(stack: Stack, ticket: Ticket) -> _Job:
         stack.check()
         now = time.perf_counter()
         seconds += (now - before) * bool(status and status.state == State.TRAINING)
-        peak, before = max(peak, sum(map(_resident, nodes))), now
-    return _Job(stack.client.wait(ticket), seconds, round(peak / 1e6))
+        peak, before = max(peak, sum(map(_resident_bytes, nodes))), now
+    return _FinishedJob(stack.client.wait(ticket), seconds, round(peak / 1e6))
 
 
-def _resident(node: psutil.Process) -> int:
-    """With its children. Shared libraries count once for each, so this errs high."""
+def _resident_bytes(node: psutil.Process) -> int:
+    """Of a node and its children. Shared libraries count in each, so the sum is too high."""
     total = 0
     for process in (node, *node.children(recursive=True)):
         with suppress(psutil.NoSuchProcess):
