@@ -40,6 +40,7 @@ class Evaluator:
         self._store = store
         self._engines: dict[str, Engine] = {}
         self._caches: dict[str, EmbeddingCache] = {}
+        self._decoders: list[tuple[ModelState, DecisionSettings, LabelDecoder]] = []
 
     def engine(self, model: ModelState) -> Engine:
         network = network_key(model)
@@ -52,6 +53,15 @@ class Evaluator:
         return self._caches.get(network) or self._caches.setdefault(
             network, EmbeddingCache(self._store, network)
         )
+
+    def decoder(self, model: ModelState, settings: DecisionSettings) -> LabelDecoder:
+        """Building one solves a linear system, so those of the latest two models are kept."""
+        for known, known_settings, decoder in self._decoders:
+            if known is model and known_settings == settings:
+                return decoder
+        decoder = LabelDecoder(model, AnswerSettings.pick(settings.model_dump() | {"top_k": 1}))
+        self._decoders = [*self._decoders[-1:], (model, settings, decoder)]
+        return decoder
 
     def features(
         self, model: ModelState, blobs: Blobs, frames: Sequence[str], progress: Progress = silent
@@ -93,7 +103,7 @@ class Evaluator:
         """What the classifier would answer. A frame that is cached needs only the decoder."""
         if not frames:
             return []
-        cache, decoder = self.cache(model), LabelDecoder(model, best_guess_only(settings))
+        cache, decoder = self.cache(model), self.decoder(model, settings)
         for digest, pixels in _not_yet_embedded(cache, blobs, frames, progress):
             cache.features[digest] = recognise(pixels, self.engine(model), decoder).features[0]
         return decoder.name(cache.stack(frames, model.statistics.dimension))
@@ -126,10 +136,7 @@ class Evaluator:
         self._engines = {key: each for key, each in self._engines.items() if key == network}
         self._caches = {network: self.cache(model)}
         self._caches[network].retain(frames)
-
-
-def best_guess_only(settings: DecisionSettings) -> AnswerSettings:
-    return AnswerSettings.pick(settings.model_dump() | {"top_k": 1})
+        self._decoders = [each for each in self._decoders if each[0] is model]
 
 
 def check_frames(blobs: Blobs, samples: Sequence[Sample]) -> tuple[set[str], set[str]]:

@@ -123,6 +123,8 @@ def _total_losses(pairs: list[_Pair]) -> Iterator[tuple[str, str]]:
         **_grouped(pairs, lambda frame: f"anything of task {frame.task!r}"),
     }
     for name, group in groups.items():
+        if any(_is_published_right(after) for _, after in group):
+            continue
         for is_good in (lambda frame: frame.right, _is_published_right):
             lost = [after for before, after in group if is_good(before)]
             was_good = len(lost) >= _FRAMES_FOR_TOTAL_LOSS and 2 * len(lost) > len(group)

@@ -85,6 +85,7 @@ class ModelRegistry:
         self._classifier_features = classifier_features
         self._lock = threading.RLock()
         self._busy = 0
+        self._staged: Version | None = None
         self.pruning_error = ""
 
     def create(self, progress: Progress = silent, check: Callable[[], None] = lambda: None) -> None:
@@ -115,7 +116,9 @@ class ModelRegistry:
     def staged(self) -> Version:
         """The version that the next one builds on. Under manual promotion it may not be live."""
         with self._lock:
-            return self.store.version(self.writer.pointer.staged)
+            if not self._staged or self._staged.number != self.writer.pointer.staged:
+                self._staged = self.store.version(self.writer.pointer.staged)
+            return self._staged
 
     def newest(self) -> Manifest:
         """The latest version that can be read, even if the gate refused it."""
@@ -257,14 +260,16 @@ class ModelRegistry:
                 raise EbllError("There is no earlier version to roll back to.")
             return self.promote(number or earlier[-1])
 
-    def embed_ahead(self, job: str) -> None:
-        """Embed the frames that a job has collected so far, so its quick version comes sooner."""
+    def work_ahead(self, job: str) -> None:
+        """While a job collects, do what its quick version needs, so that it comes sooner."""
         spool = Spool(self.store, job)
         # The job may end at any moment, and take its frames with it.
         with self._working(), suppress(EbllError, OSError):
             frames = spool.image_digests()
             self._borrow_features(spool, frames)
-            self.evaluator.features(self.staged().model, spool.images, frames)
+            model = self.staged().model
+            self.evaluator.features(model, spool.images, frames)
+            self.evaluator.decoder(model, DecisionSettings(strictness=self._served().strictness))
 
     def _borrow_features(self, spool: Spool, frames: list[str]) -> None:
         if self._classifier_features:
@@ -297,9 +302,10 @@ class ModelRegistry:
             if self._busy:
                 return
             try:
+                # An open version cannot be pruned, so an outdated one is let go first.
+                staged = self.staged() if self.store.exists() else None
                 prune_store(self.writer, self._settings)
-                if self.store.exists():
-                    staged = self.staged()
+                if staged:
                     holdout = {sample.image for sample in staged.manifest.holdout}
                     waiting = (x for spool in spools(self.store) for x in spool.image_digests())
                     self.evaluator.keep_only(staged.model, holdout.union(waiting))
@@ -313,6 +319,7 @@ class ModelRegistry:
     def recover(self) -> None:
         """Fall back to the last good version, if the live one has been damaged since the start."""
         with self._lock:
+            self._staged = None
             self.writer.recover()
 
     @contextmanager

@@ -69,7 +69,7 @@ class Manager(Base):
         self._submission_pool = Pool(2 * MAX_QUEUED_JOBS, "submission")
         background = Pool(1, "housekeeping")
         self._tidy = self.coalesced_task(background, self._score_and_prune)
-        self._embed_ahead = self.coalesced_task(Pool(1, "embedding"), self._embed_lesson)
+        self._work_ahead = self.coalesced_task(Pool(1, "embedding"), self._prepare_quick_version)
         self.call_soon(lambda: background.submit(self._open))
         self.every(_RETRY_SECONDS, self.coalesced_task(background, self._retry_unreadable))
         self.serve_async(SubmitCandidate, "submit_candidate", self._on_submission)
@@ -182,11 +182,11 @@ class Manager(Base):
     def _on_job(self, status: Any) -> None:
         if status.state == JobStatus.COLLECTING and status.job_id.isalnum():
             self._collecting = status.job_id
-            self._embed_ahead()
+            self._work_ahead()
 
-    def _embed_lesson(self) -> None:
+    def _prepare_quick_version(self) -> None:
         if self._opened.is_set():
-            self._registry.embed_ahead(self._collecting)
+            self._registry.work_ahead(self._collecting)
 
     def _publish(self) -> None:
         with self._publishing:
