@@ -1,5 +1,6 @@
 """The training process. It reads a job's spool, and leaves its result there."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -25,6 +26,9 @@ def train(arguments: list[str], progress: Progress) -> None:
     path, job, method, threads, share = arguments
     take_share(float(share))
     reuse_freed_memory()
+    # Threads that spin while they wait make a network of many small layers ten times slower when
+    # other programs use the cores too. OpenMP reads this as torch is imported.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # Imported at low priority, since that alone takes seconds.
     import torch
 
