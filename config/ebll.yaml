@@ -49,5 +49,6 @@
     keep_versions: 20
     disk_budget_mb: 2000
     # A store keeps the network that it was created with, so set these before the first start.
-    # backbone: "resnet18.a1_in1k"
-    # image_size: 224
+    # backbone: "mobilenetv3_large_100.ra_in1k"
+    # image_size: 160
+    # For a small board: image_size 128. With a GPU: backbone "resnet50.a1_in1k".

@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from ebll_ros.benchmarks.ros.demo import TaskResult
 
 _TASKS = 5
-_DRAWN_IMAGE_SIZE = 128  # Enough for plain shapes, at a third of the default's cost.
 
 
 def command(
@@ -50,8 +49,6 @@ def command(
             tasks = min(_TASKS, labels)
         dataset = with_tasks(dataset, tasks, None)
         stages, skipped = plan_curriculum(dataset, matrix=True), dataset.skipped
-    else:
-        values = {"image_size": _DRAWN_IMAGE_SIZE} | values
     with ExitStack() as undo:
         progress = undo.enter_context(progress_bars())
         folder = undo.enter_context(tempfile.TemporaryDirectory(prefix="ebll-demo-"))

@@ -14,7 +14,7 @@ def given(condition: Condition) -> frozenset[tuple[str, str]]:
     return frozenset((each.factor, each.level) for each in condition if each.source == "given")
 
 
-def held_out(groups: Sequence[Hashable], limit: int) -> set[int]:
+def holdout_indices(groups: Sequence[Hashable], limit: int) -> set[int]:
     """Return the indices to hold out: the last fifth of each group, at most `limit` per group.
 
     `groups` holds each frame's group, in capture order. Consecutive frames are nearly identical, so
@@ -26,7 +26,7 @@ def held_out(groups: Sequence[Hashable], limit: int) -> set[int]:
     }
 
 
-def bounded(samples: Sequence[Sample], limit: int) -> tuple[Sample, ...]:
+def trim_holdout(samples: Sequence[Sample], limit: int) -> tuple[Sample, ...]:
     """Return at most `limit` samples, in their original order.
 
     Samples are grouped by task, label and given condition. When there are too many, the oldest

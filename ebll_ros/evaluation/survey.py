@@ -85,7 +85,7 @@ def evaluate(
         ):
             continue
         (answer,) = recognise(frame.pixels, recognizer.engine, decoder, [annotation.region]).answers
-        annotation = annotation.also(estimate_condition(frame.pixels, annotation.region))
+        annotation = annotation.with_levels(estimate_condition(frame.pixels, annotation.region))
         scored.append((annotation, answer.label, answer.known))
     if not scored:
         raise EbllError(f"{data} has no labelled frames. Give a label, or a folder for each label.")

@@ -18,7 +18,7 @@ def augmented(pixels: Rgb, rng: np.random.Generator) -> Rgb:
     return _to_uint8(view * gains.astype(np.float32))
 
 
-def made_up_scene(size: int, rng: np.random.Generator) -> Rgb:
+def random_background(size: int, rng: np.random.Generator) -> Rgb:
     """Return a synthetic background of random blotches and boxes, with no object in it."""
     cells = int(rng.integers(2, 9))
     blotches = rng.integers(0, 256, (cells, cells, 3), dtype=np.uint8)
@@ -53,7 +53,7 @@ def _occluded(pixels: Rgb, rng: np.random.Generator) -> Rgb:
     width, height = rng.integers(size // 4, size * 2 // 3, 2)
     x, y = rng.integers(size - width), rng.integers(size - height)
     view: Rgb = pixels.copy()
-    view[y : y + height, x : x + width] = made_up_scene(size, rng)[:height, :width]
+    view[y : y + height, x : x + width] = random_background(size, rng)[:height, :width]
     return view
 
 
@@ -68,7 +68,7 @@ def _cluttered(pixels: Rgb, rng: np.random.Generator) -> Rgb:
     size = len(pixels)
     side = round(size * rng.uniform(0.6, 0.85))
     x, y = rng.integers(size - side, size=2)
-    view = made_up_scene(size, rng)
+    view = random_background(size, rng)
     view[y : y + side, x : x + side] = cv2.resize(
         pixels, (side, side), interpolation=cv2.INTER_AREA
     )

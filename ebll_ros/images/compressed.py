@@ -8,7 +8,7 @@ import cv2
 
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.pictures import open_picture, to_rgb
-from ebll_ros.images.raw import BAYER, Picture, demosaic, refuse_depth
+from ebll_ros.images.raw import BAYER, DecodedImage, demosaic, refuse_depth
 
 _VIDEO = re.compile(r"[hx]\.?26[45]|hevc|avc|av1|vp[89]|theora")
 
@@ -28,7 +28,7 @@ class Compressed:
             self.width, self.height = picture.size
             self._is_mosaic = self._encoding in BAYER and len(picture.getbands()) == 1
 
-    def unpack(self) -> Picture:
+    def unpack(self) -> DecodedImage:
         """Decode it as a photo file is decoded, so that both give the very same pixels.
 
         EXIF rotation is not applied: it would move the pixels from under a detector's boxes.
@@ -37,9 +37,9 @@ class Compressed:
             # Alpha is dropped as in a raw image, where drivers often leave it at zero.
             pixels = to_rgb(picture.convert("RGB") if picture.mode == "RGBA" else picture)
         if self._is_mosaic:
-            return Picture(demosaic(pixels[..., 0], self._encoding))
+            return DecodedImage(demosaic(pixels[..., 0], self._encoding))
         # "compressed rgb8" means that RGB went through an encoder that took it for BGR.
-        return Picture(pixels, cv2.COLOR_BGR2RGB if "compressed rgb" in self._format else None)
+        return DecodedImage(pixels, cv2.COLOR_BGR2RGB if "compressed rgb" in self._format else None)
 
     def _refuse_format(self) -> None:
         if "compresseddepth" in self._format:

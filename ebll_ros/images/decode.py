@@ -9,7 +9,7 @@ from ebll_ros.images.compressed import Compressed
 from ebll_ros.images.errors import ImageError, check_size
 from ebll_ros.images.frame import Region, Rgb
 from ebll_ros.images.preprocess import fit
-from ebll_ros.images.raw import Picture, unpack
+from ebll_ros.images.raw import DecodedImage, unpack
 
 __all__ = ["AnyImage", "ImageError", "decode", "message_size", "network_inputs"]
 
@@ -28,8 +28,10 @@ def network_inputs(image: AnyImage, size: int, regions: Sequence[Region | None] 
     The result equals `fit(decode(image), size, region)`, but colours are converted after the
     resize, when there are fewer pixels.
     """
-    pixels, conversion = Picture(image) if isinstance(image, np.ndarray) else _unpack(image)
-    return np.stack([Picture(fit(pixels, size, region), conversion).rgb() for region in regions])
+    pixels, conversion = DecodedImage(image) if isinstance(image, np.ndarray) else _unpack(image)
+    return np.stack(
+        [DecodedImage(fit(pixels, size, region), conversion).rgb() for region in regions]
+    )
 
 
 def message_size(message: Any) -> tuple[int, int]:
@@ -39,7 +41,7 @@ def message_size(message: Any) -> tuple[int, int]:
     return header.width, header.height
 
 
-def _unpack(message: Any) -> Picture:
+def _unpack(message: Any) -> DecodedImage:
     return unpack(message) if _is_raw(message) else Compressed(message).unpack()
 
 

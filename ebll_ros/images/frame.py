@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 _UNICODE_SPACES = re.compile("[\u00a0\u2000-\u200a\u202f\u205f]")
 
 
-def one_spelling(name: str) -> str:
+def normalize_name(name: str) -> str:
     """Normalise a name: Unicode NFC, ordinary spaces only, and no space at either end."""
     return _UNICODE_SPACES.sub(" ", unicodedata.normalize("NFC", name)).strip()
 
@@ -64,7 +64,7 @@ class Annotation:
         """The name of the task that this frame is taught in, unless the request names one."""
         return self.task or self.label or "background"
 
-    def also(self, condition: Condition) -> "Annotation":
+    def with_levels(self, condition: Condition) -> "Annotation":
         """Return a copy with the levels of `condition` added.
 
         An existing level for the same factor and source is kept, and the new one is ignored.
@@ -73,9 +73,9 @@ class Annotation:
         new = (level for level in condition if (level.factor, level.source) not in present)
         return replace(self, condition=(*self.condition, *new))
 
-    def within(self, request: "Annotation") -> "Annotation":
+    def with_defaults(self, request: "Annotation") -> "Annotation":
         """Return a copy that uses the request's region and levels wherever it has none itself."""
-        return replace(self, region=self.region or request.region).also(request.condition)
+        return replace(self, region=self.region or request.region).with_levels(request.condition)
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from ebll_ros.images.errors import ImageError, check_size
 from ebll_ros.images.frame import Rgb
 
 
-class Picture(NamedTuple):
+class DecodedImage(NamedTuple):
     """Decoded 8-bit pixels, and the OpenCV colour conversion that makes them RGB (None: RGB).
 
     The conversion is deferred because it costs less after the image has been resized.
@@ -57,21 +57,21 @@ _PLANAR_YUV = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}
 _DEPTH = re.compile(r"(16u|16s|32s|32f|64f)c1")
 
 
-def unpack(message: Any) -> Picture:
+def unpack(message: Any) -> DecodedImage:
     """Return the pixels of an `Image` message. Plain 8-bit encodings are not copied."""
     encoding = message.encoding.strip().lower()
     refuse_depth(encoding)
     check_size(message.width, message.height)
     if encoding in _PLAIN:
         channels, channel_bytes, conversion = _PLAIN[encoding]
-        return Picture(_samples(message, channels, channel_bytes), conversion)
+        return DecodedImage(_samples(message, channels, channel_bytes), conversion)
     if encoding in BAYER:
         mosaic = _samples(message, 1, 2 if encoding.endswith("16") else 1)
-        return Picture(demosaic(mosaic, encoding))
+        return DecodedImage(demosaic(mosaic, encoding))
     if encoding in _PACKED_YUV:
-        return Picture(_packed_yuv(message, _PACKED_YUV[encoding]))
+        return DecodedImage(_packed_yuv(message, _PACKED_YUV[encoding]))
     if encoding in _PLANAR_YUV:
-        return Picture(_planar_yuv(message, _PLANAR_YUV[encoding]))
+        return DecodedImage(_planar_yuv(message, _PLANAR_YUV[encoding]))
     raise ImageError(
         f"The encoding {message.encoding[:40]!r} is not supported. Set the camera to rgb8, bgr8, "
         "mono8, a Bayer pattern, uyvy, yuyv, nv12 or nv21."

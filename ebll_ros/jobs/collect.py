@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ebll_ros.evaluation.conditions import estimate_condition
-from ebll_ros.evaluation.holdout import given, held_out
+from ebll_ros.evaluation.holdout import given, holdout_indices
 from ebll_ros.images.errors import describe_skipped
 from ebll_ros.images.frame import Frame, Rgb
 from ebll_ros.images.png import to_png
@@ -96,7 +96,7 @@ def collect(job: Job, request: Request, size: int, check: Callable[[], None]) ->
                 image = to_png(pixels)
                 spooled += len(image)
                 _check_limits(len(entries) < room, spooled)
-                condition = annotation.also(
+                condition = annotation.with_levels(
                     estimate_condition(frame.pixels, annotation.region)
                 ).condition
                 entries.append(
@@ -151,7 +151,7 @@ def _batch(job: Job, entries: list[SpooledFrame]) -> CaptureBatch:
     if short:
         job.warn([f"Not taught, for too few frames: {cause}"])
     groups = [(entry.label, given(entry.condition)) for entry in entries]
-    held = held_out(groups, job.lesson.holdout_frames)
+    held = holdout_indices(groups, job.lesson.holdout_frames)
     return CaptureBatch(
         entries=tuple(
             entry.model_copy(update={"held": index in held}) for index, entry in enumerate(entries)

@@ -35,7 +35,9 @@ def from_source(
         )
     # Refuses a name that is too long, or too many of them, before any frame is read.
     Catalog().taught(task, sorted(source.labels))
-    frames = (replace(frame, annotation=frame.annotation.within(annotation)) for frame in source)
+    frames = (
+        replace(frame, annotation=frame.annotation.with_defaults(annotation)) for frame in source
+    )
     return Request(
         task, frames, label, method, video=video, skipped=source.skipped, total=source.total
     )

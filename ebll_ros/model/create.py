@@ -1,7 +1,11 @@
 """Makes a new store's first model, which has been taught nothing."""
 
+from contextlib import suppress
+from pathlib import Path
+
 import numpy as np
 import torch
+from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from ebll_ros.errors import EbllError
@@ -18,7 +22,25 @@ from ebll_ros.store.model_state import Arrays, ModelState
 _OBJECTS, _VIEWS = 8, 4
 
 
+def with_backbone_of_weights(settings: ModelSettings) -> ModelSettings:
+    """Settings that give a ResNet's `weights` and no `backbone` mean ResNet-18.
+
+    That was the first release's default, so its parameter files need not name it.
+    """
+    if "backbone" in settings.model_fields_set or settings.weights in ("", RANDOM):
+        return settings
+    # A file that cannot be read is reported when it is loaded.
+    with suppress(OSError, SafetensorError):
+        with safe_open(Path(settings.weights).expanduser(), "numpy") as file:
+            names = file.keys()
+        if "layer4.1.conv2.weight" in names:
+            given = settings.model_dump(exclude_unset=True)
+            return ModelSettings.parse(given | {"backbone": "resnet18.a1_in1k"})
+    return settings
+
+
 def new_model(settings: ModelSettings) -> ModelState:
+    settings = with_backbone_of_weights(settings)
     name, size = settings.backbone, settings.image_size
     backbone, pictures = open_backbone(name, size, settings.weights), _drawn_views(size)
     if settings.weights == RANDOM and backbone.pre_logits:

@@ -8,7 +8,7 @@ import numpy as np
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator, check_frames
 from ebll_ros.evaluation.gate import Verdict, judge, resemblance
-from ebll_ros.evaluation.holdout import bounded
+from ebll_ros.evaluation.holdout import trim_holdout
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.progress import Progress
 from ebll_ros.recognition.decoder import answering_tasks
@@ -63,7 +63,7 @@ class Assessor:
     ) -> Assessment:
         """With `live`, the gate compares the draft with it. `fresh` are the lesson's frames."""
         model, served = model_of(draft, self._blobs), self._served()
-        holdout = bounded(draft.holdout, self._holdout_limit)
+        holdout = trim_holdout(draft.holdout, self._holdout_limit)
         scored, to_read = self._choose_frames(draft, model, holdout, fresh)
         damaged, unreadable = check_frames(self._blobs, to_read)
         holdout = tuple(each for each in holdout if each.image not in damaged)

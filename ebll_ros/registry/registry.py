@@ -93,11 +93,14 @@ class ModelRegistry:
         with self._lock:
             if self.store.exists():
                 return
-            arguments = [str(self.store.path), ModelSettings.pick(self._values).model_dump_json()]
+            given = ModelSettings.pick(self._values).model_dump_json(exclude_unset=True)
+            arguments = [str(self.store.path), given]
             run_child("ebll_ros.registry.init_store", arguments, progress, check, 3600)
-            self._commit(self._assessor.assess(Manifest.read(self.store.draft_file), silent), None)
-            self.writer.name()
-            self.store.draft_file.unlink()
+            self._commit(
+                self._assessor.assess(Manifest.read(self.store.initial_manifest_file), silent), None
+            )
+            self.writer.ensure_id()
+            self.store.initial_manifest_file.unlink()
 
     def fixed_settings(self) -> str:
         """A message, if the settings ask for another network than the store was made with."""
@@ -222,7 +225,7 @@ class ModelRegistry:
             with self._lock:
                 if not self.store.exists():
                     manifest = self._commit(assess(Catalog(), silent), None)
-                    self.writer.name()
+                    self.writer.ensure_id()
                     return self._decision(manifest)
             return self._decision(
                 self._build_and_commit(
@@ -244,7 +247,7 @@ class ModelRegistry:
                 raise EbllError(f"Version {pointer.live} is live already, and none is staged.")
             version.verify()
             self._prepare(version.number)
-            after = pointer.serving(version.number)
+            after = pointer.with_live(version.number)
             if version.number == pointer.live or not self._leads_to_staged(version.number):
                 # Counting a rollback cancels the jobs in progress, which built on another line.
                 changes = {"staged": version.number, "rollbacks": pointer.rollbacks + 1}
@@ -371,7 +374,7 @@ class ModelRegistry:
         try:
             self.writer.add(manifest)
             if manifest.origin.accepted and (self._settings.promotion == "auto" or is_edit):
-                after = after.serving(number)
+                after = after.with_live(number)
                 if base:
                     self._prepare(number)
             with spool.locked() if spool else nullcontext():

@@ -2,14 +2,17 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from ebll_ros.settings.base import Settings
+
+DEFAULT_BACKBONE = "mobilenetv3_large_100.ra_in1k"
+_USUAL_IMAGE_SIZE = 224
 
 
 class ModelSettings(Settings):
     backbone: str = Field(
-        "resnet18.a1_in1k",
+        DEFAULT_BACKBONE,
         min_length=1,
         description="The pretrained network: any timm name, or vgg16 or alexnet from torchvision.",
     )
@@ -19,7 +22,11 @@ class ModelSettings(Settings):
         "Empty: download the pretrained weights.",
     )
     image_size: int = Field(
-        224, ge=32, le=1024, description="Frames are squashed to a square of this many pixels."
+        160,
+        ge=32,
+        le=1024,
+        description="Frames are squashed to a square of this many pixels. With any other backbone "
+        f"than the default one, the default is {_USUAL_IMAGE_SIZE}.",
     )
     split: Literal["auto", "pooled", "last_stage"] = Field(
         "auto",
@@ -36,6 +43,14 @@ class ModelSettings(Settings):
         False,
         description="Keep the pretrained ImageNet head as task 0, and protect it in training.",
     )
+
+    @model_validator(mode="after")
+    def _size_for_backbone(self) -> "ModelSettings":
+        """The default size was chosen for the default backbone. Most others are trained at 224."""
+        if self.backbone != DEFAULT_BACKBONE and "image_size" not in self.model_fields_set:
+            # Written past pydantic, so that it still counts as not given.
+            vars(self)["image_size"] = _USUAL_IMAGE_SIZE
+        return self
 
 
 class Architecture(BaseModel):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from typing import Any, TypeVar, get_args
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.frame import Annotation, Condition, Level, Region, Role, Source, one_spelling
+from ebll_ros.images.frame import Annotation, Condition, Level, Region, Role, Source, normalize_name
 
 ROLES: tuple[Role, ...] = get_args(Role)
 """The role names, indexed by the constants in Label.msg."""
@@ -45,8 +45,8 @@ class Timeline:
 def annotation_of(message: Any) -> Annotation:
     """Convert a `Label` message to an `Annotation`, normalising the names in it."""
     return Annotation(
-        label="" if message.background else one_spelling(message.label),
-        task=one_spelling(message.task),
+        label="" if message.background else normalize_name(message.label),
+        task=normalize_name(message.task),
         condition=condition_of(message.condition),
         region=region_of(message.region),
         role=_constant_name(ROLES, message.role, "A label's role"),
@@ -58,8 +58,8 @@ def condition_of(levels: Iterable[Any]) -> Condition:
     """Convert a list of `Level` messages to a `Condition`, dropping duplicates."""
     condition = tuple(
         Level(
-            one_spelling(level.factor),
-            one_spelling(level.level),
+            normalize_name(level.factor),
+            normalize_name(level.level),
             _constant_name(SOURCES, level.source, "A level's source"),
         )
         for level in levels

@@ -19,7 +19,7 @@ from ebll_ros.store.files import (
     UnreadableError,
     digest_of,
     read_checked,
-    write_whole,
+    write_atomically,
     writing,
 )
 from ebll_ros.store.model_state import Arrays
@@ -61,7 +61,7 @@ class Blobs:
         if self.main_copy_error(digest):
             with writing(self.folder):
                 self.folder.mkdir(exist_ok=True)
-            write_whole(self.folder / digest, data)
+            write_atomically(self.folder / digest, data)
         return digest
 
     def repair(self, digest: str) -> None:

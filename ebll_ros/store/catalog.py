@@ -8,7 +8,7 @@ import unicodedata
 from pydantic import BaseModel, ConfigDict
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.frame import one_spelling
+from ebll_ros.images.frame import normalize_name
 from ebll_ros.limits import MAX_LABELS, MAX_NAME_LENGTH
 from ebll_ros.settings.base import check_names
 
@@ -18,7 +18,7 @@ PRETRAINED_TASK = 0
 
 def clean_name(name: str, kind: str) -> str:
     """Normalise the Unicode form of a name and check it. `kind` says in errors what it names."""
-    name = one_spelling(name)
+    name = normalize_name(name)
     if not name:
         raise EbllError(f"The {kind} is empty: give it a name.")
     if len(name) > MAX_NAME_LENGTH:

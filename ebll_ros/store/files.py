@@ -12,13 +12,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO, ClassVar, TypeVar
 
 from pydantic import BaseModel, ConfigDict
 
 from ebll_ros.errors import EbllError
 
-FORMAT = 1
+FORMAT = 2
+"""The newest format that this release reads."""
 UNFINISHED = ".unfinished"
 """The suffix of a temporary file that has not yet been renamed into place."""
 
@@ -46,12 +47,14 @@ class Record(BaseModel):
     """A value that is stored as JSON, together with the format number and a checksum."""
 
     model_config = ConfigDict(frozen=True)
+    format: ClassVar[int] = 1
+    """The format in which this kind of record, or what it refers to, last changed."""
 
     def to_bytes(self) -> bytes:
         """The content of this record's file."""
         content = self.model_dump(mode="json")
         return json.dumps(
-            {"format": FORMAT, "sha256": _content_checksum(content), "content": content}
+            {"format": self.format, "sha256": _content_checksum(content), "content": content}
         ).encode()
 
     @classmethod
@@ -71,7 +74,7 @@ class Record(BaseModel):
         raise DamagedError(f"{source} is damaged: it does not match its checksum.")
 
     def write(self, path: Path) -> None:
-        write_whole(path, self.to_bytes())
+        write_atomically(path, self.to_bytes())
 
     @classmethod
     def read(cls: type[R], path: Path) -> R:
@@ -107,7 +110,7 @@ def reading(path: Path) -> Iterator[None]:
         raise UnreadableError(f"Cannot read {path}: {error.strerror or error}.") from error
 
 
-def read_whole(path: Path) -> bytes:
+def read_file(path: Path) -> bytes:
     with reading(path):
         return path.read_bytes()
 
@@ -118,7 +121,7 @@ def read_checked(path: Path, parse: Callable[[bytes], T]) -> T:
     A bad cable or bad memory can garble one read of a good file. So a file counts as damaged only
     if a second read, from the disk instead of the kernel's page cache, is wrong too.
     """
-    data = read_whole(path)
+    data = read_file(path)
     with suppress(DamagedError):
         return parse(data)
     with reading(path), path.open("rb") as file:
@@ -167,7 +170,7 @@ def creating(path: Path) -> Iterator[BinaryIO]:
             raise
 
 
-def write_whole(path: Path, data: bytes) -> None:
+def write_atomically(path: Path, data: bytes) -> None:
     """Replace a file atomically: write a temporary file, sync it, rename it and sync the folder."""
     temporary = path.with_name(f"{path.name}.{uuid.uuid4().hex}{UNFINISHED}")
     with writing(path):

@@ -1,6 +1,6 @@
 """The JSON records of a store. Their field names are the stored format, and must not change."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -59,6 +59,9 @@ class Manifest(Record):
     A candidate has the default `number` and `report` until it is committed.
     """
 
+    # From format 2 on, the statistics hold only one triangle of the symmetric scatter matrix.
+    format: ClassVar[int] = 2
+
     number: int = 0
     parent: int = 0
     created: float = 0.0
@@ -111,7 +114,7 @@ class Pointer(Record):
     next_label: int = 1
     next_task: int = 1
 
-    def serving(self, number: int) -> "Pointer":
+    def with_live(self, number: int) -> "Pointer":
         """A copy in which version `number` is live.
 
         Versions above `number` leave `earlier`, so that a second rollback goes further back.

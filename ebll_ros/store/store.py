@@ -34,7 +34,7 @@ class Store:
         self.versions = self.path / "versions"
         self.cache = self.path / "cache"
         self.spool = self.path / "spool"
-        self.draft_file = self.cache / "first.json"
+        self.initial_manifest_file = self.cache / "first.json"
         self.identity_file = self.path / "store.json"
         self.pointer_file = self.path / "live.json"
         # Versions whose commit failed. The writer hides them here until it has deleted them.

@@ -118,8 +118,8 @@ class Writer:
             staged != live.number and not self._check_staged(staged)
         ):
             staged = live.number
-        self.commit(self.pointer.serving(live.number).model_copy(update={"staged": staged}))
-        self.name()
+        self.commit(self.pointer.with_live(live.number).model_copy(update={"staged": staged}))
+        self.ensure_id()
         if repair_blobs:
             for digest in live.manifest.essential_blobs():
                 self.store.blobs.repair(digest)
@@ -133,7 +133,7 @@ class Writer:
             return False
         return True
 
-    def name(self) -> None:
+    def ensure_id(self) -> None:
         """Give the store a UUID if it has none. That file also tells readers the store is ready."""
         try:
             Identity.read(self.store.identity_file)

@@ -16,7 +16,7 @@ from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Rgb
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift, Ids
 from ebll_ros.store.catalog import PRETRAINED_TASK
-from ebll_ros.store.files import write_whole
+from ebll_ros.store.files import write_atomically
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState
 from ebll_ros.store.version import network_parts
@@ -75,7 +75,7 @@ class Update:
             for name, array in members.items()
         }
         metadata = {"notes": json.dumps(self.notes), "started_from": json.dumps(self.started_from)}
-        write_whole(path, safetensors.numpy.save(arrays, metadata))
+        write_atomically(path, safetensors.numpy.save(arrays, metadata))
 
     @classmethod
     def load(cls, path: Path) -> Update:

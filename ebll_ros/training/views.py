@@ -16,7 +16,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ebll_ros.images.augment import augmented, made_up_scene
+from ebll_ros.images.augment import augmented, random_background
 from ebll_ros.images.frame import Rgb
 from ebll_ros.limits import MAX_FRAMES_PER_TASK
 from ebll_ros.model.head import Head
@@ -122,4 +122,4 @@ def _pictures(lesson: Lesson, each: int, scenes: int, rng: np.random.Generator) 
     for image in lesson.images:
         yield image
         yield from (augmented(image, rng) for _ in range(each - 1))
-    yield from (made_up_scene(len(image), rng) for _ in range(scenes))
+    yield from (random_background(len(image), rng) for _ in range(scenes))

@@ -57,9 +57,9 @@ def check_quantiles(times):
     assert 0 < times["p25_ms"] <= times["median_ms"] <= times["p75_ms"] <= times["p99_ms"]
 
 
-def test_a_lossless_replay_scores_each_test_photo_once_and_strangers_apart(data, tmp_path):
-    plot, strangers = tmp_path / "timeline.png", lessons.write_photos(tmp_path / "new", (7, 8), 4)
-    options = ["--lossless", "--plot", plot, "--strangers", strangers]
+def test_a_lossless_replay_scores_each_test_photo_once_and_untaught_apart(data, tmp_path):
+    plot, untaught = tmp_path / "timeline.png", lessons.write_photos(tmp_path / "new", (7, 8), 4)
+    options = ["--lossless", "--plot", plot, "--untaught", untaught]
     result = ebll("bench", "replay", data, *options, "--json", *QUICK)
     assert [(each["task"], each["state"]) for each in result["lessons"]] == [
         ("clutter-1", "SUCCEEDED"),
@@ -70,8 +70,8 @@ def test_a_lossless_replay_scores_each_test_photo_once_and_strangers_apart(data,
     assert sum(each["named"] for each in last["tasks"].values()) == last["all"]["named"]
     assert result["final_accuracy"] == last["all"]["named"] / 30
     assert result["final_accuracy"] <= result["final_best_guess_accuracy"] > 0.7
-    strangers = result["strangers"]
-    assert (strangers["frames"], strangers["share_named"]) == (8, strangers["named"] / 8)
+    untaught = result["untaught"]
+    assert (untaught["frames"], untaught["share_named"]) == (8, untaught["named"] / 8)
     gate, untrained = result["gate"], sum(not each["trained_version"] for each in result["lessons"])
     assert (gate["quick_judged"], gate["quick_refused"], gate["trained_judged"]) == (2, 0, 2)
     assert gate["trained_refused"] == len(gate["refusals"]) == untrained
@@ -93,14 +93,14 @@ def test_a_paced_replay_times_a_copy_of_a_store(bag, taught_store):
     check_timing(result["timing"])
     assert sum(result["answers"].values()) == timing["answered"]
     assert result["cost"].keys() >= {"classifier", "learner", "manager"}
-    assert (result["gate"]["quick_judged"], result["strangers"]) == (0, None)
+    assert (result["gate"]["quick_judged"], result["untaught"]) == (0, None)
     assert (taught_store / "live.json").read_bytes() == before
 
 
-def test_strangers_that_the_data_teaches_are_refused(data, tmp_path):
-    strangers = lessons.write_photos(tmp_path / "new", (0, 8), 1)
+def test_untaught_that_the_data_teaches_are_refused(data, tmp_path):
+    untaught = lessons.write_photos(tmp_path / "new", (0, 8), 1)
     with pytest.raises(EbllError, match="teaches 'red star'"):
-        record_photos(data, tmp_path / "bag", None, False, strangers, silent)
+        record_photos(data, tmp_path / "bag", None, False, untaught, silent)
 
 
 def test_a_cut_off_bag_is_refused(bag, tmp_path):

@@ -68,7 +68,7 @@ def test_forget_is_undone_by_rollback_and_redone_by_promote(store):
 
 def test_a_change_does_not_promote_staged_lessons(store):
     with closing(Writer(Store(store))) as writer:
-        writer.commit(writer.pointer.serving(1))
+        writer.commit(writer.pointer.with_live(1))
     assert "awaits promotion" in ebll("rename", store, "red star", "star").stdout
     assert names(store) == []
     ebll("promote", store)

@@ -23,7 +23,7 @@ def run(robot, request):
 
 def test_the_last_frames_of_each_label_and_condition_are_held_out(robot):
     frames = [
-        replace(frame, annotation=frame.annotation.also((Level("room", room),)))
+        replace(frame, annotation=frame.annotation.with_levels((Level("room", room),)))
         for room in ("hall", "attic")
         for frame in toy.request("a", {"cup": 1}).frames
     ]

@@ -13,7 +13,7 @@ from ebll_ros.images.frame import Region
 from ebll_ros.sources.bags.options import BagFormat, Recording
 from ebll_ros.sources.bags.reader import Bag, BagError, LabelRecord
 from ebll_ros.sources.bags.writer import write_bag
-from ebll_ros.sources.folders.curriculum import Stage, plan_curriculum
+from ebll_ros.sources.folders.curriculum import TaskPhotos, plan_curriculum
 from ebll_ros.sources.folders.datasets import read_dataset
 from ebll_ros.sources.folders.photos import Photo, list_photos, read_photo
 from ebll_ros.sources.frames import open_source
@@ -41,7 +41,7 @@ def test_pixels_and_annotations_come_back(photos, scene, tmp_path, dataset, kind
     boxed = Photo(path, replace(annotation, region=Region(1, 2, 3, 4)))
     shown = [*dataset.train[:2], boxed, *list_photos(photos(), "_background").photos[-1:]]
     out = tmp_path / "new" / "run.bag"
-    write_bag([Stage("desk", shown, dataset.test)], out, Recording(kind, raw))
+    write_bag([TaskPhotos("desk", shown, dataset.test)], out, Recording(kind, raw))
     source = open_source(out, topic="/image")
     assert source.total == len(shown + dataset.test)
     for frame, photo in zip(source, shown + dataset.test, strict=True):

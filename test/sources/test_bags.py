@@ -12,7 +12,7 @@ from ebll_ros.sources.bags.message_types import DEFINITIONS, IMAGE, LABEL, types
 from ebll_ros.sources.bags.options import BagFormat, Recording
 from ebll_ros.sources.bags.reader import Bag, BagError
 from ebll_ros.sources.bags.writer import write_bag
-from ebll_ros.sources.folders.curriculum import Stage
+from ebll_ros.sources.folders.curriculum import TaskPhotos
 from ebll_ros.sources.folders.photos import list_photos
 from ebll_ros.sources.frames import open_source
 from ebll_ros.sources.label_messages import ROLES, SOURCES
@@ -154,7 +154,7 @@ def test_recording_that_never_finished(record):
 def test_cut_off_bag_is_refused_and_a_damaged_one_never_crashes(photos, tmp_path, kind):
     path = tmp_path / "run.bag"
     teach = list_photos(photos("cup/a.jpg", "pen/a.jpg")).photos
-    write_bag([Stage("desk", teach, [])], path, Recording(kind))
+    write_bag([TaskPhotos("desk", teach, [])], path, Recording(kind))
     file = path if path.is_file() else next(path.glob("run*"))
     whole = file.read_bytes()
     for share in (0, 0.3, 0.6, 0.8):

@@ -72,7 +72,7 @@ def commit_directly(writer):
     changes = {"number": number, "parent": base.number, "report": store.blobs.put(b"{}")}
     try:
         writer.add(base.model_copy(update=changes))
-        writer.commit(writer.pointer.serving(number).model_copy(update={"staged": number}))
+        writer.commit(writer.pointer.with_live(number).model_copy(update={"staged": number}))
     except StoreError:
         writer.abandon(number)
         raise
@@ -174,7 +174,7 @@ def test_an_error_at_each_step_of_committing_a_training(
 
 def test_opening_a_writer_changes_nothing_whichever_file_is_unreadable(taught):
     store = taught.store
-    taught.writer.commit(taught.writer.pointer.serving(4))  # Version 5 stays staged.
+    taught.writer.commit(taught.writer.pointer.with_live(4))  # Version 5 stays staged.
     taught.close()
     before = files(store)
     for path in [*before, store.versions, store.blobs.folder]:

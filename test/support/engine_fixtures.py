@@ -51,8 +51,8 @@ class VersionedStore:
                 report=blobs.put(b"{}"),
             )
             writer.add(manifest)
-            writer.commit(writer.pointer.serving(number).model_copy(update={"staged": number}))
-            writer.name()
+            writer.commit(writer.pointer.with_live(number).model_copy(update={"staged": number}))
+            writer.ensure_id()
         return number
 
     def teach(self, holdout=12):

@@ -94,7 +94,7 @@ def _draft(store):
         catalog=model.catalog,
         parts={name: store.blobs.put_arrays(arrays) for name, arrays in parts.items()},
         statistics=store.blobs.put_arrays(model.statistics.to_arrays()),
-    ).write(store.draft_file)
+    ).write(store.initial_manifest_file)
 
 
 def train(store, job, method="ebll", spoil=lambda update: update):

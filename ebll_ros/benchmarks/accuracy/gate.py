@@ -13,7 +13,7 @@ from ebll_ros.benchmarks.accuracy.cached_test_set import CachedTestSet
 from ebll_ros.benchmarks.accuracy.problem import Pictures, Problem, lesson_of
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.gate import judge, resemblance
-from ebll_ros.evaluation.holdout import given, held_out
+from ebll_ros.evaluation.holdout import given, holdout_indices
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.model.create import new_model
 from ebll_ros.progress import Progress
@@ -147,7 +147,7 @@ def _split_off_holdout(problem: Problem, most: int) -> tuple[dict[str, list[Phot
     """Each task's photos to train on, and the holdout of all tasks in teaching order."""
     lessons, holdout = {}, []
     for task, photos in problem.tasks.items():
-        held = held_out([(each.label, given(each.condition)) for _, each in photos], most)
+        held = holdout_indices([(each.label, given(each.condition)) for _, each in photos], most)
         lessons[task] = [photo for index, photo in enumerate(photos) if index not in held]
         holdout += [photos[index] for index in sorted(held)]
     return lessons, holdout

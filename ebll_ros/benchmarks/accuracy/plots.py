@@ -28,7 +28,9 @@ def save_plots(variants: list[Variant], path: Path) -> None:
         ]
         if points:
             moved.plot(*zip((int(points[0][0]), 0), *points, strict=True), color=line.get_color())
-    accuracy.set(title="Tasks so far, with no task ID", xlabel="tasks learned", ylabel="% right")
+    accuracy.set(
+        title="Tasks so far, all labels competing", xlabel="tasks learned", ylabel="% right"
+    )
     accuracy.legend(frameon=False)
     moved.set(
         title="How far the first task's features move",
@@ -46,7 +48,7 @@ def _matrix(axes: Axes, result: AccuracyResult, name: str) -> None:
     count = len(result.tasks)
     edges = (0.5, count + 0.5, count + 0.5, count - len(result.matrix) + 0.5)
     image = axes.imshow(100 * np.array(result.matrix, float), extent=edges, vmax=100, aspect="auto")
-    axes.set(title=f"{name}, with no task ID", xlabel="task tested", ylabel="after task")
+    axes.set(title=f"{name}, all labels competing", xlabel="task tested", ylabel="after task")
     axes.yaxis.set_major_locator(MaxNLocator(integer=True))
     axes.figure.colorbar(image, label="% right")
 

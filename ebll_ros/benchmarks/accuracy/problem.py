@@ -78,9 +78,9 @@ def load(folder: Path, validation: bool, progress: Progress) -> Dataset:
         train, test = _cut(train, None if dataset.tasks else looks)
     test = [photo for photo in test if photo.annotation.label]
     taught = {photo.annotation.label for photo in train}
-    if strangers := sorted({photo.annotation.label for photo in test} - taught):
+    if untaught := sorted({photo.annotation.label for photo in test} - taught):
         raise EbllError(
-            f"{folder} tests {', '.join(map(repr, strangers[:10]))}, but has no such photos to "
+            f"{folder} tests {', '.join(map(repr, untaught[:10]))}, but has no such photos to "
             "teach. Expected every test label among the labels of train."
         )
     if not test:

@@ -18,7 +18,7 @@ from ebll_ros.progress import Progress
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import UnknownSettings
 from ebll_ros.sources.folders.datasets import Dataset
-from ebll_ros.store.files import digest_of, write_whole
+from ebll_ros.store.files import digest_of, write_atomically
 
 # Student's t for 95%, by degrees of freedom. The last serves for any more, and errs wide.
 _T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
@@ -59,7 +59,7 @@ class Bench(NamedTuple):
             settings=settings,
             **run(problem, self.imagenet, method, values, steps, progress),
         )
-        write_whole(done, result.model_dump_json().encode())
+        write_atomically(done, result.model_dump_json().encode())
         shutil.rmtree(steps)
         return result
 

@@ -12,7 +12,7 @@ from ebll_ros.benchmarks.accuracy.result import Cost
 from ebll_ros.progress import Progress
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.sources.folders.photos import Photo
-from ebll_ros.store.files import write_whole
+from ebll_ros.store.files import write_atomically
 from ebll_ros.store.model_state import NETWORK_PREFIX, ModelState
 from ebll_ros.training.loop import learn
 from ebll_ros.training.split_backbone import SplitBackbone
@@ -38,7 +38,7 @@ class BenchmarkTrainer:
         else:
             update, cost = self._learn(model, task, lesson)
             update.save(step)
-            write_whole(step.with_suffix(".json"), cost.model_dump_json().encode())
+            write_atomically(step.with_suffix(".json"), cost.model_dump_json().encode())
         self.costs.append(cost)
         return update.apply(model)
 

@@ -1,4 +1,4 @@
-"""How well "unknown" separates taught objects from strangers, which were never taught."""
+"""How well "unknown" separates taught objects from those that were never taught."""
 
 from pathlib import Path
 from typing import Any
@@ -26,7 +26,7 @@ class Separation(BaseModel):
     """Means over the trials.
 
     `accepted` is the share of known photos that are named at the `strictness` setting, and
-    `refused` is the share of strangers that are called unknown.
+    `refused` is the share of never-taught photos that are called unknown.
     """
 
     known_labels: int
@@ -37,15 +37,15 @@ class Separation(BaseModel):
     refused: float
 
 
-def separation(known: Floats, strangers: Floats, strictness: float) -> list[float]:
+def separation(known: Floats, untaught: Floats, strictness: float) -> list[float]:
     """The four figures of `Separation`, in its order, from each photo's familiarity."""
-    ordered = np.sort(strangers)
+    ordered = np.sort(untaught)
     below = (np.searchsorted(ordered, known, "left") + np.searchsorted(ordered, known, "right")) / 2
     return [
-        below.mean() / len(strangers),
-        (strangers < np.sort(known)[len(known) // 20]).mean(),
+        below.mean() / len(untaught),
+        (untaught < np.sort(known)[len(known) // 20]).mean(),
         (known >= strictness).mean(),
-        (strangers < strictness).mean(),
+        (untaught < strictness).mean(),
     ]
 
 
@@ -57,10 +57,10 @@ def measure_unknown(
     scratch: Path,
     progress: Progress,
 ) -> Separation:
-    """Each trial teaches other labels, five to a task. The rest are the strangers."""
+    """Each trial teaches other labels, five to a task. The rest are never taught."""
     names = sorted({photo.annotation.label for photo in dataset.test})
     if known >= len(names):
-        raise EbllError(f"{known} known of {len(names)} labels leaves no stranger.")
+        raise EbllError(f"{known} known of {len(names)} labels leaves none untaught.")
     settings, first = TrainingSettings.pick(values), new_model(ModelSettings.pick(values))
     pictures = Pictures([photo.path for photo in dataset.test], first.architecture.image_size)
     test_set, trainer = (

@@ -14,7 +14,7 @@ from ebll_ros.jobs.job import State, Status
 from ebll_ros.nodes.client.client import Ticket
 from ebll_ros.simulation.camera import SimulatedCamera
 from ebll_ros.simulation.stack import Stack
-from ebll_ros.sources.folders.curriculum import Stage
+from ebll_ros.sources.folders.curriculum import TaskPhotos
 from ebll_ros.sources.folders.photos import Photo, read_photo
 
 DRAWN_TASKS = {"shapes": (0, 1), "triangle": (2,), "more shapes": (3, 4)}
@@ -89,7 +89,7 @@ class Demo:
             shown = ((object_name(i), object_name(i), draw_object(i, self._rng)) for i in views)
             yield TaskResult(status, seconds, self._score(shown))
 
-    def with_photos(self, stages: Sequence[Stage]) -> Iterator[TaskResult]:
+    def with_photos(self, stages: Sequence[TaskPhotos]) -> Iterator[TaskResult]:
         """One service call for each task. The label topic says what each photo shows."""
         camera, taught = self._camera, set()
         for stage in stages:

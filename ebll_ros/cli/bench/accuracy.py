@@ -44,7 +44,9 @@ def command(
     tasks: Annotated[
         int | None, typer.Option(help="Split the labels into this many tasks.", show_default="5")
     ] = None,
-    image_size: Annotated[int | None, typer.Option(show_default="224")] = None,
+    image_size: Annotated[
+        int | None, typer.Option(show_default="160, or 224 with another backbone")
+    ] = None,
     seed: Annotated[
         int | None, typer.Option(help="Seeds the order of the labels, and training.")
     ] = None,

@@ -58,7 +58,7 @@ def command(
     matrix: Annotated[
         bool, typer.Option(help="For photos: test after every task, not only after the last.")
     ] = True,
-    strangers: Annotated[
+    untaught: Annotated[
         Path | None,
         typer.Option(
             metavar="FOLDER",
@@ -102,8 +102,8 @@ def command(
     photos = source.is_dir() and not is_bag(source)
     if not photos and (tasks is not None or not matrix):
         raise EbllError("--tasks and --no-matrix are for photos. A bag's labels decide both.")
-    if strangers and not photos:
-        raise EbllError("--strangers is for a folder of photos, not for a bag.")
+    if untaught and not photos:
+        raise EbllError("--untaught is for a folder of photos, not for a bag.")
     with ExitStack() as undo:
         progress = undo.enter_context(progress_bars())
         scratch = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="ebll-replay-")))
@@ -111,7 +111,7 @@ def command(
             copy_store(store, scratch / "store")
         skipped = []
         if photos:
-            skipped = record_photos(source, scratch / "photos", tasks, matrix, strangers, progress)
+            skipped = record_photos(source, scratch / "photos", tasks, matrix, untaught, progress)
         bag = Bag(scratch / "photos" if photos else source, topic)
         used = store.expanduser().absolute() if store and in_place else scratch / "store"
         result, trace, samples = replay_on_new_nodes(bag, used, playback, values, progress)

@@ -174,7 +174,9 @@ class Capture:
             and self._is_ours(annotation.task)
         ):
             self.frames.put(
-                topic, synced, framed(self._node, annotation.within(self._annotation), synced)
+                topic,
+                synced,
+                framed(self._node, annotation.with_defaults(self._annotation), synced),
             )
         elif annotation and annotation.role == "ignore":
             self.frames.keep_alive()

@@ -77,7 +77,8 @@ class ReportServices:
                     else open_test_source(path, topic)
                 )
                 frames = (
-                    replace(each, annotation=each.annotation.within(annotation)) for each in source
+                    replace(each, annotation=each.annotation.with_defaults(annotation))
+                    for each in source
                 )
                 data, skipped, count = request.source, source.skipped, request.frames or None
             else:

@@ -15,7 +15,7 @@ from ebll_ros.progress import Progress, silent
 from ebll_ros.sources.bags.options import BagFormat, Recording
 from ebll_ros.sources.bags.reader import BagError
 from ebll_ros.sources.bags.recorder import START_NS, Recorder
-from ebll_ros.sources.folders.curriculum import Stage
+from ebll_ros.sources.folders.curriculum import TaskPhotos
 from ebll_ros.sources.folders.photos import Photo
 
 
@@ -28,7 +28,7 @@ class Written(NamedTuple):
 
 
 def write_bag(
-    stages: Sequence[Stage], out: Path, recording: Recording, progress: Progress = silent
+    stages: Sequence[TaskPhotos], out: Path, recording: Recording, progress: Progress = silent
 ) -> Written:
     """Write a new bag: for each task its TEACH frames, an END_OF_TASK, then its TEST frames.
 

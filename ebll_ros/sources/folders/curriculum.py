@@ -8,7 +8,7 @@ from ebll_ros.sources.folders.datasets import Dataset, split_by_label
 from ebll_ros.sources.folders.photos import Photo
 
 
-class Stage(NamedTuple):
+class TaskPhotos(NamedTuple):
     """The photos that teach one task, and the photos to test on once it is learned."""
 
     task: str
@@ -37,7 +37,7 @@ def with_tasks(dataset: Dataset, tasks: int | None, seed: int | None) -> Dataset
     return dataset._replace(train=train, validation=validation, test=test, tasks=kept)
 
 
-def plan_curriculum(dataset: Dataset, matrix: bool) -> list[Stage]:
+def plan_curriculum(dataset: Dataset, matrix: bool) -> list[TaskPhotos]:
     """Return the photos to teach and to test on for each task, in teaching order.
 
     All test photos follow the last task. With `matrix` they follow every task, which gives the full
@@ -45,7 +45,7 @@ def plan_curriculum(dataset: Dataset, matrix: bool) -> list[Stage]:
     """
     test = dataset.test or dataset.validation
     return [
-        Stage(
+        TaskPhotos(
             task,
             [photo for photo in dataset.train if photo.annotation.task == task],
             test if matrix or task == dataset.tasks[-1] else [],

@@ -9,7 +9,7 @@ from pathlib import Path, PurePosixPath
 
 from ebll_ros.errors import EbllError
 from ebll_ros.images.errors import Skipped
-from ebll_ros.images.frame import one_spelling
+from ebll_ros.images.frame import normalize_name
 from ebll_ros.sources.folders.photos import (
     Listing,
     Photo,
@@ -70,7 +70,7 @@ class _PhotoIndex:
     """Finds photos by relative path, even if a spreadsheet has shortened 0007.jpg to 7."""
 
     def __init__(self, folder: Path, paths: list[Path]) -> None:
-        self._exact = {one_spelling(path.relative_to(folder).as_posix()): path for path in paths}
+        self._exact = {normalize_name(path.relative_to(folder).as_posix()): path for path in paths}
         self._loose: dict[tuple[str | int, ...], list[Path]] = defaultdict(list)
         for name, path in self._exact.items():
             for key in {natural_key(name), natural_key(name.removesuffix(path.suffix))}:
@@ -97,12 +97,12 @@ def _rows(table: Path) -> Iterator[tuple[int, str, str]]:
     try:
         for cells in reader:
             line = header_line + reader.line_num
-            if any(one_spelling(cell) for cell in cells[len(header) :]):
+            if any(normalize_name(cell) for cell in cells[len(header) :]):
                 raise EbllError(
                     f"{table}, line {line} has more cells than the header. "
                     f"Put double quotes around a label that holds {delimiter!r}."
                 )
-            row = dict(zip(header, map(one_spelling, cells), strict=False))
+            row = dict(zip(header, map(normalize_name, cells), strict=False))
             name, label = (row.get(column, "") for column in _COLUMNS)
             if (name or label) and (_column_name(name), _column_name(label)) != _COLUMNS:
                 yield line, name, label

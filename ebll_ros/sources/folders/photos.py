@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from ebll_ros.errors import EbllError
 from ebll_ros.images.errors import ImageError, Skipped, SplitsError
-from ebll_ros.images.frame import Annotation, Rgb, one_spelling
+from ebll_ros.images.frame import Annotation, Rgb, normalize_name
 from ebll_ros.images.pictures import open_picture, upright
 
 __all__ = ["Listing", "Photo", "Skipped", "list_photos", "read_photo"]
@@ -76,7 +76,7 @@ def list_photos(folder: Path, label: str = "") -> Listing:
 
 def annotate(label: str) -> Annotation:
     """Return the annotation for a folder name or a typed label. `_background` means no object."""
-    label = one_spelling(label)
+    label = normalize_name(label)
     if label.casefold() == BACKGROUND_FOLDER:
         return Annotation(background=True)
     return Annotation(label=label)

@@ -1,4 +1,4 @@
-"""Publishes a bag's frames, labels and clock as a camera and a teacher would."""
+"""Publishes a bag's frames, labels and clock as a camera and a person teaching would."""
 
 import array
 import time

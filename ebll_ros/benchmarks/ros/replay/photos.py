@@ -20,14 +20,14 @@ def record_photos(
     bag: Path,
     tasks: int | None,
     matrix: bool,
-    strangers: Path | None,
+    untaught: Path | None,
     progress: Progress,
 ) -> list[str]:
-    """Write the bag, with the `strangers` at its end. Returns warnings about skipped files."""
+    """Write the bag, with the `untaught` at its end. Returns warnings about skipped files."""
     dataset = with_tasks(read_dataset(folder), tasks, None)
     stages, skipped = plan_curriculum(dataset, matrix), dataset.skipped
-    if strangers:
-        listing = _never_taught(strangers, {photo.annotation.label for photo in dataset.train})
+    if untaught:
+        listing = _never_taught(untaught, {photo.annotation.label for photo in dataset.train})
         stages[-1] = stages[-1]._replace(test=[*stages[-1].test, *listing.photos])
         skipped += listing.skipped
     return describe_skipped(skipped + write_bag(stages, bag, Recording(), progress).skipped)

@@ -3,7 +3,7 @@
 from pydantic import BaseModel
 
 from ebll_ros.benchmarks.ros.replay.refusals import GateSummary
-from ebll_ros.benchmarks.ros.replay.scores import Comparison, Row, StrangerScore
+from ebll_ros.benchmarks.ros.replay.scores import Comparison, Row, UntaughtScore
 from ebll_ros.benchmarks.ros.replay.timing import Cost, LessonTiming, Timing
 
 
@@ -22,7 +22,7 @@ class ReplayResult(BaseModel):
     answers: dict[str, int]
     final_accuracy: float | None
     final_best_guess_accuracy: float | None
-    strangers: StrangerScore | None
+    untaught: UntaughtScore | None
     gate: GateSummary
     matrix: list[Row]
     conditions: Comparison | None

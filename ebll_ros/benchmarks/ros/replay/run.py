@@ -115,7 +115,7 @@ def _result(
         answers=dict(Counter(frame.label for frame in frames if frame.answered).most_common()),
         final_accuracy=last.named / last.frames if last else None,
         final_best_guess_accuracy=last.guessed / last.frames if last else None,
-        strangers=scores.strangers(frames),
+        untaught=scores.untaught(frames),
         gate=gate,
         matrix=rows,
         conditions=_compare_with_manager(ros, version, table) if table else None,

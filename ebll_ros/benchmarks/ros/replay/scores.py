@@ -38,7 +38,7 @@ class Score(BaseModel):
         self.guessed += (frame.guess if label else frame.label) == label
 
 
-class StrangerScore(BaseModel):
+class UntaughtScore(BaseModel):
     """Frames of never-taught objects, and how many of them wrongly got a name."""
 
     frames: int
@@ -82,12 +82,12 @@ def tested(frames: Iterable[SentFrame]) -> list[SentFrame]:
     return [frame for frame in labelled if frame.annotation.label != NEVER_TAUGHT]
 
 
-def strangers(frames: Iterable[SentFrame]) -> StrangerScore | None:
+def untaught(frames: Iterable[SentFrame]) -> UntaughtScore | None:
     answers = [f.label for f in frames if f.annotation.label == NEVER_TAUGHT and f.answered]
     if not answers:
         return None
     named = sum(map(bool, answers))
-    return StrangerScore(frames=len(answers), named=named, share_named=named / len(answers))
+    return UntaughtScore(frames=len(answers), named=named, share_named=named / len(answers))
 
 
 def matrix(

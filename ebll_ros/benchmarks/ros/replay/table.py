@@ -46,10 +46,10 @@ def print_result(result: ReplayResult, console: Console) -> None:
             f"The gate refused {gate.quick_refused} of {gate.quick_judged} quick versions and "
             f"{gate.trained_refused} of {gate.trained_judged} trained ones."
         )
-    if strangers := result.strangers:
+    if untaught := result.untaught:
         console.print(
-            f"{strangers.named} of {strangers.frames} frames of never-taught objects got a name: "
-            f"{percent(strangers.share_named)}."
+            f"{untaught.named} of {untaught.frames} frames of never-taught objects got a name: "
+            f"{percent(untaught.share_named)}."
         )
     if not result.matrix:
         answers = [(label or "(unknown)", count) for label, count in result.answers.items()]

@@ -60,7 +60,7 @@ def commit(store: Store, model: ModelState, holdout: Sequence[Sample] = ()) -> N
         }
         writer.add(before.model_copy(update=changes))
         ids = {"next_label": model.catalog.next_label, "next_task": model.catalog.next_task}
-        writer.commit(writer.pointer.serving(number).model_copy(update={"staged": number, **ids}))
+        writer.commit(writer.pointer.with_live(number).model_copy(update={"staged": number, **ids}))
 
 
 def holdout_sample(store: Store, pixels: Rgb, task: int, label: int) -> Sample:
