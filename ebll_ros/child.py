@@ -110,8 +110,9 @@ def child_main(work: Callable[[list[str], Progress], None]) -> None:
 def _cause(error: Exception) -> str:
     if isinstance(error, EbllError):
         return str(error)
-    # torch says so in a RuntimeError.
-    if isinstance(error, MemoryError) or re.search("allocate memory|out of memory", str(error)):
+    # torch says so in a RuntimeError, and oneDNN under it only that it cannot make a primitive.
+    no_memory = "allocate memory|out of memory|could not create a primitive$"
+    if isinstance(error, MemoryError) or re.search(no_memory, str(error)):
         return "The process ran out of memory. Try a smaller batch_size."
     traceback.print_exc()
     return f"{type(error).__name__}: {error}"

@@ -7,7 +7,7 @@ import numpy as np
 
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.store.blobs import Blobs, StoredArrays
-from ebll_ros.store.files import StoreError, writing
+from ebll_ros.store.files import UNFINISHED, StoreError, writing
 from ebll_ros.store.store import Store
 
 _MOST_FILES = 32
@@ -31,18 +31,24 @@ class EmbeddingCache:
         """Frames whose features came from an engine in less than fp32. They are never saved."""
 
     def save(self, holdout: Collection[str]) -> None:
-        """Add a file with the features of `holdout` that are new, or merge many files into one."""
+        """Add a file with the features of `holdout` that are new.
+
+        All files are rewritten as one when there are many, or when frames have left the holdout.
+        """
         known = (self.features.keys() & holdout) - self.approximate
-        if not (new := known - self._saved):
-            return
         folder = self._files.folder
         with writing(folder):
+            for leftover in folder.glob(f"*{UNFINISHED}"):
+                leftover.unlink()
+            if known == self._saved:
+                return
             folder.mkdir(parents=True, exist_ok=True)
             old = list(folder.iterdir())
-            merges = len(old) >= _MOST_FILES
-            name = self._files.put_arrays({x: self.features[x] for x in (known if merges else new)})
-            self._saved = known if merges else self._saved | new
-            for path in old if merges else ():
+            rewrites = len(old) >= _MOST_FILES or not self._saved <= known
+            frames = known if rewrites else known - self._saved
+            name = self._files.put_arrays({digest: self.features[digest] for digest in frames})
+            self._saved = known
+            for path in old if rewrites else ():
                 if path.name != name:
                     path.unlink()
 

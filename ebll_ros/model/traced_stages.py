@@ -18,7 +18,7 @@ _MOST_STAGES = 8
 _THINNED_STAGES = 4
 
 
-class TaskPhotos(nn.Module):
+class Stage(nn.Module):
     """A piece of a network that takes and gives N x C x H x W maps, whatever its own layout.
 
     A layout is "NCHW", "NHWC" or "NLC". L tokens are handed on as a map of L x 1.
@@ -60,7 +60,7 @@ class _ShallowTracer(fx.Tracer):
 
 
 @torch.no_grad()
-def traced_stages(whole: Any, image_size: int) -> list[TaskPhotos]:
+def traced_stages(whole: Any, image_size: int) -> list[Stage]:
     """The stages of `whole`, which together compute its `forward_features`."""
     channels = _stage_ends(whole)
     root = _Call(whole, lambda net, images: net.forward_features(images)).eval()
@@ -69,30 +69,30 @@ def traced_stages(whole: Any, image_size: int) -> list[TaskPhotos]:
     # The last stage runs to the end of the graph, and so takes in any final convolution or norm.
     cuts = {_last_call(nodes, name): width for name, width in list(channels.items())[:-1]}
     cuts[output.args[0]] = whole.num_features
-    stages: list[TaskPhotos] = []
+    stages: list[Stage] = []
     example = torch.linspace(-2, 2, 3 * image_size**2).view(1, 3, image_size, image_size)
     start, maps = pixels, example
     for end, width in cuts.items():
         # A cut is possible only where a single tensor carries all that the rest needs.
         if end is None or end is start or pixels in _needed(output, stop=end):
             continue
-        stage = TaskPhotos(_piece(root, start, end), stages[-1].gives if stages else "NCHW").eval()
+        stage = Stage(_piece(root, start, end), stages[-1].gives if stages else "NCHW").eval()
         stage.gives = _layout(stage(maps.clone()), width, whole)
         stages.append(stage)
         start, maps = end, stage(maps)
     if len(stages) < 2:
         raise EbllError("it cannot be cut into stages that pass one tensor from each to the next")
-    expected = TaskPhotos(root, "NCHW", stages[-1].gives)(example)
+    expected = Stage(root, "NCHW", stages[-1].gives)(example)
     if not torch.allclose(maps, expected, rtol=1e-3, atol=1e-5):
         raise EbllError("its stages, run one after another, do not give its features")
     return stages
 
 
-def pre_logits_stage(whole: Any, last: TaskPhotos) -> TaskPhotos:
+def pre_logits_stage(whole: Any, last: Stage) -> Stage:
     """The layers between the `last` stage and the pretrained classifier, such as a pooled conv."""
     root = _Call(whole, lambda net, maps: net.forward_head(maps, pre_logits=True)).eval()
     # Tracing into a compound head leaves its classifier, `fc`, out of the stage's weights.
-    return TaskPhotos(fx.GraphModule(root, _traced(root, ["head.fc"])), last.gives).eval()
+    return Stage(fx.GraphModule(root, _traced(root, ["head.fc"])), last.gives).eval()
 
 
 def _stage_ends(whole: Any) -> dict[str, int | None]:

@@ -252,7 +252,7 @@ class ModelRegistry:
                 # Counting a rollback cancels the jobs in progress, which built on another line.
                 changes = {"staged": version.number, "rollbacks": pointer.rollbacks + 1}
                 after = after.model_copy(update=changes)
-            self.writer.commit(after)
+            self._move_pointer(after)
         return Decision(version.number, True, True, f"Version {version.number} is live.")
 
     def rollback(self, number: int = 0) -> Decision:
@@ -305,10 +305,9 @@ class ModelRegistry:
             if self._busy:
                 return
             try:
-                # An open version cannot be pruned, so an outdated one is let go first.
-                staged = self.staged() if self.store.exists() else None
                 prune_store(self.writer, self._settings)
-                if staged:
+                if self.store.exists():
+                    staged = self.staged()
                     holdout = {sample.image for sample in staged.manifest.holdout}
                     waiting = (x for spool in spools(self.store) for x in spool.image_digests())
                     self.evaluator.keep_only(staged.model, holdout.union(waiting))
@@ -380,11 +379,16 @@ class ModelRegistry:
             with spool.locked() if spool else nullcontext():
                 if spool and not spool.exists():
                     raise EbllError(f"Job {spool.job} has ended.")
-                self.writer.commit(after)
+                self._move_pointer(after)
         except BaseException:
             self.writer.abandon(number)
             raise
         return manifest
+
+    def _move_pointer(self, pointer: Pointer) -> None:
+        self.writer.commit(pointer)
+        # A version that is held open cannot be pruned.
+        self._staged = None
 
     def _with_number_and_report(self, candidate: Assessment, base: Version | None) -> Manifest:
         draft, number = candidate.manifest, self.writer.next_number()
