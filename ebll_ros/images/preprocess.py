@@ -37,7 +37,7 @@ def fit(pixels: Rgb, size: int, region: Region | None = None) -> Rgb:
     pixels = crop(pixels, region)
     # INTER_AREA antialiases but is slow, except at exactly 2x, where it equals INTER_LINEAR. So
     # shrink by exact halvings. Any other ratio is a small linear step, followed by a halving.
-    while max(pixels.shape[:2]) > 3 * size:
+    while max(pixels.shape[:2]) >= 3 * size:
         height, width = (_next_side(side, size) for side in pixels.shape[:2])
         pixels = _resize(pixels, width, height)
     if max(pixels.shape[:2]) > size and pixels.shape[:2] != (2 * size, 2 * size):
@@ -47,7 +47,7 @@ def fit(pixels: Rgb, size: int, region: Region | None = None) -> Rgb:
 
 def _next_side(side: int, size: int) -> int:
     """Return the length of one side after the next step of shrinking it towards `size`."""
-    if side <= 3 * size:
+    if side < 3 * size:
         return side
     if side % 2 == 0:
         return side // 2

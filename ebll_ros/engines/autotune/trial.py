@@ -28,6 +28,7 @@ MEAN_TOLERANCE = 0.06
 WORST_TOLERANCE = 0.15
 _CHANGED_ANSWERS = 0.02
 _TIMED_FRAMES = 12
+_PAUSE_SECONDS = 0.01
 
 
 def feature_errors(features: Floats, reference: Floats) -> Floats:
@@ -63,13 +64,18 @@ def changed_answers(model: ModelState, features: Floats, reference: Floats) -> s
 
 
 def _seconds(engine: Engine, frames: Rgb) -> float:
-    """The shortest time for one frame. CPU time counts too, as it leaves out waits for a core."""
+    """The usual time for one frame, with a pause before each, as between a camera's frames.
+
+    Back to back, caches stay warm and engines rank differently. Where CPU time is the shorter, it
+    counts, since it leaves out waits for a core.
+    """
     times = []
-    for frame in [*frames, *frames]:
+    for frame in [*frames, *frames, *frames]:
+        time.sleep(_PAUSE_SECONDS)
         wall, cpu = time.perf_counter(), time.process_time()
         engine.embed(frame[None])
-        times += [time.perf_counter() - wall, time.process_time() - cpu]
-    return min(times)
+        times.append(min(time.perf_counter() - wall, time.process_time() - cpu))
+    return float(np.percentile(times, 25))
 
 
 def _try_plan(arguments: list[str], progress: Progress) -> None:

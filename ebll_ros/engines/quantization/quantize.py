@@ -1,8 +1,8 @@
 """An ONNX graph with its convolutions in int8, in the QDQ form that both CPU engines read.
 
 It is as fast as NNCF's and onnxruntime's quantizers, and its features lie several times nearer
-to fp32's (docs/benchmarks.md). It rounds weights as `rounding` does, and leaves depthwise
-convolutions in fp32, since they lose most in 8 bits.
+to fp32's (docs/benchmarks.md). It rounds weights as `rounding` does, and leaves depthwise and
+very narrow convolutions in fp32. Matrix products, as in a transformer, stay in fp32 too.
 """
 
 from collections import defaultdict
@@ -17,6 +17,9 @@ from onnx import helper, numpy_helper
 from ebll_ros.engines.quantization.calibration import Patches, observe
 from ebll_ros.engines.quantization.rounding import round_weights
 from ebll_ros.images.frame import Rgb
+
+_FEWEST_WEIGHTS = 2048
+"""A narrower layer stays in fp32. It saves little time, and has no channels to spare for noise."""
 
 
 def quantize(graph: bytes, frames: Iterable[Rgb], weight_limit: int, sums: bool) -> bytes:
@@ -62,6 +65,8 @@ def _constants(graph: onnx.GraphProto) -> dict[str, NDArray[Any]]:
 
 def _is_plain_convolution(node: onnx.NodeProto, constants: dict[str, NDArray[Any]]) -> bool:
     if node.op_type != "Conv" or not all(name in constants for name in node.input[1:]):
+        return False
+    if constants[node.input[1]].size < _FEWEST_WEIGHTS:
         return False
     given = {each.name: helper.get_attribute_value(each) for each in node.attribute}
     return bool(given.get("group", 1) == 1 and given.get("dilations", [1, 1]) == [1, 1])

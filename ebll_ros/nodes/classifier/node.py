@@ -2,6 +2,7 @@
 
 import array
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterator
@@ -27,6 +28,9 @@ from ebll_ros.sources.label_messages import region_of, stamp_of
 from ebll_ros.srv import ClassifyImage, GetRecentFeatures, GetRecentFrames, PrepareModel
 
 log = logging.getLogger(__name__)
+_SHORT_ANSWER_SECONDS = 0.02
+_IDLE_SECONDS = 0.004
+_COMMIT_SECONDS = 0.3
 
 
 class Classifier(Base):
@@ -37,9 +41,9 @@ class Classifier(Base):
         self._fault = ""
         self._frame_waits = threading.Event()
         self._engine_in_use = threading.Lock()
+        self._answered_at, self._answer_seconds = 0.0, math.inf
         self._streams = {
-            name: Stream(self, name, self._frame_waits.set)
-            for name in camera_names(of(CameraSettings))
+            name: Stream(self, name, self._on_frame) for name in camera_names(of(CameraSettings))
         }
         self._label_info = self.create_publisher(LabelInfo, "label_info", LATCHED)
         self._vision_info = self.create_publisher(VisionInfo, "vision_info", LATCHED)
@@ -48,7 +52,7 @@ class Classifier(Base):
         self.settings.on_change.append(self._publish_answer_settings)
         self._publish_answer_settings()
 
-        loader = Pool(1, "loader")
+        self._loader = loader = Pool(1, "loader")
         follow = self.coalesced_task(loader, self._load_model)
         # The store's pointer says what is live. This message only saves waiting for the timer.
         self.create_subscription(ModelStatus, "model_status", lambda _: follow(), LATCHED)
@@ -81,12 +85,34 @@ class Classifier(Base):
             String(data=self.settings.of(AnswerSettings).model_dump_json())
         )
 
+    def _on_frame(self, stream: Stream) -> None:
+        """Answer here, on the executor's thread, if answers are short and no frames are piling up.
+
+        That saves a handover between threads. Otherwise the serving thread answers, and the
+        executor stays free to replace a waiting frame with a newer one.
+        """
+        is_idle = time.monotonic() - self._answered_at > _IDLE_SECONDS
+        is_short = self._answer_seconds < _SHORT_ANSWER_SECONDS
+        if is_idle and is_short and self._engine_in_use.acquire(blocking=False):
+            try:
+                self._answer(stream)
+            finally:
+                self._engine_in_use.release()
+        else:
+            self._frame_waits.set()
+
     def _serve_frames(self) -> None:
         while self._frame_waits.wait():
             self._frame_waits.clear()
             for stream in self._streams.values():
                 with self._engine_in_use:
-                    stream.answer(self._live.current)
+                    self._answer(stream)
+
+    def _answer(self, stream: Stream) -> None:
+        start = time.monotonic()
+        if stream.answer(self._live.current):
+            self._answered_at = time.monotonic()
+            self._answer_seconds = self._answered_at - start
 
     def _load_model(self) -> None:
         try:
@@ -120,6 +146,14 @@ class Classifier(Base):
         if not self.store.exists() or request.store_id != self.store.id:
             raise EbllError(f"The classifier reads {self.store.path}, which is another store.")
         self._live.prepare(request.version)
+        self._loader.submit(self._await_commit, request.version)
+
+    def _await_commit(self, number: int) -> None:
+        """The manager moves the pointer within moments, sooner than it can publish that it has."""
+        deadline = time.monotonic() + _COMMIT_SECONDS
+        while self.store.pointer().live != number and time.monotonic() < deadline:
+            time.sleep(0.003)
+        self._load_model()
 
     def _classify(self, request: Any, response: Any) -> None:
         arrived, current = time.monotonic(), self._live.current

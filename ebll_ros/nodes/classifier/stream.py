@@ -76,9 +76,9 @@ def _hypotheses(answer: Answer) -> list[ObjectHypothesis]:
 
 
 class Stream:
-    """The executor's thread offers frames and calls `ready`; the serving thread calls `answer`."""
+    """Calls `ready` on the executor's thread for each new frame. One thread at a time answers."""
 
-    def __init__(self, node: Base, name: str, ready: Callable[[], None]) -> None:
+    def __init__(self, node: Base, name: str, ready: Callable[["Stream"], None]) -> None:
         self._node, self._name, self._ready = node, name, ready
         self._newest: deque[SyncedFrame] = deque(maxlen=1)
         self._smoother = Smoother()
@@ -99,10 +99,10 @@ class Stream:
             self._labelled = publisher(Detection2DArray, "labelled_detections")
         self._camera = Camera(node, name, cameras, _DEPTH, self._offer)
 
-    def answer(self, recognizer: Recognizer | None) -> None:
-        """Answer the newest frame, if one is waiting."""
+    def answer(self, recognizer: Recognizer | None) -> bool:
+        """Answer the newest frame, if one is waiting. Says whether one was."""
         if not self._newest:
-            return
+            return False
         synced = self._newest.pop()
         try:
             self._answer(synced, recognizer)
@@ -113,6 +113,7 @@ class Stream:
         else:
             self._counts["answered"] += 1
             self._fault = ""
+        return True
 
     def health(self) -> Health:
         fault = self._fault
@@ -127,7 +128,7 @@ class Stream:
         self._counts["received"] += 1
         self._counts["dropped"] += len(self._newest)
         self._newest.append(synced)
-        self._ready()
+        self._ready(self)
 
     def _answer(self, synced: SyncedFrame, recognizer: Recognizer | None) -> None:
         of, header = self._node.settings.of, synced.image.header
