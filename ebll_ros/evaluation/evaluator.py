@@ -24,13 +24,20 @@ from ebll_ros.store.version import network_key
 log = logging.getLogger(__name__)
 
 FeatureSource = Callable[[str, list[str]], tuple[dict[int, Floats], bool]]
-"""Given a network's key and checksums of its inputs: features by place, and whether in fp32."""
+"""Looks up features that another process has computed.
+
+It takes a `network_key` and a list of the checksums of some pictures. It returns the features that
+it found, by their index in that list, and whether they were computed in fp32.
+"""
 
 _MOST_BORROWED = 64
 
 
 class Evaluator:
-    """Computes in fp32, as the stored statistics are. Frames are named by their checksums.
+    """Embeds frames in fp32, and caches their features by the frames' checksums.
+
+    `borrow` fills the cache with the classifier's features, which may be from int8. A quick version
+    uses those as they are, and `embed_exactly` replaces them later for the holdout.
 
     Several threads may use it at once, but not during `keep_only`. `progress` is called before
     each frame that has to go through the network, and may raise to stop the work.

@@ -128,15 +128,22 @@ class Job:
         with self._lock:
             if not self.accepting:
                 return 0
-            self.accepting = request.more_follow
+            # In this order, because the job's thread ends once it finds a closed, empty queue.
             self.quick_only = request.quick_only
-            self._accepted += 1
             self.requests.put(request)
+            self.accepting = request.more_follow
+            self._accepted += 1
             return self._accepted
 
-    def set_open(self, accepting: bool) -> None:
+    def stop_accepting(self) -> None:
         with self._lock:
-            self.accepting = accepting
+            self.accepting = False
+
+    def reopen(self) -> None:
+        """Let a failed request be repeated, unless a later one has been given meanwhile."""
+        with self._lock:
+            if self.requests.empty():
+                self.accepting = True
 
     def cancel(self, reason: str) -> None:
         self.cancel_reason = self.cancel_reason or reason

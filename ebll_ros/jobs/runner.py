@@ -14,8 +14,8 @@ from ebll_ros.errors import EbllError
 from ebll_ros.jobs import time_left
 from ebll_ros.jobs.collect import collect
 from ebll_ros.jobs.job import Code, Job, JobError, Request, State
-from ebll_ros.registry.registry import Decision, decision_on
-from ebll_ros.store.files import StoreError
+from ebll_ros.registry.registry import QUICK, Decision, decision_on
+from ebll_ros.store.files import StoreError, UnreadableError
 from ebll_ros.store.spool import JobSpec
 from ebll_ros.store.store import Store
 from ebll_ros.training.update import Update
@@ -30,6 +30,8 @@ While it waits it calls its third argument, which raises if the job is to stop.
 
 _POLL_SECONDS = 0.1
 _MOST_RESTARTS = 3
+_READ_RETRIES = 8
+"""Each waits twice as long as the one before: 25 seconds in all."""
 _STORE_WAIT_SECONDS = 300
 _ROLLED_BACK = "The model was rolled back."
 
@@ -77,7 +79,7 @@ class JobRunner:
         job = self._job
         try:
             ending = self._attempt()
-            job.set_open(False)
+            job.stop_accepting()
             while not job.requests.empty():
                 job.requests.get().release()
             if job.suspended and ending.state != State.SUCCEEDED and self._suspend():
@@ -126,17 +128,28 @@ class JobRunner:
             settings=job.training,
         )
         self._spool.create(self._spec)
+        failure = None
         for number, request in enumerate(self._requests(), 1):
             try:
                 job.report(request=number, **self._learn_request(number, request, size))
             except EbllError as error:
                 # The task stays open, so that one spoiled label does not cost the others.
-                if not job.status.quick_version or isinstance(error, StoreError):
+                has_others = job.status.quick_version or not job.requests.empty()
+                if not has_others or isinstance(error, StoreError):
                     raise
-                self._spool.batch_file(number).unlink(missing_ok=True)
-                job.set_open(True)
+                failure = error
+                self._drop_batch(number, request.label, error)
+                job.reopen()
                 message = f"{error} The task stays open."
                 job.report(state=State.OPEN, error_code=_code_of(error), message=message)
+        if failure and not job.status.quick_version:
+            raise failure
+
+    def _drop_batch(self, number: int, label: str, error: EbllError) -> None:
+        """Give up one request's frames. The warning stays in the status until the job ends."""
+        self._spool.batch_file(number).unlink(missing_ok=True)
+        name = f" ({label!r})" if label else ""
+        self._job.warn([f"Request {number}{name} of this task was not learned. {error}"])
 
     def _requests(self) -> Iterator[Request]:
         job = self._job
@@ -144,7 +157,7 @@ class JobRunner:
         while job.accepting or not job.requests.empty():
             self._check()
             if time.monotonic() > deadline:
-                job.set_open(False)
+                job.stop_accepting()
             with suppress(queue.Empty):
                 yield job.requests.get(timeout=_POLL_SECONDS)
                 deadline = time.monotonic() + job.lesson.open_task_timeout
@@ -171,7 +184,7 @@ class JobRunner:
         return self._make_quick_version(State.OPEN if request.more_follow else State.QUEUED)
 
     def _make_quick_version(self, then: State) -> dict[str, object]:
-        decision = self._decide("")
+        decision = self._decide(QUICK)
         if not decision.accepted:
             raise JobError(Code.REFUSED, _describe(decision))
         return {"state": then, "quick_version": decision.version, "message": _describe(decision)}
@@ -182,8 +195,17 @@ class JobRunner:
             raise JobError(Code.INTERRUPTED, "A restart interrupted collection. Teach it again.")
         if spec.restarts >= _MOST_RESTARTS:
             raise JobError(Code.INTERRUPTED, f"The job was interrupted {spec.restarts + 1} times.")
+        # This run counts as a crash in advance. An orderly stop takes that back, in `_suspend`.
         spec.model_copy(update={"restarts": spec.restarts + 1}).write(self._spool.spec_file)
-        self._job.report(**self._make_quick_version(State.QUEUED))
+        while True:
+            try:
+                self._job.report(**self._make_quick_version(State.QUEUED))
+                return
+            except EbllError as error:
+                *earlier, last = self._spool.batches()
+                if not earlier or isinstance(error, StoreError):
+                    raise
+                self._drop_batch(last, "", error)
 
     def _await_turn(self) -> None:
         self._queue.join(self._job)
@@ -257,15 +279,25 @@ class JobRunner:
 
     def _decide(self, method: str) -> Decision:
         self._job.report(state=State.CHECKING)
-        decision = self._submit(self._spool.job, method, self._check)
+        decision = self._submit_with_retries(method)
         self._job.warn(decision.warnings)
         return decision
+
+    def _submit_with_retries(self, method: str) -> Decision:
+        """A read error may pass, and a job that fails deletes its frames."""
+        for attempt in range(_READ_RETRIES):
+            with suppress(UnreadableError):
+                return self._submit(self._spool.job, method, self._check)
+            for _ in range(2**attempt):
+                time.sleep(_POLL_SECONDS)
+                self._check()
+        return self._submit(self._spool.job, method, self._check)
 
     def _suspend(self) -> bool:
         """Leave the spool for the next start, if it holds a lesson. Says whether it does."""
         if self._job.cancel_reason or not self._spool.batches():
             return False
-        # Only crashes count towards giving a job up.
+        # Write the count of restarts as it was before this run, which has not crashed.
         if self._spec:
             with suppress(StoreError):
                 self._spec.write(self._spool.spec_file)

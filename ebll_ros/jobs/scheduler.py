@@ -102,7 +102,7 @@ class JobScheduler:
                 log.warning("Job %s is left for the next start. %s", spool.job, error)
                 continue
             job = self._new_job(spool, spec.task, lesson, spec.settings)
-            job.set_open(False)
+            job.stop_accepting()
             self.training_queue.join(job)
             self._run(job)
 

@@ -24,9 +24,10 @@ _MOST_FRAMES_TO_WAIT_FOR = 32
 
 
 class Assessment(NamedTuple):
-    """A candidate that is ready to commit, and the `outcomes` for its report.
+    """A candidate that is ready to commit, with the gate's verdict in its manifest.
 
-    Those leave out the tasks that have any of the `unscored` frames.
+    `outcomes` are its answers on the holdout, for its report. `unscored` counts the holdout
+    frames that could not be scored in time. A task with any such frame has no outcomes.
     """
 
     manifest: Manifest
@@ -58,10 +59,10 @@ class Assessor:
         self,
         draft: Manifest,
         progress: Progress,
-        live: ModelState | None = None,
+        base: ModelState | None = None,
         fresh: Collection[str] = (),
     ) -> Assessment:
-        """With `live`, the gate compares the draft with it. `fresh` are the lesson's frames."""
+        """The gate compares the draft with `base`, if given. `fresh` are the lesson's frames."""
         model, served = model_of(draft, self._blobs), self._served()
         holdout = trim_holdout(draft.holdout, self._holdout_limit)
         scored, to_read = self._choose_frames(draft, model, holdout, fresh)
@@ -72,16 +73,16 @@ class Assessor:
         all_labels = DecisionSettings(strictness=served.strictness)
         outcomes = self._evaluator.outcomes(model, all_labels, scored, draft.catalog, progress)
         origin, unscored = draft.origin, len(holdout) - len(scored)
-        if live:
+        if base:
             kind: Literal["quick", "trained"] = "quick" if origin.kind == "quick" else "trained"
-            before = self._evaluator.outcomes(live, all_labels, scored, draft.catalog, progress)
+            before = self._evaluator.outcomes(base, all_labels, scored, draft.catalog, progress)
             frames = [each.image for each in scored]
-            features = [self._evaluator.features(x, self._blobs, frames) for x in (live, model)]
+            features = [self._evaluator.features(x, self._blobs, frames) for x in (base, model)]
             correlation = resemblance(features[0], features[1], model)
             is_fresh = [frame in fresh for frame in frames]
             accepted, reason = judge(before, outcomes, is_fresh, kind, self._gate, correlation)
             if accepted and (
-                refusal := self._judge_heads(live, model, scored, fresh, kind, served)
+                refusal := self._judge_heads(base, model, scored, fresh, kind, served)
             ):
                 accepted, reason = refusal
             if unscored:
@@ -116,7 +117,7 @@ class Assessor:
 
     def _judge_heads(
         self,
-        live: ModelState,
+        base: ModelState,
         model: ModelState,
         samples: Sequence[Sample],
         fresh: Collection[str],
@@ -125,16 +126,16 @@ class Assessor:
     ) -> Verdict | None:
         """The refusal, if `task` or `pick_task` is set and the heads that answer have got worse."""
         try:
-            tasks_before, tasks = answering_tasks(live, served), answering_tasks(model, served)
+            tasks_before, tasks = answering_tasks(base, served), answering_tasks(model, served)
         except EbllError:
-            # The live version cannot answer with these settings, so there is nothing to lose.
+            # The base version cannot answer with these settings, so there is nothing to lose.
             return None
         if not tasks:
             return None
         labels = {label for task in tasks for label in model.catalog.tasks[task].labels}
         samples = [x for x in samples if x.label in labels or x.label not in model.catalog.labels]
         before, after = (
-            self._evaluator.outcomes(each, served, samples, model.catalog) for each in (live, model)
+            self._evaluator.outcomes(each, served, samples, model.catalog) for each in (base, model)
         )
         is_fresh = [each.image in fresh for each in samples]
         verdict = judge(before, after, is_fresh, kind, self._gate, adds_head=tasks != tasks_before)

@@ -32,6 +32,9 @@ from ebll_ros.training.update import Update
 
 log = logging.getLogger(__name__)
 
+QUICK = ""
+"""The method that a job submits to ask for its quick version."""
+
 Build = Callable[[Version, Pointer, Progress], Assessment]
 """Makes and scores a candidate, given the staged version and the pointer that names it."""
 
@@ -51,6 +54,7 @@ class _NeedsScoringError(Exception):
 
 
 def _forbid_scoring(stage: str, done: int, total: int) -> None:
+    """A `Progress` for work under the lock. It is only called before a frame is embedded."""
     raise _NeedsScoringError
 
 
@@ -125,7 +129,7 @@ class ModelRegistry:
 
     def newest(self) -> Manifest:
         """The latest version that can be read, even if the gate refused it."""
-        newest = self.writer.pointer.newest
+        newest = self.writer.committed.newest
         for number in reversed([each for each in self.store.numbers() if each <= newest]):
             with suppress(StoreError):
                 return Manifest.read(self.store.manifest_file(number))
@@ -141,7 +145,8 @@ class ModelRegistry:
         if not (job.isalnum() and spool.exists() and spool.batches()):
             raise EbllError(f"{self.store.path} holds no frames of job {job!r}.")
         try:
-            return self._submit(spool, method, progress)
+            with self._working():
+                return self._submit(spool, method, progress)
         except DamagedError:
             # A file that is missing because the job was cancelled is no damage.
             if not spool.exists():
@@ -248,12 +253,28 @@ class ModelRegistry:
             version.verify()
             self._prepare(version.number)
             after = pointer.with_live(version.number)
+            reason = f"Version {version.number} is live."
             if version.number == pointer.live or not self._leads_to_staged(version.number):
-                # Counting a rollback cancels the jobs in progress, which built on another line.
+                reason += self._what_is_lost(version.manifest)
+                # Counting a rollback cancels the jobs in progress: this version may lack their
+                # quick lessons, which their training has to replace.
                 changes = {"staged": version.number, "rollbacks": pointer.rollbacks + 1}
                 after = after.model_copy(update=changes)
             self._move_pointer(after)
-        return Decision(version.number, True, True, f"Version {version.number} is live.")
+        return Decision(version.number, True, True, reason)
+
+    def _what_is_lost(self, chosen: Manifest) -> str:
+        """Sentences for the reply, if `chosen` takes the place of the staged version."""
+        sentences = ""
+        with suppress(StoreError):
+            staged = self.staged().manifest
+            labels = staged.catalog.labels
+            if lost := [repr(labels[key]) for key in labels if key not in chosen.catalog.labels]:
+                more = f" and {len(lost) - 5} more" if len(lost) > 5 else ""
+                sentences += f" It lacks {', '.join(lost[:5])}{more}, from version {staged.number}."
+            if any(spools(self.store)):
+                sentences += " The jobs in progress are cancelled."
+        return sentences
 
     def rollback(self, number: int = 0) -> Decision:
         """The same as `promote`, except that 0 is the version that was live before."""

@@ -73,6 +73,7 @@ class Spool:
         return JobSpec.read(self.spec_file)
 
     def batch_file(self, number: int) -> Path:
+        """A batch is called a take in the stored format, here and in `QuickLesson.takes`."""
         return self.folder / f"take-{number:06d}.json"
 
     def update_file(self, method: str) -> Path:

@@ -19,6 +19,7 @@ from ebll_ros.store.files import (
 )
 from ebll_ros.store.locks import claim
 from ebll_ros.store.manifest import Identity, Manifest, Pointer
+from ebll_ros.store.spool import spools
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version
 
@@ -40,7 +41,7 @@ class Writer:
         self.unreadable: list[str] = []
         self._damage: list[str] = []
         # Unlike `pointer`, this does not count the numbers given to commits still in progress.
-        self._committed = Pointer()
+        self.committed = Pointer()
         self._pointer_in_doubt = False
         self._lock = claim(store, ROLE, namespace, domain_id)
         try:
@@ -76,17 +77,17 @@ class Writer:
         self.undo_failed_commits()
         found = store.find_live()
         if found.pointer and (found.version or found.unreadable):
-            self._committed = found.pointer
+            self.committed = found.pointer
         elif not found.version:
             raise store.no_usable_version(found)
         elif found.unreadable:
             raise UnreadableError(" ".join(found.damage + found.unreadable))
         else:
-            self._committed = self._rebuilt_pointer(found.version.number)
+            self.committed = self._rebuilt_pointer(found.version.number)
         numbers = store.numbers()
-        store.uncommitted.update(number for number in numbers if number > self._committed.newest)
-        newest = max(self._committed.newest, self.pointer.newest, *numbers)
-        self.pointer = self._committed.model_copy(update={"newest": newest})
+        store.uncommitted.update(number for number in numbers if number > self.committed.newest)
+        newest = max(self.committed.newest, self.pointer.newest, *numbers)
+        self.pointer = self.committed.model_copy(update={"newest": newest})
         self._damage, self.unreadable = found.damage or self._damage, found.unreadable
         try:
             if found.version and not found.unreadable:
@@ -100,13 +101,18 @@ class Writer:
 
     def _rebuilt_pointer(self, live: int) -> Pointer:
         """A replacement for a damaged pointer, with its counters taken from the manifests."""
-        newest = max(self.store.numbers())
+        newest, rollbacks = max(self.store.numbers()), 0
+        # Any other count would cancel the jobs in progress.
+        for spool in spools(self.store):
+            with suppress(DamagedError):
+                rollbacks = max(rollbacks, spool.spec().rollbacks)
         catalogs = [manifest.catalog for manifest in self.store.manifests()]
         return Pointer(
             live=live,
             staged=live,
             newest=newest,
             swaps=newest + 1,
+            rollbacks=rollbacks,
             next_label=max(catalog.next_label for catalog in catalogs),
             next_task=max(catalog.next_task for catalog in catalogs),
         )
@@ -118,7 +124,10 @@ class Writer:
             staged != live.number and not self._check_staged(staged)
         ):
             staged = live.number
-        self.commit(self.pointer.with_live(live.number).model_copy(update={"staged": staged}))
+        # Falling back is a rollback to the jobs in progress, whose quick versions may be gone.
+        rollbacks = self.pointer.rollbacks + (staged != self.pointer.staged)
+        changes = {"staged": staged, "rollbacks": rollbacks}
+        self.commit(self.pointer.with_live(live.number).model_copy(update=changes))
         self.ensure_id()
         if repair_blobs:
             for digest in live.manifest.essential_blobs():
@@ -176,7 +185,7 @@ class Writer:
         If the pointer had been replaced by then, the commit stands. Otherwise the version is
         deleted, now or, if the disk refuses, before the next commit.
         """
-        written = self._pointer_on_disk() or self._committed
+        written = self._pointer_on_disk() or self.committed
         if written.newest == number:
             self._record_commit(written)
             return
@@ -191,8 +200,8 @@ class Writer:
         as committed, and before pruning, which relies on `pointer` matching the file.
         """
         if self._pointer_in_doubt:
-            if self._pointer_on_disk() != self._committed:
-                self._committed.write(self.store.pointer_file)
+            if self._pointer_on_disk() != self.committed:
+                self.committed.write(self.store.pointer_file)
             self._pointer_in_doubt = False
         if self.store.uncommitted:
             for number in self.store.uncommitted:
@@ -201,7 +210,7 @@ class Writer:
             self.store.uncommitted.clear()
 
     def _record_commit(self, pointer: Pointer) -> None:
-        self.pointer = self._committed = pointer
+        self.pointer = self.committed = pointer
         self._pointer_in_doubt = False
 
     def _pointer_on_disk(self) -> Pointer | None:

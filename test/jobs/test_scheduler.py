@@ -1,4 +1,5 @@
 import itertools
+import threading
 from dataclasses import replace
 
 import pytest
@@ -8,6 +9,8 @@ from ebll_ros.errors import EbllError
 from ebll_ros.jobs import runner
 from ebll_ros.jobs.job import Code, Request, State
 from ebll_ros.jobs.scheduler import JobScheduler
+from ebll_ros.registry.registry import Decision
+from ebll_ros.store.files import UnreadableError
 from ebll_ros.store.locks import StoreBusyError
 from ebll_ros.store.spool import Spool
 
@@ -178,3 +181,84 @@ def test_an_orderly_stop_keeps_waiting_lessons_however_often_it_comes(robot):
 def test_one_scheduler_to_a_store(robot):
     with pytest.raises(StoreBusyError, match="its learner"):
         JobScheduler(robot.store, dict, robot.submit, print)
+
+
+def test_a_spoiled_first_label_does_not_cost_those_queued_behind_it(robot):
+    spoiled, go = toy.request("kitchen", {"fork": 5}, count=2), threading.Event()
+    frames = (frame for frame in spoiled.frames if go.wait())
+    job, _ = robot.scheduler.start(Request("kitchen", frames, "fork", more_follow=True))
+    robot.scheduler.start(toy.request("kitchen", {"cup": 1}))
+    go.set()
+    assert job.done.wait(60), "The closed task was opened again."
+    assert (job.status.state, robot.frames()) == (State.SUCCEEDED, {"cup": 8})
+    assert any("Request 1 ('fork') of this task was not learned" in x for x in job.status.warnings)
+
+
+def test_a_task_that_is_closed_with_only_a_spoiled_label_fails(robot):
+    spoiled, go = toy.request("kitchen", {"fork": 5}, count=2), threading.Event()
+    frames = (frame for frame in spoiled.frames if go.wait())
+    job, _ = robot.scheduler.start(Request("kitchen", frames, more_follow=True))
+    robot.scheduler.start(Request("kitchen", None))
+    go.set()
+    assert job.done.wait(60)
+    assert (job.status.state, job.status.error_code) == (State.FAILED, Code.TOO_FEW_FRAMES)
+
+
+def test_a_label_that_is_refused_after_a_restart_does_not_cost_the_rest_of_its_task(robot):
+    spool = Spool(robot.store, toy.spooled(robot.store, toy.request("a", {"cup": 1}, count=25)))
+    robot.registry.submit(spool.job, "")
+    submit = robot.submit
+
+    def refusing_the_second(job, method, check):
+        if 2 in spool.batches():
+            return Decision(3, False, False, "It is no good.")
+        return submit(job, method, check)
+
+    spool.batch_file(2).write_bytes(spool.batch_file(1).read_bytes())
+    robot.submit = refusing_the_second
+    robot.scheduler.resume()
+    (job,) = robot.scheduler.jobs()
+    robot.finish()
+    assert (job.status.state, job.status.trained_version) == (State.SUCCEEDED, 3)
+    assert any("Request 2 of this task was not learned" in x for x in job.status.warnings)
+
+
+def test_a_passing_read_error_in_the_manager_does_not_cost_the_lesson(robot):
+    submit, failures = robot.submit, [UnreadableError("Input/output error.")] * 3
+
+    def flaky(*arguments):
+        if failures:
+            raise failures.pop()
+        return submit(*arguments)
+
+    robot.submit = flaky
+    assert robot.teach("kitchen", {"cup": 1}).trained_version == 3
+
+
+def test_a_job_whose_quick_version_was_damaged_is_cancelled(taught):
+    taught.scheduler.training_queue.paused.set()
+    job = taught.start("hall", {"key": 4}, State.PAUSED)
+    (lesson,) = taught.live().manifest.lessons.values()
+    (taught.store.blobs.folder / lesson.statistics).write_bytes(b"damaged")
+    taught.registry.recover()
+    assert job.done.wait(60)
+    assert (job.status.state, taught.live().number) == (State.CANCELLED, 5)
+
+
+def test_a_job_outlives_a_damaged_pointer(taught):
+    taught.registry.rollback()
+    taught.scheduler.training_queue.paused.set()
+    job = taught.start("hall", {"key": 4}, State.PAUSED)
+    taught.store.pointer_file.write_bytes(b"damaged")
+    taught.registry.recover()
+    taught.finish()
+    assert (job.status.state, job.status.trained_version) == (State.SUCCEEDED, 7)
+
+
+def test_going_back_says_what_is_lost(taught):
+    taught.scheduler.training_queue.paused.set()
+    taught.start("hall", {"key": 4}, State.PAUSED)
+    assert taught.registry.promote(3).reason == (
+        "Version 3 is live. It lacks 'pen', 'key', from version 6. "
+        "The jobs in progress are cancelled."
+    )

@@ -123,7 +123,7 @@ class SyncedFrame(NamedTuple):
     arrived: float
 
     def boxes(self) -> dict[int, Region]:
-        """Those that reach into the picture, by their place in `detections`, largest first."""
+        """The boxes that overlap the picture, largest first, by their index in `detections`."""
         size, boxes = message_size(self.image), {}
         for index, detection in enumerate(self.detections.detections):
             if region := _region(detection.bbox):

@@ -28,11 +28,12 @@ from ebll_ros.settings.nodes import FolderSettings, FollowSettings
 from ebll_ros.sources.label_messages import condition_of, region_of
 from ebll_ros.srv import CancelJob, Correct, GetRecentFrames, LearnTask, SubmitCandidate
 from ebll_ros.store.catalog import clean_name
-from ebll_ros.store.files import StoreError
+from ebll_ros.store.files import StoreError, UnreadableError
 
 log = logging.getLogger(__name__)
 _GOAL_SECONDS = 1
 """How long a shutdown waits for the results of aborted goals to be sent."""
+_STORE_FAILURES = {"unreadable": UnreadableError, "store": StoreError}
 
 
 class Learner(Base):
@@ -178,7 +179,8 @@ class Learner(Base):
         request = SubmitCandidate.Request(store_id=self.store.id, job_id=job, method=method)
         response = self.call(self._manager, request, waiting, again=5)
         if not response.success:
-            raise StoreError(response.message)
+            kind = _STORE_FAILURES.get("".join(response.warnings), EbllError)
+            raise kind(response.message)
         entry = response.version
         warnings = tuple(response.warnings)
         return Decision(entry.version, entry.accepted, entry.live, entry.reason, warnings)

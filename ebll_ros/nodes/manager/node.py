@@ -26,7 +26,8 @@ from ebll_ros.readout.statistics import Floats
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.srv import GetRecentFeatures, PrepareModel, SubmitCandidate
-from ebll_ros.store.files import DamagedError, UnreadableError
+from ebll_ros.store.files import DamagedError, StoreError, UnreadableError
+from ebll_ros.store.spool import Spool
 from ebll_ros.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -63,7 +64,7 @@ class Manager(Base):
         self._warnings: list[str] = []
         self._collecting = ""
         self._classifier_settings: DecisionSettings | None = None
-        self._submissions: dict[tuple[str, str], Future[tuple[Any, list[str]]]] = {}
+        self._submissions: dict[tuple[str, str, int], Future[tuple[Any, list[str]]]] = {}
 
         # Each job's candidate gets a thread of its own, so that none waits for another's scoring.
         self._submission_pool = Pool(2 * MAX_QUEUED_JOBS, "submission")
@@ -120,12 +121,17 @@ class Manager(Base):
 
     async def _on_submission(self, request: Any, response: Any) -> None:
         """The learner repeats its request while it waits. A repeat shares the first one's work."""
-        key = request.job_id, request.method
+        # Each batch of an open task gets a quick version of its own.
+        batches = Spool(self.store, request.job_id).batches() if request.job_id.isalnum() else []
+        key = request.job_id, request.method, max(batches, default=0)
         if key not in self._submissions or self._submissions[key].done():
             self._submissions[key] = self._submission_pool.submit(self._submit, request)
         work = self._submissions[key]
         try:
             response.version, response.warnings = await self.result_of(work)
+        except StoreError as error:
+            response.warnings = ["unreadable" if isinstance(error, UnreadableError) else "store"]
+            raise
         finally:
             if self._submissions.get(key) is work:
                 del self._submissions[key]
