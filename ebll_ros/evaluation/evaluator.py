@@ -62,11 +62,12 @@ class Evaluator:
         )
 
     def decoder(self, model: ModelState, settings: DecisionSettings) -> LabelDecoder:
-        """Building one solves a linear system, so those of the latest two models are kept."""
+        """Building one may solve a linear system, so those of the latest two models are kept."""
         for known, known_settings, decoder in self._decoders:
             if known is model and known_settings == settings:
                 return decoder
-        decoder = LabelDecoder(model, AnswerSettings.pick(settings.model_dump() | {"top_k": 1}))
+        best_only = AnswerSettings.pick(settings.model_dump() | {"top_k": 1})
+        decoder = LabelDecoder(model, best_only, self._store)
         self._decoders = [*self._decoders[-1:], (model, settings, decoder)]
         return decoder
 

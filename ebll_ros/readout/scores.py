@@ -1,6 +1,7 @@
 """From embeddings to the best labels, and whether the frame shows any of them."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -44,7 +45,9 @@ class Readout:
         parts: Mapping[str, Arrays],
         strictness: float,
         tasks: Mapping[int, Collection[int]] | None = None,
+        solve: Callable[[], StreamingLDA] | None = None,
     ) -> None:
+        """`solve` takes the place of `lda_of`, for a caller that may have its result already."""
         self._strictness, self._labels = strictness, statistics.labels
         is_object = self._labels != BACKGROUND
         self._choices: list[tuple[Ids, Arrays | None]] = [(np.flatnonzero(is_object), None)]
@@ -52,7 +55,8 @@ class Readout:
             self._choices = [self._choice(parts.get(f"head.{key}"), tasks[key]) for key in tasks]
         several = tasks if tasks and len(tasks) > 1 else ()
         self._task_gates = [dict(parts[f"{TASK_GATE}.{task}"]) for task in several]
-        self._lda = lda_of(statistics, parts) if is_object.any() else None
+        solve = solve or partial(lda_of, statistics, parts)
+        self._lda = solve() if is_object.any() else None
 
     def answer(self, features: Floats, top: int) -> Answers:
         count, lda = len(features), self._lda

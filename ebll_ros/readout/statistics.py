@@ -35,17 +35,20 @@ class ClassStatistics:
     """`labels` are in ascending order, and `counts` and `means` have a row for each.
 
     `scatter` is the sum over all frames of d d^T, where d is the frame's features minus its label's
-    mean. Divided by the number of frames, it is the covariance that all labels share.
+    mean. Divided by the number of frames, it is the covariance that all labels share. It is
+    symmetric and large, so only its lower `triangle` is held, row after row.
     """
 
     labels: Ids
     counts: Floats
     means: Floats
-    scatter: Floats
+    triangle: Floats
 
     @classmethod
     def empty(cls, dimension: int) -> ClassStatistics:
-        return cls.of(np.zeros((0, dimension), np.float32), np.zeros(0, np.int64))
+        means = np.zeros((0, dimension), np.float32)
+        triangle = np.zeros(dimension * (dimension + 1) // 2, np.float32)
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.float32), means, triangle)
 
     @classmethod
     def of(cls, features: Floats, labels: Ids, weight: float = 1.0) -> ClassStatistics:
@@ -58,12 +61,21 @@ class ClassStatistics:
         np.add.at(sums, rows, features)
         means = (sums / counts[:, None]).astype(np.float32)
         centred = features - means[rows]
-        scatter = centred.T @ centred * np.float32(weight)
-        return cls(ids.astype(np.int64), (counts * weight).astype(np.float32), means, scatter)
+        triangle = _lower_triangle(centred.T @ centred) * np.float32(weight)
+        return cls(ids.astype(np.int64), (counts * weight).astype(np.float32), means, triangle)
 
     @property
     def dimension(self) -> int:
-        return len(self.scatter)
+        return int(self.means.shape[1])
+
+    @property
+    def scatter(self) -> Floats:
+        """A new D x D array."""
+        scatter, start = np.empty((self.dimension,) * 2, self.triangle.dtype), 0
+        for row in range(1, self.dimension + 1):
+            scatter[row - 1, :row] = scatter[:row, row - 1] = self.triangle[start : start + row]
+            start += row
+        return scatter
 
     def frames(self, label: int) -> int:
         return round(float(self.counts[self.labels == label].sum()))
@@ -79,8 +91,10 @@ class ClassStatistics:
         total = counts.sum(0)
         # A label on both sides gains the spread between its two means.
         gaps = ((means[0] - means[1]) * np.sqrt(counts.prod(0) / total))[counts.min(0)[:, 0] > 0]
-        scatter = self.scatter + other.scatter + gaps.T @ gaps
-        return ClassStatistics(labels, total[:, 0], (counts / total * means).sum(0), scatter)
+        triangle = self.triangle + other.triangle
+        if len(gaps):
+            triangle += _lower_triangle(gaps.T @ gaps)
+        return ClassStatistics(labels, total[:, 0], (counts / total * means).sum(0), triangle)
 
     def keeping(self, labels: Collection[int]) -> ClassStatistics:
         """Drop all other labels. Their part of the scatter is unknown, so it is scaled down."""
@@ -89,7 +103,7 @@ class ClassStatistics:
             return self
         share = self.counts[kept].sum() / self.counts.sum()
         return ClassStatistics(
-            self.labels[kept], self.counts[kept], self.means[kept], self.scatter * share
+            self.labels[kept], self.counts[kept], self.means[kept], self.triangle * share
         )
 
     def moved(self, drift: Drift | None) -> ClassStatistics:
@@ -97,19 +111,27 @@ class ClassStatistics:
         if drift is None:
             return self
         scatter = drift.matrix.T @ self.scatter @ drift.matrix + self.counts.sum() * drift.residual
-        return replace(self, means=self.means @ drift.matrix + drift.offset, scatter=scatter)
+        means = self.means @ drift.matrix + drift.offset
+        return replace(self, means=means, triangle=_lower_triangle(scatter))
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        """For storing. The scatter is symmetric and large, so only its lower triangle is kept."""
-        arrays = vars(self) | {"scatter": self.scatter[np.tri(self.dimension, dtype=bool)]}
+        arrays = {
+            "labels": self.labels,
+            "counts": self.counts,
+            "means": self.means,
+            "scatter": self.triangle,
+        }
         return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> ClassStatistics:
-        """Reads a scatter that is stored as a triangle or, as in older stores, whole."""
-        means, scatter = arrays["means"], arrays["scatter"]
-        if scatter.ndim == 1:
-            lower = np.tri(means.shape[1], dtype=bool)
-            triangle, scatter = scatter, np.empty(lower.shape, scatter.dtype)
-            scatter[lower] = scatter.T[lower] = triangle
-        return cls(arrays["labels"], arrays["counts"], means, scatter)
+        """Reads a scatter that is stored as a triangle or, as in format 1, whole."""
+        scatter, size = arrays["scatter"], arrays["means"].shape[1]
+        triangle = scatter if scatter.ndim == 1 else _lower_triangle(scatter)
+        triangle = triangle.reshape(size * (size + 1) // 2)
+        return cls(arrays["labels"], arrays["counts"], arrays["means"], triangle)
+
+
+def _lower_triangle(matrix: Floats) -> Floats:
+    triangle: Floats = matrix[np.tri(len(matrix), dtype=bool)]
+    return triangle

@@ -1,12 +1,15 @@
 """From the network's features to named answers."""
 
+from functools import partial
 from typing import NamedTuple
 
 from ebll_ros.errors import EbllError
 from ebll_ros.readout.scores import Readout
 from ebll_ros.readout.statistics import Floats
+from ebll_ros.recognition.lda_cache import cached_lda
 from ebll_ros.settings.serving import AnswerSettings, DecisionSettings
 from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.store import Store
 
 
 class Guess(NamedTuple):
@@ -34,12 +37,16 @@ class Answer(NamedTuple):
 class LabelDecoder:
     """Runs one model's readout with the given settings, and turns label IDs into names."""
 
-    def __init__(self, model: ModelState, settings: AnswerSettings) -> None:
+    def __init__(
+        self, model: ModelState, settings: AnswerSettings, store: Store | None = None
+    ) -> None:
+        """With a `store`, the solved LDA is shared through its cache."""
         self.settings = settings
         self.image_size = model.architecture.image_size
         self._names = model.catalog.labels
         tasks = {key: model.catalog.tasks[key].labels for key in answering_tasks(model, settings)}
-        self._readout = Readout(model.statistics, model.parts, settings.strictness, tasks)
+        solve = partial(cached_lda, store, model) if store else None
+        self._readout = Readout(model.statistics, model.parts, settings.strictness, tasks, solve)
 
     def name(self, features: Floats) -> list[Answer]:
         """An answer for each row of `features`."""

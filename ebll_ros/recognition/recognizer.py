@@ -28,6 +28,7 @@ class Recognizer:
         previous: "Recognizer | None" = None,
         wait: bool = True,
     ) -> None:
+        self._store = store
         self.store_id = store.id
         self.version = version
         self.size = version.manifest.architecture.image_size
@@ -40,10 +41,10 @@ class Recognizer:
             self.engine = (open_engine if wait else TunedEngine)(store, version.model, settings)
 
     def decoder(self, settings: AnswerSettings) -> LabelDecoder:
-        """Building one solves a linear system, so the latest few are kept."""
+        """Building one may solve a linear system, so the latest few are kept."""
         decoder = self._decoders.get(settings)
         if decoder is None:
-            decoder = LabelDecoder(self.version.model, settings)
+            decoder = LabelDecoder(self.version.model, settings, self._store)
             latest = [*self._decoders.items(), (settings, decoder)]
             self._decoders = dict(latest[-_CACHED_DECODERS:])
         return decoder

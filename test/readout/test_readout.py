@@ -4,6 +4,7 @@ import pytest
 from ebll_ros.readout.drift import DriftFit
 from ebll_ros.readout.scores import Readout
 from ebll_ros.readout.statistics import ClassStatistics
+from ebll_ros.readout.streaming_lda import StreamingLDA
 
 SIZE = 40
 rng = np.random.default_rng(0)
@@ -31,10 +32,23 @@ def test_statistics_add_up_to_those_of_all_frames():
 def test_the_scatter_is_stored_as_a_triangle_and_a_whole_one_is_still_read():
     statistics = ClassStatistics.of(*frames([1, 2], 7))
     assert statistics.to_arrays()["scatter"].size == SIZE * (SIZE + 1) // 2
-    for stored in (statistics.to_arrays(), vars(statistics)):
+    for stored in (statistics.to_arrays(), vars(statistics) | {"scatter": statistics.scatter}):
         np.testing.assert_array_equal(
             ClassStatistics.from_arrays(stored).scatter, statistics.scatter
         )
+
+
+@pytest.mark.parametrize("size", [96, 250])
+def test_a_large_and_badly_conditioned_covariance_is_solved_as_in_double_precision(size):
+    random = np.random.default_rng(size)
+    turn = np.linalg.qr(random.normal(size=(size, size)))[0]
+    features = random.normal(size=(120, size)) * np.exp(-np.arange(size) / 5) @ turn
+    statistics = ClassStatistics.of(features, np.arange(120) % 4)
+    covariance = statistics.scatter.astype(float) / 120
+    covariance += 0.03 * covariance.trace() / size * np.eye(size)
+    exact = np.linalg.solve(covariance, (statistics.means - statistics.means.mean(0)).T)
+    weight = StreamingLDA.of(statistics, None, 0).weight
+    np.testing.assert_allclose(weight, exact, atol=2e-4 * np.abs(exact).max())
 
 
 def test_guesses_follow_the_shrunk_mahalanobis_distance():
