@@ -161,7 +161,7 @@ def test_the_figures_of_teaching_load_and_launch_agree_with_their_parts(speed):
         check_quantiles(load[part])
         assert 0 <= load[part]["lost"] < load[part]["frames"]
     assert load["p99_ratio"] == quotient(load["training"]["p99_ms"], load["idle"]["p99_ms"])
-    assert launch["ratio_to_other"] == quotient(launch["median_s"], launch["other"]["median_s"])
+    assert launch["ratio_to_other"] == quotient(launch["fastest_s"], launch["other"]["fastest_s"])
 
 
 @pytest.mark.slow

@@ -38,7 +38,7 @@ class Setup(NamedTuple):
     lesson_frames: int = 30
     idle_frames: int = 600
     busy_lessons: int = 5
-    launches: int = 3
+    launches: int = 7
     large_buffers: bool = True
     other_checkout: Path | None = None
 

@@ -54,7 +54,11 @@ def measure_startup(
     scratch: Path,
     progress: Progress,
 ) -> dict[str, Any]:
-    """With `checkout`, its nodes take turns with ours, on a store that they have made."""
+    """With `checkout`, its nodes take turns with ours, on a store that they have made.
+
+    The ratio is of the fastest launches. On loopback, Fast DDS misses a running camera in about
+    half of all launches, with any node, and finds it at its next announcement, up to 3 s later.
+    """
     stores: dict[Path | None, Path] = {None: store}
     if checkout:
         progress("teaching the other checkout's nodes", 0, 0)
@@ -64,15 +68,14 @@ def measure_startup(
         progress("launching the nodes", done, launches)
         for each, path in stores.items():
             seconds[each].append(seconds_to_first_answer(path, values, large_buffers, each))
-    result: dict[str, Any] = {"seconds": seconds[None], "median_s": median(seconds[None])}
+    figures: dict[Path | None, dict[str, Any]] = {
+        each: {"seconds": times, "median_s": round(median(times), 3), "fastest_s": min(times)}
+        for each, times in seconds.items()
+    }
+    result = figures[None]
     if checkout:
-        other = median(seconds[checkout])
-        result["other"] = {
-            "checkout": str(checkout),
-            "seconds": seconds[checkout],
-            "median_s": other,
-        }
-        result["ratio_to_other"] = round(result["median_s"] / other, 2)
+        result["other"] = {"checkout": str(checkout), **figures[checkout]}
+        result["ratio_to_other"] = round(result["fastest_s"] / result["other"]["fastest_s"], 2)
     return result
 
 
