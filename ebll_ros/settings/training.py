@@ -62,7 +62,7 @@ class TrainingSettings(Settings):
     )
     code_size: int = Field(100, ge=1, le=4096, description="Outputs of each task's encoder.")
     ewc_lambda: float = Field(1e8, ge=0, le=1e12, description="Weight of EWC's penalty.")
-    l2_lambda: float = Field(10.0, ge=0, le=1e12, description="Weight of the L2 penalty.")
+    l2_lambda: float = Field(100.0, ge=0, le=1e12, description="Weight of the L2 penalty.")
     fit_encoder: bool = Field(
         True,
         description="Fit an encoder after each task. Without it, ebll protects that task only as "
