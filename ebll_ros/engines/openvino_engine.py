@@ -1,7 +1,10 @@
 """Inference on the CPU with OpenVINO."""
 
 import io
+import os
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -16,6 +19,7 @@ from ebll_ros.store.model_state import ModelState
 openvino = import_openvino()
 
 _FLOATS = {"fp32": "f32", "fp16": "f16", "bf16": "bf16", "int8": "f32"}
+_CACHE_CAPACITY = "ONEDNN_PRIMITIVE_CACHE_CAPACITY"
 
 
 class OpenvinoEngine:
@@ -55,8 +59,26 @@ def compile_graph(graph: bytes, plan: Plan, threads: int, frames: Rgb) -> bytes:
 
 
 def load(compiled: bytes, model: ModelState, plan: Plan, threads: int) -> OpenvinoEngine:
-    imported = openvino.Core().import_model(io.BytesIO(compiled), "CPU", _properties(plan, threads))
+    properties = _properties(plan, threads)
+    with _no_kernel_cache():
+        imported = openvino.Core().import_model(io.BytesIO(compiled), "CPU", properties)
     return OpenvinoEngine(imported, plan)
+
+
+@contextmanager
+def _no_kernel_cache() -> Iterator[None]:
+    """OpenVINO's oneDNN would keep 2 MB of int8 kernels for each network that has ever served.
+
+    It reads this variable when it loads its first network. It is unset again afterwards, because
+    torch, in this process or a child, would read it too and train more slowly.
+    """
+    is_ours = _CACHE_CAPACITY not in os.environ
+    os.environ.setdefault(_CACHE_CAPACITY, "0")
+    try:
+        yield
+    finally:
+        if is_ours:
+            os.environ.pop(_CACHE_CAPACITY, None)
 
 
 def _properties(plan: Plan, threads: int) -> dict[str, Any]:
