@@ -53,6 +53,8 @@ def teach(
             scheduler.resume()
             job, _ = scheduler.start(request)
             for each in scheduler.jobs():
-                each.done.wait()
+                # A signal that reaches another thread would not wake a wait with no timeout.
+                while not each.done.wait(0.1):
+                    pass
         registry.tidy()
         return job.status
