@@ -33,7 +33,7 @@ function(install_executable name module)
   install(PROGRAMS "${executable}" DESTINATION lib/${PROJECT_NAME})
 endfunction()
 
-foreach(node classifier console learner manager)
+foreach(node classifier console learner manager replica)
   install_executable(${node} ebll_ros.nodes.${node})
 endforeach()
 install_executable(ebll ebll_ros.cli.main)

@@ -6,7 +6,7 @@ from ebll_ros.images.frame import Region
 from ebll_ros.jobs.job import Code, State, Status
 from ebll_ros.nodes.client.client import Client
 from ebll_ros.nodes.client.connection import ServiceError
-from ebll_ros.nodes.client.replies import Change, Recognition, Ticket
+from ebll_ros.nodes.client.replies import Change, Recognition, RobotEntry, Ticket
 from ebll_ros.store.entries import LabelEntry, VersionEntry
 
 __all__ = [
@@ -18,6 +18,7 @@ __all__ = [
     "Recognition",
     "Region",
     "Report",
+    "RobotEntry",
     "ServiceError",
     "State",
     "Status",

@@ -7,6 +7,9 @@ MAX_NAME_LENGTH = 200
 MAX_QUEUED_JOBS = 100
 MAX_SPOOL_BYTES = 16 * 2**30
 MAX_ARCHIVE_BYTES = 4 * 2**30
+MAX_MANIFEST_BYTES = 64 * 2**20
+MAX_BLOB_BYTES = 2**30
+MAX_ROBOTS = 1000
 
 LOW_DISK_MB = 500
 """With less free space than this, the manager and `ebll doctor` complain."""

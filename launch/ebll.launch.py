@@ -21,6 +21,12 @@ ARGUMENTS = {
     "console_port": ("", "The console's port. Empty: 8642, or as in the parameter file."),
     "log_level": ("info", "debug, info, warn, error or fatal."),
 }
+# workstation.launch.py and robot.launch.py include this file, and set `ebll_role`.
+NODES = {
+    "alone": ("classifier", "learner", "manager"),
+    "workstation": ("manager", "learner"),
+    "robot": ("classifier", "replica"),
+}
 SWITCHES = {
     "use_sim_time": "Use the time on /clock.",
     "use_respawn": "Restart a node that dies. If false, all stop when the classifier exits.",
@@ -35,15 +41,19 @@ def nodes(context: LaunchContext) -> list[Node]:
     # Only launch arguments that were set override the parameter file.
     values: dict[str, object] = dict.fromkeys(on - {"use_respawn", "console"}, True)
     remappings = [("image", given["image"])]
-    if given["store"]:
-        values["store"] = ParameterValue(given["store"], value_type=str)
+    role = given.get("ebll_role", "alone")
+    for name in ("store", "fleet", "store_id") if role == "robot" else ("store",):
+        if given[name]:
+            values[name] = ParameterValue(given[name], value_type=str)
+    if role == "workstation":
+        values["serve_fleet"] = True
     if given["detections"]:
         values["use_detections"] = True
         remappings.append(("detections", given["detections"]))
     if given["depth"]:
         values["use_depth"] = True
         remappings += [(name, given[name]) for name in ("depth", "camera_info")]
-    by_node = dict.fromkeys(("classifier", "learner", "manager"), values)
+    by_node = dict.fromkeys(NODES[role], values)
     if "console" in on:
         by_node["console"] = {
             name: given[f"console_{name}"] for name in ("host", "port") if given[f"console_{name}"]
@@ -61,7 +71,7 @@ def nodes(context: LaunchContext) -> list[Node]:
             output="screen",
             respawn=respawn,
             respawn_delay=2.0,
-            on_exit=Shutdown() if name == "classifier" and not respawn else None,
+            on_exit=Shutdown() if name == NODES[role][0] and not respawn else None,
         )
         for name, own in by_node.items()
     ]

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ebll_ros.settings.console import ConsoleSettings
-from ebll_ros.settings.nodes import CHANGEABLE, NODE_SETTINGS
+from ebll_ros.settings.nodes import CHANGEABLE, EVERY_NODE
 
 ROOT = Path(__file__).resolve().parents[1]
 _MARK = "<!-- scripts/reference.py writes all below this line. -->\n"
 
 
 def parameters() -> Iterator[str]:
-    nodes = {**NODE_SETTINGS, "console": (ConsoleSettings,)}
+    nodes = {**EVERY_NODE, "console": (ConsoleSettings,)}
     sections: dict[str, list[str]] = {}
     for group in dict.fromkeys(group for groups in nodes.values() for group in groups):
         for name, schema in group.model_json_schema()["properties"].items():
@@ -40,7 +40,7 @@ def parameters() -> Iterator[str]:
 
 def interface() -> Iterator[str]:
     facts = (ROOT / "test" / "promises" / "interface.txt").read_text()
-    for node in NODE_SETTINGS:
+    for node in EVERY_NODE:
         yield from (f"\n## The {node}\n", "| | Name | Type |", "|---|---|---|")
         for verb, name, kind in re.findall(rf"(?m)^graph {node} (\w+) (\S+) (\S+)$", facts):
             if "/_action/" not in name:

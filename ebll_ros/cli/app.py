@@ -9,6 +9,7 @@ from ebll_ros.cli import (
     demo,
     detect,
     doctor,
+    fleet,
     jobs,
     labels,
     report,
@@ -17,6 +18,7 @@ from ebll_ros.cli import (
     versions,
 )
 from ebll_ros.cli.bench import accuracy, detection, paper, replay, soak, speed, trust
+from ebll_ros.cli.bench import fleet as fleet_bench
 
 app = typer.Typer(
     help="Teach a robot new objects, and see how well it knows them.",
@@ -40,6 +42,9 @@ app.command("promote")(versions.promote)
 app.command("rollback")(versions.rollback)
 app.command("export")(transfer.export)
 app.command("import")(transfer.import_)
+app.command("merge")(transfer.merge)
+app.command("fleet")(fleet.robots)
+app.command("canaries")(fleet.canaries)
 app.command("pause")(jobs.pause)
 app.command("resume")(jobs.resume)
 app.command("cancel")(jobs.cancel)
@@ -54,6 +59,7 @@ bench.command("paper")(paper.command)
 bench.command("replay")(replay.command)
 bench.command("speed")(speed.command)
 bench.command("soak")(soak.command)
+bench.command("fleet")(fleet_bench.command)
 bench.command("unknown")(trust.unknown)
 bench.command("gate")(trust.gate)
 bench.command("conditions")(trust.conditions)

@@ -18,6 +18,8 @@ from ebll_ros.errors import EbllError
 from ebll_ros.progress import Progress
 from ebll_ros.settings.base import Settings, check_names
 
+_MET = {True: "met", False: "MISSED"}
+
 
 def print_json(entries: Iterable[NamedTuple]) -> None:
     out.print(json.dumps([entry._asdict() for entry in entries]))
@@ -30,6 +32,14 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         # `Text` stops rich from reading markup or emoji codes in a label's name.
         table.add_row(*(Text(str(cell)) for cell in row))
     out.print(table)
+
+
+def print_targets(targets: Iterable[dict[str, Any]]) -> None:
+    rows = (
+        (x["what"], "never" if x["figure"] is None else x["figure"], x["target"], _MET[x["met"]])
+        for x in targets
+    )
+    print_table(("What", "Figure", "Target", ""), rows)
 
 
 if TYPE_CHECKING:

@@ -113,19 +113,19 @@ def change(
             out.print(through_nodes(client).message)
         return
     from ebll_ros.registry.registry import ModelRegistry
+    from ebll_ros.settings.gate import GateSettings
     from ebll_ros.settings.lessons import RegistrySettings
     from ebll_ros.settings.serving import UnknownSettings
     from ebll_ros.store.writer import Writer
 
+    groups = RegistrySettings, GateSettings, UnknownSettings
     # Default to manual promotion: the change still goes live, unless that would also make staged
     # lessons live before anyone has promoted them.
-    values = {"promotion": "manual", **overrides(settings, RegistrySettings, UnknownSettings)}
+    values = {"promotion": "manual", **overrides(settings, *groups)}
     if not creates:
         _ = found.id  # Raises if there is no store, before `Writer` can create one.
     with closing(Writer(found)) as writer:
         registry = ModelRegistry(writer, values)
         decision = on_registry(registry)
-        out.print(decision.reason)
-        if not decision.live:
-            out.print(f"Version {decision.version} awaits promotion.")
         registry.tidy()
+        out.print(decision.outcome())

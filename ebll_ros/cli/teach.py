@@ -34,6 +34,7 @@ Frames = Annotated[
         min=0, max=MAX_FRAMES_PER_TASK, help="0: all of a source, or the nodes' frames parameter."
     ),
 ]
+Robot = Annotated[str, typer.Option(help="In a fleet, the robot whose camera to use.")]
 NoWait = Annotated[
     bool, typer.Option("--no-wait", help="Return after the quick version; the nodes train on.")
 ]
@@ -52,6 +53,7 @@ def command(
     label: Annotated[str | None, typer.Option(help="One label for every frame.")] = None,
     background: Background = False,
     topic: Annotated[str, typer.Option(help="The image topic, in the bag or live.")] = "",
+    robot: Robot = "",
     frames: Frames = 0,
     region: Annotated[
         tuple[int, int, int, int] | None,
@@ -77,7 +79,7 @@ def command(
         raise EbllError(
             "--quick-only ends the task, so give it with the last label, without --more."
         )
-    found = owner(store) if source and not (more or no_wait) else running(store)
+    found = owner(store) if source and not (more or no_wait or robot) else running(store)
     if isinstance(found, Nodes):
         refuse_settings(settings)
         with found.connect() as client:
@@ -95,6 +97,7 @@ def command(
                 condition={level.factor: level.level for level in annotation.condition},
                 source=found.path(source) if source else "",
                 more_labels_follow=more,
+                robot=robot,
             )
             status = follow(client, start, trained=not (no_wait or quick_only))
             conclude(_skip_training(client, status) if quick_only else status, as_json)
@@ -124,6 +127,7 @@ def correct(
     background: Background = False,
     task: Task = None,
     camera: Annotated[str, typer.Option(help="One of several cameras. Default: the first.")] = "",
+    robot: Robot = "",
     frames: Frames = 0,
     no_wait: NoWait = False,
     as_json: JsonFlag = False,
@@ -139,6 +143,7 @@ def correct(
             background=background,
             task=annotation.task,
             camera=camera,
+            robot=robot,
             frames=frames,
         )
         conclude(follow(client, start, trained=not no_wait), as_json)

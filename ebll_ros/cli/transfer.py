@@ -1,13 +1,16 @@
-"""`ebll export` and `ebll import`"""
+"""`ebll export`, `ebll import` and `ebll merge`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ebll_ros.cli.common import SetOption, open_version, out, warn
+from ebll_ros.cli.common import SetOption, open_version, out, progress_bars, warn
 from ebll_ros.cli.target import Nodes, StoreOrNodes, change, folder_of, owner, running
 from ebll_ros.errors import EbllError
+
+if TYPE_CHECKING:
+    from ebll_ros.registry.registry import Decision, ModelRegistry
 
 
 def export(
@@ -69,3 +72,29 @@ def import_(
         lambda registry: registry.import_model(path),
         creates=True,
     )
+
+
+def merge(
+    store: StoreOrNodes,
+    other: Annotated[
+        Path, typer.Argument(help="Another store's folder, or a file from `ebll export`.")
+    ],
+    choose: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[LABEL=]CHOICE",
+            help="For a name that means different objects in the two: ours, theirs, both, or join "
+            "if they are one object. Without LABEL, for all such names. Repeatable.",
+        ),
+    ] = None,
+    settings: SetOption = None,
+) -> None:
+    """Add another store's labels to this one's, as a new version that the gate checks."""
+    found, choices = owner(store), choose or []
+    path = found.path(other) if isinstance(found, Nodes) else other.expanduser()
+
+    def here(registry: "ModelRegistry") -> "Decision":
+        with progress_bars() as progress:
+            return registry.merge(path, choices, progress)
+
+    change(found, settings, lambda client: client.merge(path, choices), here)

@@ -4,7 +4,6 @@ import json
 import shutil
 import time
 from collections.abc import Collection
-from contextlib import suppress
 from pathlib import Path
 
 from ebll_ros.child import run_child
@@ -13,6 +12,7 @@ from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.model import Architecture
 from ebll_ros.store.blobs import Blobs, StoredArrays
 from ebll_ros.store.files import DamagedError, UnreadableError, list_folder, reading, writing
+from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import network_key, network_parts
@@ -23,7 +23,7 @@ _GRACE_SECONDS = 600
 _BLOB_NAME = "?" * 64
 
 
-def cache_of(store: Store, model: ModelState) -> Path:
+def cache_of(store: Store, model: ModelState | Manifest) -> Path:
     """The cache folder for this model's backbone: its graph and the engines compiled from it."""
     folder = store.cache / network_key(model)
     with writing(folder):
@@ -43,11 +43,12 @@ def network_from(store: Store, text: str) -> ModelState:
     return ModelState(Architecture.model_validate(architecture), parts, ClassStatistics.empty(0))
 
 
+def graph_blobs(store: Store, of: ModelState | Manifest) -> Blobs:
+    return Blobs(cache_of(store, of) / "graph")
+
+
 def save_graph(store: Store, model: ModelState, graph: bytes) -> None:
-    folder = cache_of(store, model) / "graph"
-    with writing(folder):
-        folder.mkdir(exist_ok=True)
-    Blobs(folder).put(graph)
+    graph_blobs(store, model).put(graph)
 
 
 def load_graph(store: Store, model: ModelState) -> bytes:
@@ -55,9 +56,13 @@ def load_graph(store: Store, model: ModelState) -> bytes:
 
     A child process does the export, so that this process need not import torch.
     """
-    blobs = Blobs(cache_of(store, model) / "graph")
-    with suppress(DamagedError, UnreadableError):
+    blobs = graph_blobs(store, model)
+    try:
         return _cached_graph(blobs)
+    except (DamagedError, UnreadableError):
+        # A robot may have no torch. Its replica node fetches the graph again.
+        if store.replica_file.exists():
+            raise
     run_child("ebll_ros.engines.export", [str(store.path), network_text(model)])
     return _cached_graph(blobs)
 

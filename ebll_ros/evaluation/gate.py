@@ -6,7 +6,7 @@ total loss of an object has a rule of its own. docs/reports.md lists the rules w
 """
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -26,11 +26,14 @@ _FRAMES_FOR_TOTAL_LOSS = 3
 """One or two frames also flip by chance, so losing all of so few is not called a total loss."""
 _FRAMES_FOR_RESEMBLANCE = 15
 
+Kind = Literal["quick", "trained", "merge"]
+
 _PASTED = "objects pasted elsewhere"
 
 _ADVICE = {
     "quick": "Check that the lesson shows the objects that it names, then teach it again.",
     "trained": "Teach it again with more varied frames, fewer epochs or a lower learning rate.",
+    "merge": "Promote this version to accept the loss, or teach the other store's objects here.",
 }
 _LOOKALIKE_ADVICE = (
     "If the two are one object, rename the old label. If they differ, show how, or promote this "
@@ -54,15 +57,17 @@ def judge(
     live: Sequence[Outcome],
     candidate: Sequence[Outcome],
     fresh: Sequence[bool],
-    kind: Literal["quick", "trained"],
+    kind: Kind,
     settings: GateSettings,
     correlation: float = 1.0,
     adds_head: bool = False,
+    added: Collection[str] = (),
 ) -> Verdict:
     """Compare two versions frame by frame. `fresh` marks the holdout frames of the new lesson.
 
     `correlation` is the `resemblance` of their networks. `adds_head` says that the lesson's
     labels can only now be answered, because tasks' own heads answer and not the readout.
+    `added` are new labels that may have no frames of their own, as in a merge.
     """
     old: list[_Pair] = []
     new: list[_Pair] = []
@@ -77,6 +82,7 @@ def judge(
 
     # A new label that looks like an old one may take some of its frames, but not all of them.
     new_labels = _new_labels(old, new) if kind == "quick" or adds_head else set()
+    new_labels.update(added)
     compared = [pair for pair in old if pair.candidate.guess not in new_labels]
     if settings.gate_tolerance < 1:
         moved = [pair for pair in pasted if pair.candidate.guess not in new_labels]

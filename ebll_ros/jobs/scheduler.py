@@ -15,7 +15,7 @@ from ebll_ros.settings.base import check_names
 from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.training import METHODS, TrainingSettings
 from ebll_ros.store.catalog import clean_name
-from ebll_ros.store.files import DamagedError, UnreadableError
+from ebll_ros.store.files import DamagedError, StoreError, UnreadableError, writing
 from ebll_ros.store.locks import claim
 from ebll_ros.store.spool import Spool, delete_leftovers, spools
 from ebll_ros.store.store import Store
@@ -84,6 +84,22 @@ class JobScheduler:
         number = job.accept(request)
         self._run(job)
         return job, number
+
+    def pause(self, paused: bool) -> None:
+        """Hold training back, or let it go on. The store remembers that, if it can be written."""
+        (self.training_queue.paused.set if paused else self.training_queue.paused.clear)()
+        try:
+            with writing(marker := self._store.pause_file):
+                marker.touch() if paused else marker.unlink(missing_ok=True)
+        except StoreError as error:
+            log.warning("A restart of the learner will undo this. %s", error)
+
+    def restore_pause(self) -> bool:
+        """Pause, if an earlier learner was paused. Says whether it was."""
+        if paused := self._store.pause_file.exists():
+            self.training_queue.paused.set()
+            log.warning("Training is still paused. `ebll resume` lets it go on.")
+        return paused
 
     def resume(self) -> None:
         """Go on with the jobs that a shutdown or a crash interrupted."""

@@ -25,8 +25,8 @@ class Adapter(NamedTuple):
     bias: Floats
 
     @classmethod
-    def empty(cls, channels: int = 0) -> Adapter:
-        return cls(np.zeros((channels, 0), np.float32), np.zeros(0, np.float32))
+    def empty(cls) -> Adapter:
+        return cls(np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
 
     @classmethod
     def among(cls, parts: Mapping[str, Arrays], name: str) -> Adapter:

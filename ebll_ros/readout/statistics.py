@@ -16,6 +16,7 @@ Ids = NDArray[np.int64]
 
 BACKGROUND = 0
 """The label ID of frames that show no object."""
+_MOST_FACTOR_ROWS = 256
 
 
 @dataclass(frozen=True)
@@ -45,18 +46,22 @@ class ClassStatistics:
     `scatter` is the sum over all frames of d d^T, where d is the frame's features minus its label's
     mean. Divided by the number of frames, it is the covariance that all labels share. It is
     symmetric and large, so only its lower `triangle` is held, row after row.
+
+    The statistics of few frames also have a `factor`, with scatter = factor^T factor. It is far
+    smaller than the triangle, and is stored in its place.
     """
 
     labels: Ids
     counts: Floats
     means: Floats
     triangle: Floats
+    factor: Floats | None = None
 
     @classmethod
     def empty(cls, dimension: int) -> ClassStatistics:
         means = np.zeros((0, dimension), np.float32)
         triangle = np.zeros(dimension * (dimension + 1) // 2, np.float32)
-        return cls(np.zeros(0, np.int64), np.zeros(0, np.float32), means, triangle)
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.float32), means, triangle, means)
 
     @classmethod
     def of(cls, features: Floats, labels: Ids, weight: float | Floats = 1.0) -> ClassStatistics:
@@ -71,7 +76,8 @@ class ClassStatistics:
         means = (sums / counts[:, None]).astype(np.float32)
         centred = (features - means[rows]) * np.sqrt(weights, dtype=np.float32)
         triangle = _lower_triangle(centred.T @ centred)
-        return cls(ids.astype(np.int64), counts.astype(np.float32), means, triangle)
+        factor = _stacked(centred)
+        return cls(ids.astype(np.int64), counts.astype(np.float32), means, triangle, factor)
 
     @property
     def dimension(self) -> int:
@@ -103,7 +109,8 @@ class ClassStatistics:
         triangle = self.triangle + other.triangle
         if len(gaps):
             triangle += _lower_triangle(gaps.T @ gaps)
-        return ClassStatistics(labels, total[:, 0], (counts / total * means).sum(0), triangle)
+        pooled, factor = (counts / total * means).sum(0), _stacked(self.factor, other.factor, gaps)
+        return ClassStatistics(labels, total[:, 0], pooled, triangle, factor)
 
     def keeping(self, labels: Collection[int]) -> ClassStatistics:
         """Drop all other labels. Their part of the scatter is unknown, so it is scaled down."""
@@ -111,8 +118,9 @@ class ClassStatistics:
         if kept.all():
             return self
         share = self.counts[kept].sum() / self.counts.sum()
+        factor = None if self.factor is None else self.factor * np.sqrt(share)
         return ClassStatistics(
-            self.labels[kept], self.counts[kept], self.means[kept], self.triangle * share
+            self.labels[kept], self.counts[kept], self.means[kept], self.triangle * share, factor
         )
 
     def relabelled(self, ids: Mapping[int, int]) -> ClassStatistics:
@@ -131,12 +139,12 @@ class ClassStatistics:
         means = self.means @ drift.matrix + drift.offset
         for label, shift in zip(drift.labels, drift.shifts, strict=True):
             means[self.labels == label] += shift
-        return replace(self, means=means, triangle=_lower_triangle(scatter))
+        return replace(self, means=means, triangle=_lower_triangle(scatter), factor=None)
 
     def only(self, columns: Ids) -> ClassStatistics:
         """The statistics of only these features."""
         triangle = _lower_triangle(self.scatter[np.ix_(columns, columns)])
-        return replace(self, means=self.means[:, columns], triangle=triangle)
+        return replace(self, means=self.means[:, columns], triangle=triangle, factor=None)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         arrays = {
@@ -147,13 +155,33 @@ class ClassStatistics:
         }
         return {name: np.ascontiguousarray(array) for name, array in arrays.items()}
 
+    def to_compact_arrays(self) -> dict[str, NDArray[Any]]:
+        """The factor is rotated first, after which it tells no more of any frame than `scatter`."""
+        arrays = self.to_arrays()
+        if self.factor is not None:
+            del arrays["scatter"]
+            arrays["factor"] = np.asarray(np.linalg.qr(self.factor, "r"))
+        return arrays
+
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> ClassStatistics:
-        """Reads a scatter that is stored as a triangle or, as in format 1, whole."""
+        """Reads a scatter that is stored as a factor, as a triangle or, as in format 1, whole."""
+        if (factor := arrays.get("factor")) is not None:
+            triangle = _lower_triangle(factor.T @ factor)
+            return cls(arrays["labels"], arrays["counts"], arrays["means"], triangle, factor)
         scatter, size = arrays["scatter"], arrays["means"].shape[1]
         triangle = scatter if scatter.ndim == 1 else _lower_triangle(scatter)
         triangle = triangle.reshape(size * (size + 1) // 2)
         return cls(arrays["labels"], arrays["counts"], arrays["means"], triangle)
+
+
+def _stacked(*factors: Floats | None) -> Floats | None:
+    """The factor of a sum of scatters, if each has one and together they are still small."""
+    known = [each for each in factors if each is not None]
+    if len(known) < len(factors):
+        return None
+    is_small = sum(map(len, known)) <= min(_MOST_FACTOR_ROWS, known[0].shape[1] // 2)
+    return np.vstack(known) if is_small else None
 
 
 def _lower_triangle(matrix: Floats) -> Floats:

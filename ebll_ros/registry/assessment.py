@@ -2,17 +2,18 @@
 
 from collections.abc import Callable, Collection, Sequence
 from functools import partial
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator, check_frames
-from ebll_ros.evaluation.gate import Verdict, judge, resemblance
+from ebll_ros.evaluation.gate import Kind, Verdict, judge, resemblance
 from ebll_ros.evaluation.holdout import trim_holdout
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.progress import Progress
 from ebll_ros.recognition.decoder import answering_tasks
+from ebll_ros.registry.merging import Merged
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.serving import DecisionSettings
@@ -22,6 +23,7 @@ from ebll_ros.store.store import Store
 from ebll_ros.store.version import model_of
 
 _MOST_FRAMES_TO_WAIT_FOR = 32
+_UNHURRIED = ("trained", "import", "merge")
 
 
 class Assessment(NamedTuple):
@@ -77,7 +79,7 @@ class Assessor:
 
         all_labels = DecisionSettings(strictness=served.strictness)
         # Old frames are not run again for a new locator if someone waits, or it might never end.
-        exact = draft.origin.kind in ("trained", "import") or not self._background_scoring
+        exact = draft.origin.kind in _UNHURRIED or not self._background_scoring
         score = partial(
             self._evaluator.outcomes,
             settings=all_labels,
@@ -89,7 +91,7 @@ class Assessor:
         outcomes = score(model)
         origin, unscored = draft.origin, len(holdout) - len(scored)
         if base:
-            kind: Literal["quick", "trained"] = "quick" if origin.kind == "quick" else "trained"
+            kind: Kind = "quick" if origin.kind == "quick" else "trained"
             before = score(base)
             frames = [each.image for each in scored]
             features = [self._evaluator.features(x, self._blobs, frames) for x in (base, model)]
@@ -112,11 +114,32 @@ class Assessor:
         manifest = draft.model_copy(update={"origin": origin, "holdout": holdout})
         return Assessment(manifest, complete, unscored)
 
+    def assess_merge(self, merged: Merged, progress: Progress) -> Assessment:
+        """The gate compares the union with each of the two models, on that one's own holdout."""
+        assessment = self.assess(merged.draft, progress)
+        draft, theirs = assessment.manifest, set(merged.their_holdout)
+        union, origin = model_of(draft, self._blobs), draft.origin
+        settings = DecisionSettings(strictness=self._served().strictness)
+        for whose, model in (("This", merged.ours), ("The other", merged.theirs)):
+            if not model.catalog.labels:
+                continue
+            samples = [x for x in draft.holdout if (x in theirs) == (model is merged.theirs)]
+            before, after = (
+                self._evaluator.outcomes(each, settings, samples, draft.catalog, progress)
+                for each in (model, union)
+            )
+            added = {*draft.catalog.labels.values()} - {*model.catalog.labels.values()}
+            verdict = judge(before, after, [False] * len(samples), "merge", self._gate, added=added)
+            reason = f"{origin.reason} {whose} store's holdout: {verdict.reason}"
+            accepted = origin.accepted and verdict.accepted
+            origin = origin.model_copy(update={"accepted": accepted, "reason": reason})
+        return assessment._replace(manifest=draft.model_copy(update={"origin": origin}))
+
     def _choose_frames(
         self, draft: Manifest, model: ModelState, holdout: Sequence[Sample], fresh: Collection[str]
     ) -> tuple[Sequence[Sample], Sequence[Sample]]:
         """The frames to score, and those of them whose files are to be read."""
-        if not self._background_scoring or draft.origin.kind in ("trained", "import"):
+        if not self._background_scoring or draft.origin.kind in _UNHURRIED:
             return holdout, holdout
         missing = [
             each
@@ -139,7 +162,7 @@ class Assessor:
         model: ModelState,
         samples: Sequence[Sample],
         fresh: Collection[str],
-        kind: Literal["quick", "trained"],
+        kind: Kind,
         served: DecisionSettings,
     ) -> Verdict | None:
         """The refusal, if `task` or `pick_task` is set and the heads that answer have got worse."""

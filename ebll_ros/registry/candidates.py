@@ -22,6 +22,7 @@ from ebll_ros.store.store import Store
 from ebll_ros.store.summed_statistics import read_statistics
 from ebll_ros.store.version import (
     Version,
+    holding,
     model_of,
     objects_of,
     put_objects,
@@ -31,13 +32,16 @@ from ebll_ros.training.locator_schedule import adapted_locator
 from ebll_ros.training.update import Update
 
 _FRAMES_AT_A_TIME = 2048
+_MOST_ENDED_LESSONS = 16
 
 
 class Candidates:
     """Each method returns a changed copy of a manifest, and writes the blobs that it names.
 
     While a job runs, its lesson's statistics are kept apart in `Manifest.lessons`, so that its
-    training can replace them. Once it has ended, the next candidate adds them to the rest.
+    training can replace them. If it ends without training, they stay apart until the next trained
+    version, or until there are many such lessons. Adding them to the rest writes megabytes, which
+    every robot of a fleet would have to fetch before it could use a quick version.
     """
 
     def __init__(self, store: Store, evaluator: Evaluator) -> None:
@@ -51,8 +55,8 @@ class Candidates:
 
         It also gives advice on the lesson.
         """
-        running = running_jobs(self._store, base)
-        model = model_of(base, self._blobs, without=running)
+        base = self._settled(base, _MOST_ENDED_LESSONS)
+        model = model_of(base, self._blobs)
         task, batch = spool.spec().task, max(spool.batches(), default=0)
         frames = spool.frames([batch])
         names = list(dict.fromkeys(frame.label for frame in frames if frame.label))
@@ -63,8 +67,7 @@ class Candidates:
         earlier = base.lessons.get(spool.job)
         taught, taught_labels = lesson_frames(spool, {batch: labels}, catalog)
         statistics = self._statistics_of(model, spool, taught, taught_labels, progress)
-        whole = model_of(base, self._blobs) if running else model
-        found = self.quick_objects.learn_newest(whole, spool, taught, taught_labels, progress)
+        found = self.quick_objects.learn_newest(model, spool, taught, taught_labels, progress)
         objects = found.memory
         if earlier:
             statistics += read_statistics(self._blobs, earlier.statistics)
@@ -85,15 +88,11 @@ class Candidates:
             for frame in frames
             if frame.held
         )
-        has_ended_jobs = running != base.lessons.keys()
         draft = _changed(
             base,
             catalog=catalog,
             calibrated=True,
-            statistics=self._put(model.statistics) if has_ended_jobs else base.statistics,
-            objects=put_objects(self._blobs, model.objects) if has_ended_jobs else base.objects,
-            lessons={job: each for job, each in base.lessons.items() if job in running}
-            | {spool.job: lesson},
+            lessons=base.lessons | {spool.job: lesson},
             holdout=(*base.holdout, *samples),
         )
         if found.locator:
@@ -127,22 +126,14 @@ class Candidates:
         learned = update.apply(model_of(base, self._blobs, without={job, *others}))
         if not is_finite(learned):
             raise EbllError("Training diverged: its weights are not finite.")
-        parts = {name: self._blobs.put_arrays(arrays) for name, arrays in learned.parts.items()}
         task, pasted = base.lessons[job].task, update.objects.elsewhere if update.objects else ()
         elsewhere = (
             Sample(image=self._blobs.put(to_png(x)), task=task, label=label, condition=(ELSEWHERE,))
             for label, x in pasted
             if label in base.catalog.labels
         )
-        candidate = _changed(
-            base,
-            parts=parts,
-            statistics=self._put(learned.statistics),
-            objects=put_objects(self._blobs, learned.objects),
-            locator=self._blobs.put_arrays(learned.locator) if learned.locator else None,
-            lessons={},
-            holdout=(*base.holdout, *elsewhere),
-        )
+        candidate = holding(base, learned, self._blobs)
+        candidate = _changed(candidate, holdout=(*base.holdout, *elsewhere))
         model, lessons = model_of(candidate, self._blobs), {}
         # The locator has yet to see the objects of lessons that came during its training.
         unseen = set(learned.objects.cells if learned.objects else ())
@@ -173,7 +164,7 @@ class Candidates:
 
     def forgotten(self, base: Manifest, name: str) -> Manifest:
         """Remove a label's statistics, cells, parts and holdout frames, and any task left empty."""
-        catalog = base.catalog.without(base.catalog.label_id(name))
+        catalog, base = base.catalog.without(base.catalog.label_id(name)), self._settled(base, 1)
         kept = {BACKGROUND, *catalog.labels}
         draft = _changed(
             base,
@@ -189,6 +180,19 @@ class Candidates:
             ),
         )
         return self._locating(draft, ())
+
+    def _settled(self, base: Manifest, fewest: int) -> Manifest:
+        """Add the lessons of jobs that have ended to the rest, if there are at least `fewest`."""
+        running = running_jobs(self._store, base)
+        if len(base.lessons) - len(running) < fewest:
+            return base
+        model = model_of(base, self._blobs, without=running)
+        return _changed(
+            base,
+            statistics=self._put(model.statistics),
+            objects=put_objects(self._blobs, model.objects),
+            lessons={job: each for job, each in base.lessons.items() if job in running},
+        )
 
     def _statistics_of(
         self,
@@ -217,7 +221,7 @@ class Candidates:
         }
 
     def _put(self, statistics: ClassStatistics) -> str:
-        return self._blobs.put_arrays(statistics.to_arrays())
+        return self._blobs.put_arrays(statistics.to_compact_arrays())
 
 
 def with_unused_ids(base: Version, pointer: Pointer) -> Manifest:

@@ -1,6 +1,8 @@
-"""Turns an exported version into a draft for this store: checks it, and renumbers its IDs."""
+"""Checks a version from elsewhere, and gives its labels and tasks this store's IDs."""
 
-import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,60 +15,72 @@ from ebll_ros.readout.cell_samples import unpacked
 from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.recognition.decoder import LabelDecoder
 from ebll_ros.recognition.pipeline import recognise
-from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.archive import unpack_archive
 from ebll_ros.store.blobs import Blobs
-from ebll_ros.store.catalog import PRETRAINED_TASK, Catalog
-from ebll_ros.store.label_parts import kind_of, label_of, label_part
-from ebll_ros.store.manifest import Manifest, Origin
-from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, is_finite
+from ebll_ros.store.catalog import PRETRAINED_TASK, Catalog, listed
+from ebll_ros.store.label_parts import kind_of, label_of, label_part, task_of
+from ebll_ros.store.manifest import Manifest, Origin, Sample
+from ebll_ros.store.model_state import Arrays, ModelState, is_finite
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import model_of, put_objects
+from ebll_ros.store.version import holding, model_of
 
 
 def imported(path: Path, store: Store, known: Catalog, evaluator: Evaluator) -> Manifest:
     """Unpack the export at `path`. Names in `known` keep their IDs, and others get new ones."""
     foreign = unpack_archive(path, store.blobs)
-    try:
-        draft = _renumbered(foreign, store.blobs, known)
-        _try_out(draft, store.blobs, evaluator)
-    except (EbllError, SafetensorError, LookupError, ValueError, TypeError) as error:
-        cause = error if isinstance(error, EbllError) else f"Its parts do not fit ({error!r})."
-        raise EbllError(f"{path} cannot be used. {cause}") from error
-    reason = f"Imported {len(draft.catalog.labels)} labels from {path.name}."
+    with blaming(path):
+        model, holdout = renumbered(model_of(foreign, store.blobs), foreign.holdout, known)
+        draft = holding(foreign, model, store.blobs).model_copy(update={"holdout": holdout})
+        try_out(draft, store.blobs, evaluator)
+    reason = f"Imported {len(model.catalog.labels)} labels from {path.name}."
+    if known.labels:
+        lost = [name for key, name in known.labels.items() if key not in model.catalog.labels]
+        reason += f" They replace the {len(known.labels)} that were known"
+        reason += f", of which {listed(lost)} {'are' if lost[1:] else 'is'} gone." if lost else "."
+        reason += " A rollback undoes this, and `ebll merge` keeps the labels of both."
     return draft.model_copy(update={"origin": Origin(kind="import", reason=reason)})
 
 
-def _renumbered(foreign: Manifest, blobs: Blobs, known: Catalog) -> Manifest:
-    model = model_of(foreign, blobs)
-    catalog, labels, tasks = known.replaced_by(foreign.catalog)
+@contextmanager
+def blaming(path: Path) -> Iterator[None]:
+    """Around the first use of the model from `path`, whose content may be anything."""
+    try:
+        yield
+    except (EbllError, SafetensorError, LookupError, ValueError, TypeError) as error:
+        cause = error if isinstance(error, EbllError) else f"Its parts do not fit ({error!r})."
+        raise EbllError(f"{path} cannot be used. {cause}") from error
+
+
+def renumbered(
+    model: ModelState, holdout: Sequence[Sample], known: Catalog
+) -> tuple[ModelState, tuple[Sample, ...]]:
+    """Names in `known` get their IDs there, and others get IDs that it has never used."""
+    catalog, labels, tasks = known.replaced_by(model.catalog)
     labels[BACKGROUND], tasks[PRETRAINED_TASK] = BACKGROUND, PRETRAINED_TASK
     parts = {}
     for name, arrays in model.parts.items():
         if (owner := label_of(name)) is not None:
-            parts[label_part(labels[owner], kind_of(name))] = foreign.parts[name]
-            continue
-        kind, _, task = name.rpartition(".")
-        if name.startswith(NETWORK_PREFIX) or not task.isdigit():
-            parts[name] = foreign.parts[name]
-            continue
-        if "labels" in arrays:
-            # A head keeps its rows for forgotten labels, whose IDs must stay out of use too.
-            for label in arrays["labels"].tolist():
-                if label > 0 and label not in labels:
-                    labels[label] = catalog.next_label
-                    catalog = catalog.model_copy(update={"next_label": catalog.next_label + 1})
-            arrays = _relabelled(arrays, labels)
-        parts[f"{kind}.{tasks[int(task)]}"] = blobs.put_arrays(arrays)
-    holdout = tuple(
+            name = label_part(labels[owner], kind_of(name))
+        elif (task := task_of(name)) is not None:
+            name = f"{name.rpartition('.')[0]}.{tasks[task]}"
+            if "labels" in arrays:
+                # A head keeps its rows for forgotten labels, whose IDs must stay out of use too.
+                for label in arrays["labels"].tolist():
+                    if label > 0 and label not in labels:
+                        labels[label] = catalog.next_label
+                        catalog = catalog.model_copy(update={"next_label": catalog.next_label + 1})
+                arrays = _relabelled(arrays, labels)
+        parts[name] = arrays
+    samples = tuple(
         sample.model_copy(update={"task": tasks[sample.task], "label": labels[sample.label]})
-        for sample in foreign.holdout
+        for sample in holdout
     )
-    statistics = blobs.put_arrays(model.statistics.relabelled(labels).to_arrays())
-    objects = put_objects(blobs, model.objects and model.objects.relabelled(labels))
-    changes = {"catalog": catalog, "parts": parts, "statistics": statistics, "holdout": holdout}
-    return foreign.model_copy(update=changes | {"objects": objects, "lessons": {}})
+    statistics, objects = model.statistics.relabelled(labels), model.objects
+    objects = objects and objects.relabelled(labels)
+    return replace(
+        model, catalog=catalog, parts=parts, statistics=statistics, objects=objects
+    ), samples
 
 
 def _relabelled(arrays: Arrays, ids: dict[int, int]) -> Arrays:
@@ -75,12 +89,10 @@ def _relabelled(arrays: Arrays, ids: dict[int, int]) -> Arrays:
     return {**arrays, "labels": np.array(labels, np.int64)}
 
 
-def _try_out(draft: Manifest, blobs: Blobs, evaluator: Evaluator) -> None:
+def try_out(draft: Manifest, blobs: Blobs, evaluator: Evaluator) -> None:
+    """Raises unless the version can be served."""
     model, size = model_of(draft, blobs), draft.architecture.image_size
-    ModelSettings.parse({"image_size": size})
-    # timm would take a name such as hf-hub:owner/model as a place to download from.
-    if not re.fullmatch(r"[\w.-]+", draft.architecture.backbone):
-        raise EbllError(f"{draft.architecture.backbone!r} is not the plain name of a backbone.")
+    draft.architecture.check()
     if not is_finite(model):
         raise EbllError("Its weights are not finite.")
     if not set(model.catalog.labels) <= set(model.statistics.labels.tolist()):

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,11 +19,13 @@ from ebll_ros.registry.candidates import Candidates, with_unused_ids
 from ebll_ros.registry.housekeeping import prune_store
 from ebll_ros.registry.importing import imported
 from ebll_ros.registry.lookalikes import lookalike_warnings
+from ebll_ros.registry.merging import Merge
+from ebll_ros.registry.name_conflicts import parse_choices
 from ebll_ros.registry.quick_objects import Preview, preview
 from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import DecisionSettings
-from ebll_ros.store.catalog import Catalog
+from ebll_ros.store.catalog import Catalog, listed
 from ebll_ros.store.files import DamagedError, StoreError
 from ebll_ros.store.manifest import Manifest, Origin, Pointer
 from ebll_ros.store.pruning import delete_maps
@@ -49,6 +51,12 @@ class Decision(NamedTuple):
     live: bool
     reason: str
     warnings: tuple[str, ...] = ()
+
+    def outcome(self) -> str:
+        """For whoever asked for a change. It raises if the gate refused that."""
+        if not self.accepted:
+            raise EbllError(f"Version {self.version} is refused. {self.reason}")
+        return self.reason + ("" if self.live else f" Version {self.version} awaits promotion.")
 
 
 class _NeedsScoringError(Exception):
@@ -93,6 +101,8 @@ class ModelRegistry:
         self._busy = 0
         self._staged: Version | None = None
         self.pruning_error = ""
+        self.canaries: tuple[str, ...] = ()
+        """While there are any, trained and merged versions are staged for these robots."""
 
     def create(self, progress: Progress = silent, check: Callable[[], None] = lambda: None) -> None:
         """Give a new store its first version, which knows no label."""
@@ -256,6 +266,24 @@ class ModelRegistry:
             self.tidy()
             raise
 
+    def merge(
+        self, path: Path, choices: Sequence[str] = (), progress: Progress = silent
+    ) -> Decision:
+        """Add the labels of another store, or of an export. `choices` are as for `choices_for`."""
+        parse_choices(choices)
+
+        def build(base: Version, pointer: Pointer, progress: Progress) -> Assessment:
+            merged = merge.onto(with_unused_ids(base, pointer), choices, progress)
+            return self._assessor.assess_merge(merged, progress)
+
+        try:
+            with self._working():
+                merge = Merge(path, self.store, self.evaluator, self._candidates)
+                return self._decision(self._build_and_commit(build, progress))
+        except EbllError:
+            self.tidy()
+            raise
+
     def promote(self, number: int = 0) -> Decision:
         """Make any version live, even one that the gate refused. 0 is the staged one."""
         with self._lock:
@@ -282,9 +310,8 @@ class ModelRegistry:
         with suppress(StoreError):
             staged = self.staged().manifest
             labels = staged.catalog.labels
-            if lost := [repr(labels[key]) for key in labels if key not in chosen.catalog.labels]:
-                more = f" and {len(lost) - 5} more" if len(lost) > 5 else ""
-                sentences += f" It lacks {', '.join(lost[:5])}{more}, from version {staged.number}."
+            if lost := [labels[key] for key in labels if key not in chosen.catalog.labels]:
+                sentences += f" It lacks {listed(lost)}, from version {staged.number}."
             if any(spools(self.store)):
                 sentences += " The jobs in progress are cancelled."
         return sentences
@@ -411,11 +438,9 @@ class ModelRegistry:
                 "rollbacks": before.rollbacks + (manifest.origin.kind == "import"),
             }
         )
-        # A rename or the like needs no promotion, unless it would take staged lessons along.
-        is_edit = not spool and before.live == before.staged
         try:
             self.writer.add(manifest)
-            if manifest.origin.accepted and (self._settings.promotion == "auto" or is_edit):
+            if manifest.origin.accepted and not self._needs_promotion(manifest.origin):
                 after = after.with_live(number)
                 if base:
                     self._prepare(number)
@@ -427,6 +452,15 @@ class ModelRegistry:
             self.writer.abandon(number)
             raise
         return manifest
+
+    def _needs_promotion(self, origin: Origin) -> bool:
+        """A rename or the like needs none, unless it would take a staged version along."""
+        pointer, is_manual = self.writer.pointer, self._settings.promotion == "manual"
+        if pointer.live != pointer.staged:
+            return is_manual or bool(self.canaries)
+        if self.canaries and origin.kind in ("trained", "merge"):
+            return True
+        return is_manual and origin.kind in ("quick", "trained")
 
     def _move_pointer(self, pointer: Pointer) -> None:
         self.writer.commit(pointer)

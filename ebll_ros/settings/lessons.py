@@ -7,6 +7,8 @@ from pydantic import Field
 from ebll_ros.limits import MAX_FRAMES_PER_TASK
 from ebll_ros.settings.base import Settings
 
+LONGEST_LINK_TIMEOUT = 120
+
 
 class LessonSettings(Settings):
     frames: int = Field(
@@ -30,6 +32,13 @@ class LessonSettings(Settings):
         gt=0,
         le=3600,
         description="Collection ends after this many seconds without a usable frame.",
+    )
+    link_timeout: float = Field(
+        30.0,
+        gt=0,
+        le=LONGEST_LINK_TIMEOUT,
+        description="In a fleet, a lesson fails once its robot has been out of reach for this "
+        "many seconds.",
     )
     open_task_timeout: float = Field(
         600.0,

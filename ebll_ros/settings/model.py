@@ -1,9 +1,11 @@
 """The network that a new store starts from. It cannot change once the store exists."""
 
+import re
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from ebll_ros.errors import EbllError
 from ebll_ros.settings.base import Settings
 
 DEFAULT_BACKBONE = "mobilenetv3_large_100.ra_in1k"
@@ -70,3 +72,10 @@ class Architecture(BaseModel):
     std: tuple[float, float, float] = (0.229, 0.224, 0.225)
     split: int = 0
     embedded_stages: int = 1
+
+    def check(self) -> None:
+        """For one that comes from another machine."""
+        ModelSettings.parse({"image_size": self.image_size})
+        # timm would take a name such as hf-hub:owner/model as a place to download from.
+        if not re.fullmatch(r"[\w.-]+", self.backbone):
+            raise EbllError(f"{self.backbone!r} is not the plain name of a backbone.")

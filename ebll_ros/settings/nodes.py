@@ -88,6 +88,22 @@ class FollowSettings(Settings):
     )
 
 
+class FleetSettings(Settings):
+    serve_fleet: bool = Field(
+        False, description="Release versions to robots' replicas. The workstation's launch sets it."
+    )
+
+
+class ReplicaSettings(Settings):
+    fleet: str = Field("/", description="The namespace of the workstation's nodes.")
+    store_id: str = Field(
+        "",
+        pattern=r"^([0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12})?$",
+        description="The UUID of the only store to follow, as `ebll fleet` shows it. Empty: the "
+        "first that the robot meets.",
+    )
+
+
 Groups = tuple[type[Settings], ...]
 
 _SHARED: Groups = (StoreSettings, CameraSettings, RegionSettings)
@@ -101,8 +117,11 @@ NODE_SETTINGS: dict[str, Groups] = {
         ModelSettings,
         GateSettings,
         RegistrySettings,
+        FleetSettings,
     ),
 }
+"""The nodes of one machine."""
+EVERY_NODE: dict[str, Groups] = NODE_SETTINGS | {"replica": (*_SHARED, ReplicaSettings)}
 CHANGEABLE: Groups = (
     RegionSettings,
     AnswerSettings,

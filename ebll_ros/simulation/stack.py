@@ -4,20 +4,14 @@ from __future__ import annotations
 
 import os
 import random
-import signal
-import subprocess
-import sys
 import tempfile
-import time
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any
 
-import psutil
-import yaml
-from ament_index_python import get_package_prefix, get_package_share_path
+from ament_index_python import get_package_share_path
 from filelock import FileLock, Timeout
 from vision_msgs.msg import VisionInfo
 
@@ -25,16 +19,21 @@ from ebll_ros.errors import EbllError
 from ebll_ros.nodes.client.client import Client
 from ebll_ros.nodes.common.threaded import LATCHED
 from ebll_ros.settings.nodes import NODE_SETTINGS
+from ebll_ros.simulation.network import is_private
+from ebll_ros.simulation.processes import NodeProcesses
 
 _DOMAINS = range(50, 100)
 _START_SECONDS = 600
 
 
 def stay_on_loopback() -> None:
-    """Keeps this process and its children off a robot's network. Call it before joining ROS."""
+    """Keeps this process and its children off a robot's network. Call it before joining ROS.
+
+    In a private network namespace there is no such network, and all of its interfaces are used.
+    """
     if os.environ.get("ROS_DISTRO") == "humble":
-        os.environ["ROS_LOCALHOST_ONLY"] = "1"
-    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+        os.environ["ROS_LOCALHOST_ONLY"] = "0" if is_private() else "1"
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SUBNET" if is_private() else "LOCALHOST"
     for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
         os.environ.pop(name, None)
 
@@ -56,12 +55,11 @@ def large_images() -> Iterator[None]:
             del os.environ[name]
 
 
-class Stack:
+class Stack(NodeProcesses):
     """Runs on a ROS domain and in a namespace of its own, with the shipped parameter file.
 
     Entering starts the nodes in `names`; `client` is connected to them. With `large_buffers`, it
-    publishes as a camera does that uses `config/large_images.xml`. With `checkout`, the nodes run
-    the code and the parameter file of that copy of the repository, such as an earlier release.
+    publishes as a camera does that uses `config/large_images.xml`.
     """
 
     def __init__(
@@ -72,12 +70,8 @@ class Stack:
         large_buffers: bool = False,
         checkout: Path | None = None,
     ) -> None:
-        self.store = store
-        self.parameters = dict(parameters or {})
-        self.namespace = f"/ebll_{uuid.uuid4().hex[:8]}"
-        self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        super().__init__(store, parameters or {}, f"/ebll_{uuid.uuid4().hex[:8]}", checkout)
         self._names = list(names)
-        self._checkout = checkout
         self.large_buffers = large_buffers
         self._serving: Any = None
 
@@ -105,61 +99,9 @@ class Stack:
             self.client.ros.until(self._is_ready, _START_SECONDS, "the nodes to start")
 
     def spawn(self, *names: str) -> None:
-        """Start these nodes, and return at once."""
-        file = self._folder / "parameters.yaml"
-        values = {"store": str(self.store), **self.parameters}
-        # Text is quoted, or ROS would read a value such as 1 or "on" as a number or a bool.
-        entries = "".join(f"    {name}: {_yaml(value)}\n" for name, value in values.items())
-        file.write_text("".join(f"/**/{n}:\n  ros__parameters:\n{entries}" for n in NODE_SETTINGS))
-        shipped = (self._checkout or get_package_share_path("ebll_ros")) / "config" / "ebll.yaml"
-        arguments = ["--ros-args", "-r", f"__ns:={self.namespace}"]
-        arguments += ["--params-file", str(shipped), "--params-file", str(file)]
-        environment = {"ROS_DOMAIN_ID": str(self.domain_id), "ROS_LOG_DIR": str(self._folder)}
-        if self._checkout:
-            folders = [str(self._checkout), os.environ.get("PYTHONPATH", "")]
-            environment["PYTHONPATH"] = os.pathsep.join(filter(None, folders))
-        for name in names:
-            if name == "classifier":
-                self._serving = None
-            executable = Path(get_package_prefix("ebll_ros"), "lib", "ebll_ros", name)
-            with (self._folder / f"{name}.txt").open("ab") as log:
-                self.processes[name] = subprocess.Popen(
-                    [sys.executable, str(executable), *arguments],
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    env=os.environ | environment,
-                )
-
-    def stop(self, *names: str, how: signal.Signals = signal.SIGTERM) -> dict[str, int]:
-        """Stop these nodes, or all, and return their exit statuses."""
-        stopping = {name: self.processes.pop(name) for name in names or list(self.processes)}
-        for process in stopping.values():
-            process.send_signal(how)
-        for process in stopping.values():
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(15)
-            process.kill()
-        return {name: process.wait() for name, process in stopping.items()}
-
-    def await_engine_trials(self) -> None:
-        """Wait until the classifier stops trying engines, which it does in child processes."""
-        classifier, quiet_checks = psutil.Process(self.processes["classifier"].pid), 0
-        while quiet_checks < 3:
-            time.sleep(0.2)
-            self.check()
-            quiet_checks = 0 if classifier.children() else quiet_checks + 1
-
-    def log(self, name: str) -> str:
-        """All that this node has printed so far."""
-        return (self._folder / f"{name}.txt").read_text(errors="replace")
-
-    def check(self) -> None:
-        """Raise if a node has exited, with the end of its log."""
-        for name, process in self.processes.items():
-            if process.poll() is not None:
-                last = "\n".join(self.log(name).splitlines()[-5:])
-                raise EbllError(f"The {name} ended with status {process.returncode}.\n{last}")
+        if "classifier" in names:
+            self._serving = None
+        super().spawn(*names)
 
     def _is_ready(self) -> bool:
         self.check()
@@ -169,13 +111,6 @@ class Stack:
 
     def _on_info(self, message: Any) -> None:
         self._serving = message
-
-
-def _yaml(value: Any) -> str:
-    style = '"' if isinstance(value, str) else None
-    if isinstance(value, list | tuple):
-        return f"[{', '.join(map(_yaml, value))}]"
-    return yaml.safe_dump(value, default_style=style, width=2**30).splitlines()[0]
 
 
 def _free_domain(undo: ExitStack) -> int:

@@ -4,14 +4,13 @@ import zipfile
 from pathlib import Path
 
 from ebll_ros.errors import EbllError
-from ebll_ros.limits import MAX_ARCHIVE_BYTES
+from ebll_ros.limits import MAX_ARCHIVE_BYTES, MAX_MANIFEST_BYTES
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.files import DamagedError, creating, digest_of
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.version import Version
 
 _MANIFEST = "manifest.json"
-_MAX_MANIFEST_BYTES = 64 * 2**20
 
 
 def export_archive(
@@ -59,6 +58,6 @@ def _check_sizes(archive: zipfile.ZipFile, size: int) -> None:
         raise ValueError("it is compressed, which an export never is")
     if (
         sum(entry.file_size for entry in entries) > size
-        or archive.getinfo(_MANIFEST).file_size > _MAX_MANIFEST_BYTES
+        or archive.getinfo(_MANIFEST).file_size > MAX_MANIFEST_BYTES
     ):
         raise ValueError("its entries are too large")

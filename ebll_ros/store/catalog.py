@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import unicodedata
+from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict
 
@@ -14,6 +15,7 @@ from ebll_ros.settings.base import check_names
 
 PRETRAINED_TASK = 0
 """The task ID that stands for what the backbone was pretrained on."""
+_MOST_LISTED = 5
 
 
 def clean_name(name: str, kind: str) -> str:
@@ -26,6 +28,12 @@ def clean_name(name: str, kind: str) -> str:
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
         raise EbllError(f"The {kind} {name!r} holds a control character, or is not Unicode text.")
     return name
+
+
+def listed(names: Sequence[str]) -> str:
+    """The first few of `names`, for a message."""
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(map(repr, names[:_MOST_LISTED])) + more
 
 
 class Task(BaseModel):
@@ -99,6 +107,16 @@ class Catalog(BaseModel):
         }
         labels = {key: name for key, name in self.labels.items() if key != label}
         return self.model_copy(update={"labels": labels, "tasks": tasks})
+
+    def joined(self, other: Catalog) -> Catalog:
+        """The union with a catalog that `replaced_by` has renumbered."""
+        if (count := len(self.labels | other.labels)) > MAX_LABELS:
+            raise EbllError(f"That makes {count} labels; the limit is {MAX_LABELS}.")
+        tasks = self.tasks | other.tasks
+        for key in self.tasks.keys() & other.tasks.keys():
+            members = {*self.tasks[key].labels, *other.tasks[key].labels}
+            tasks[key] = Task(name=tasks[key].name, labels=tuple(sorted(members)))
+        return other.model_copy(update={"labels": self.labels | other.labels, "tasks": tasks})
 
     def replaced_by(self, other: Catalog) -> tuple[Catalog, dict[int, int], dict[int, int]]:
         """Renumber an imported catalog, `other`, so that it can take this one's place.

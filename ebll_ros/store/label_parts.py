@@ -1,10 +1,11 @@
-"""The names of stored parts that belong to one label, and go when it is forgotten."""
+"""The names of stored parts. One that belongs to a label or a task goes when that is forgotten."""
 
 from collections.abc import Mapping
 from typing import TypeVar
 
 T = TypeVar("T")
 
+NETWORK_PREFIX = "network."
 PICTURE_MOMENTS, OBJECT_MOMENTS = "picture_moments", "object_moments"
 """The `CellMoments` that each adapter needs."""
 MAPS = "maps"
@@ -23,6 +24,12 @@ def label_of(name: str) -> int | None:
     """None for a part that belongs to no label."""
     prefix, _, rest = name.partition(".")
     return int(rest.partition(".")[0]) if prefix == _PREFIX else None
+
+
+def task_of(name: str) -> int | None:
+    """None for a part that belongs to no task."""
+    is_of_task = kind_of(name).isdigit() and not name.startswith(NETWORK_PREFIX)
+    return int(kind_of(name)) if is_of_task else None
 
 
 def kind_of(name: str) -> str:

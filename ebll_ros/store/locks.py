@@ -8,6 +8,8 @@ from filelock import BaseFileLock, FileLock, Timeout
 from ebll_ros.store.files import UNFINISHED, Record, StoreError, is_present, list_folder, writing
 from ebll_ros.store.store import Store
 
+REPLICA = "replica"
+"""The role of the only process that may change a robot's replica."""
 _STORE_ENTRIES = {
     "blobs",
     "versions",
@@ -15,6 +17,9 @@ _STORE_ENTRIES = {
     "cache",
     "spool",
     "locks",
+    "incoming",
+    "replica.json",
+    "fleet.json",
     "live.json",
     "lost+found",
 }
@@ -35,6 +40,11 @@ class Owner(Record):
 def claim(store: Store, role: str, namespace: str = "", domain_id: int = 0) -> BaseFileLock:
     """Lock the store for `role`, until the returned lock is released or the process dies."""
     folder = store.path / "locks"
+    if role != REPLICA and is_present(store.replica_file):
+        raise StoreError(
+            f"{store.path} is a robot's replica, which only follows its workstation. Make changes "
+            "there: name its namespace in place of the folder, as in ros:/."
+        )
     with writing(store.path):
         if is_present(store.identity_file):
             _ = store.id  # Raises if a newer release wrote the store.

@@ -12,7 +12,7 @@ from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.files import Record
 from ebll_ros.store.label_parts import MAPS, kind_of
 
-Kind = Literal["initial", "quick", "trained", "rename", "forget", "import"]
+Kind = Literal["initial", "quick", "trained", "rename", "forget", "import", "merge"]
 
 
 class Sample(Record):
@@ -39,7 +39,7 @@ class StoredObjects(Record):
 
 
 class QuickLesson(Record):
-    """A lesson that has been added to the class statistics, but not yet trained on.
+    """A lesson that has been added to the class statistics, and not trained on.
 
     Its statistics are stored separately, so that the result of training can replace them.
     `takes` has an entry for each batch of frames that the job captured, by batch number. It maps
@@ -77,7 +77,7 @@ class Manifest(Record):
     """
 
     # From format 2 on, the statistics hold only one triangle of the symmetric scatter matrix.
-    # Format 3 adds `objects`, `locator` and `calibrated`.
+    # Format 3 adds `objects`, `locator`, `calibrated`, and statistics that are stored as a factor.
     format: ClassVar[int] = 3
 
     number: int = 0

@@ -10,11 +10,9 @@ from ebll_ros.readout.object_memory import ObjectMemory
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
 from ebll_ros.settings.model import Architecture
 from ebll_ros.store.catalog import PRETRAINED_TASK, Catalog
-from ebll_ros.store.label_parts import MAPS, kind_of, label_of
+from ebll_ros.store.label_parts import MAPS, NETWORK_PREFIX, kind_of, label_of, task_of
 
 __all__ = ["NETWORK_PREFIX", "Arrays", "ModelState", "is_finite", "is_needed"]
-
-NETWORK_PREFIX = "network."
 
 
 @dataclass(frozen=True)
@@ -42,9 +40,7 @@ def is_needed(part: str, catalog: Catalog) -> bool:
     """False for a part of a task or a label that has been forgotten."""
     if (label := label_of(part)) is not None:
         return label == BACKGROUND or label in catalog.labels
-    if kind_of(part).isdigit() and not part.startswith(NETWORK_PREFIX):
-        return int(kind_of(part)) in (PRETRAINED_TASK, *catalog.tasks)
-    return True
+    return task_of(part) in (None, PRETRAINED_TASK, *catalog.tasks)
 
 
 def is_finite(model: ModelState) -> bool:

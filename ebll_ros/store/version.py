@@ -103,10 +103,23 @@ def put_objects(blobs: Blobs, memory: ObjectMemory | None) -> StoredObjects | No
     if not memory:
         return None
     return StoredObjects(
-        statistics=blobs.put_arrays(memory.statistics.to_arrays()),
+        statistics=blobs.put_arrays(memory.statistics.to_compact_arrays()),
         cells={label: blobs.put_arrays(arrays) for label, arrays in memory.cells.items()},
         in_scenes=tuple(sorted(memory.in_scenes)),
     )
+
+
+def holding(manifest: Manifest, model: ModelState, blobs: Blobs) -> Manifest:
+    """A copy of `manifest` that holds `model` and no quick lesson. Writes the blobs."""
+    changes = {
+        "catalog": model.catalog,
+        "parts": {name: blobs.put_arrays(arrays) for name, arrays in model.parts.items()},
+        "statistics": blobs.put_arrays(model.statistics.to_compact_arrays()),
+        "objects": put_objects(blobs, model.objects),
+        "locator": blobs.put_arrays(model.locator) if model.locator else None,
+        "lessons": {},
+    }
+    return manifest.model_copy(update=changes)
 
 
 def network_parts(of: ModelState | Manifest) -> dict[str, str]:

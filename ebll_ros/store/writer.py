@@ -35,6 +35,8 @@ class Writer:
     `pointer` may name a version that cannot be opened, and it is worth calling `recover` again.
     """
 
+    role = ROLE
+
     def __init__(self, store: Store, namespace: str = "", domain_id: int = 0) -> None:
         self.store = store
         self.pointer = Pointer()
@@ -43,7 +45,7 @@ class Writer:
         # Unlike `pointer`, this does not count the numbers given to commits still in progress.
         self.committed = Pointer()
         self._pointer_in_doubt = False
-        self._lock = claim(store, ROLE, namespace, domain_id)
+        self._lock = claim(store, self.role, namespace, domain_id)
         try:
             store.uncommitted.clear()
             with writing(store.path):

@@ -1,12 +1,10 @@
 import http.client
 import json
-import os
-import subprocess
-import sys
-from contextlib import closing, contextmanager
+from contextlib import closing
 from urllib.parse import urlsplit
 
 import pytest
+from console_process import console
 from playwright.sync_api import expect
 
 from ebll_ros.images.drawn_rooms import Room
@@ -21,23 +19,6 @@ def robot(running, taught_store):
         yield robot
 
 
-@contextmanager
-def console(robot, **environment):
-    command = [sys.executable, "-m", "ebll_ros.cli.main", "console", "--port=0"]
-    environment |= {"ROS_DOMAIN_ID": str(robot.stack.domain_id)}
-    with subprocess.Popen(
-        [*command, f"ros:{robot.stack.namespace}"],
-        stdout=subprocess.PIPE,
-        text=True,
-        env=os.environ | environment,
-    ) as process:
-        try:
-            yield process.stdout.readline().split()[-1]
-        finally:
-            process.terminate()
-    assert process.returncode == 0
-
-
 def post(url, name, headers=(), **arguments):
     with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
         headers = {"Content-Type": "application/json", **dict(headers)}
@@ -50,7 +31,7 @@ def test_drag_teach_watch_and_roll_back_in_chromium(robot, browser):
     page, requests, errors = browser.new_page(viewport={"width": 1280, "height": 900}), [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("pageerror", errors.append)
-    with console(robot) as url, robot.filming(2):
+    with console(robot.stack) as url, robot.filming(2):
         page.goto(url)
         expect(page.locator("#picture")).to_be_visible()
         expect(page.locator("#labels li")).to_have_count(2)
@@ -82,7 +63,7 @@ def test_drag_teach_watch_and_roll_back_in_chromium(robot, browser):
 
 def test_boxes_and_a_lessons_cut_outs_are_drawn(running, room_store, browser):
     expect.set_options(timeout=120_000)
-    with running(room_store) as robot, console(robot) as url:
+    with running(room_store) as robot, console(robot.stack) as url:
         pixels = Room(2).holding(0, robot.rng).pixels[::2, ::2]
         robot.view = lambda index: pixels
         page = browser.new_page()
@@ -98,7 +79,7 @@ def test_boxes_and_a_lessons_cut_outs_are_drawn(running, room_store, browser):
 
 
 def test_other_sites_cannot_drive_it(robot):
-    with console(robot) as url:
+    with console(robot.stack) as url:
         assert url.startswith("http://127.0.0.1:")
         assert post(url, "labels") == 200
         assert post(url, "forget", {"Origin": "http://other.example"}, label="red star") == 403
@@ -114,7 +95,7 @@ def test_a_token_is_required_and_is_generated_unless_on_loopback(robot):
 
     assert token_for("localhost") == ""
     assert len(token_for("0.0.0.0")) >= 32
-    with console(robot, EBLL_CONSOLE_TOKEN=TOKEN) as url:
+    with console(robot.stack, EBLL_CONSOLE_TOKEN=TOKEN) as url:
         assert url.endswith(f"#token={TOKEN}")
         assert post(url, "labels") == post(url, "labels", {"Authorization": "Bearer no"}) == 401
         assert post(url, "labels", {"Authorization": f"Bearer {TOKEN}"}) == 200

@@ -12,7 +12,7 @@ from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from ebll_ros import client
 from ebll_ros.cli.app import app
 from ebll_ros.settings.console import ConsoleSettings
-from ebll_ros.settings.nodes import NODE_SETTINGS
+from ebll_ros.settings.nodes import EVERY_NODE
 
 ROOT = Path(__file__).parents[2]
 
@@ -32,7 +32,7 @@ def message_hashes():
 
 
 def parameters():
-    for node, groups in (NODE_SETTINGS | {"console": (ConsoleSettings,)}).items():
+    for node, groups in (EVERY_NODE | {"console": (ConsoleSettings,)}).items():
         for group in groups:
             for name, schema in group.model_json_schema()["properties"].items():
                 for value in schema.get("enum", [""]):
@@ -78,7 +78,7 @@ def graph(node, namespace):
     """Of the nodes discovered so far. What ROS gives every node is left out."""
     # A node's name may arrive after its topics, and rclpy raises for a name it does not know.
     known = node.get_node_names_and_namespaces()
-    for name in (name for name in NODE_SETTINGS if (name, namespace) in known):
+    for name in (name for name in EVERY_NODE if (name, namespace) in known):
         found = {
             "publishes": node.get_publisher_names_and_types_by_node(name, namespace),
             "reads": node.get_subscriber_names_and_types_by_node(name, namespace),

@@ -90,10 +90,15 @@ class Stopwatch:
         self._images.publish(image)
         return frame
 
-    def time(self, image: Any) -> float:
-        """Publish a frame, wait for its answer, and return the latency in seconds."""
+    def answer(self, image: Any) -> TimedFrame:
+        """Publish a frame, and wait for its answer."""
         frame = self.send(image)
-        return self._ros.until(lambda: frame.seconds, _ANSWER_SECONDS, "an answer to a frame")
+        self._ros.until(lambda: frame.seconds, _ANSWER_SECONDS, "an answer to a frame")
+        return frame
+
+    def time(self, image: Any) -> float:
+        """The latency of one frame, in seconds."""
+        return self.answer(image).seconds or 0.0
 
     def run_camera(self, images: Iterable[Any], period: float) -> Iterator[TimedFrame]:
         """Publish a frame every `period` seconds, whether or not the last one was answered.

@@ -13,6 +13,7 @@ from ebll_ros.cli.common import (
     needing_ros,
     out,
     overrides,
+    print_targets,
     progress_bars,
     warn,
 )
@@ -115,8 +116,4 @@ def _print(result: dict[str, Any]) -> None:
             f"Training takes {rates['while_serving']} lesson frames a second while serving at "
             f"{load['rate_hz']} Hz, and {rates['alone']} alone."
         )
-    table = Table("What", "Figure", "Target", "")
-    for each in result["targets"]:
-        figure = "never" if each["figure"] is None else str(each["figure"])
-        table.add_row(each["what"], figure, each["target"], "met" if each["met"] else "MISSED")
-    out.print(table)
+    print_targets(result["targets"])

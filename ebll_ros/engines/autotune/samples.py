@@ -10,6 +10,7 @@ from ebll_ros.images.drawn import draw_object
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.png import from_png
 from ebll_ros.store.blobs import Blobs
+from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.store import Store
 
 FEWEST = 5
@@ -20,12 +21,17 @@ _CHECKING = 50
 _DRAWN = 12
 
 
+def holdout_samples(manifest: Manifest) -> list[str]:
+    """The only holdout frames that are used here, and so the only ones that a replica needs."""
+    return sorted({each.image for each in manifest.holdout})[: _CALIBRATING + _CHECKING]
+
+
 def frame_files(store: Store) -> list[Path]:
     """The holdout, and the frames of jobs in progress. Named by checksum, so sorting shuffles."""
     files = {path.name: path for path in store.spool.glob("*/images/" + "?" * 64)}
     with suppress(EbllError):
-        holdout = store.version(store.pointer().staged).manifest.holdout
-        files |= {each.image: store.blobs.folder / each.image for each in holdout}
+        manifest = store.version(store.pointer().staged).manifest
+        files |= {image: store.blobs.folder / image for image in holdout_samples(manifest)}
     return [files[name] for name in sorted(files)]
 
 

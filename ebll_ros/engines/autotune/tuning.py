@@ -46,25 +46,25 @@ def tune(
     return choice
 
 
-def carry_over(store: Store, old: ModelState, new: ModelState, progress: Progress = silent) -> None:
+def carry_over(
+    store: Store,
+    old: ModelState,
+    new: ModelState,
+    progress: Progress = silent,
+    cpu_share: float = 1,
+) -> None:
     """Compile a trained network with the plans that won for its parent.
 
     The classifier can then swap to it at full speed. A plan that fails now is left unrecorded,
-    so that the classifier tries them all.
+    so that the classifier tries them all. The trials inherit this process's priority, and lower
+    it further to `cpu_share`.
     """
     report = partial(progress, "compiling", 0, 1)
     for path in device_folder(store, old).glob("*.json"):
         before = read_choice(path)
-        if before and before.winner:
-            choice = _try_plans(
-                store,
-                new,
-                before.settings,
-                [before.winner.plan],
-                report,
-                # The training process has lowered its priority, which the trial inherits.
-                cpu_share=1,
-            )
+        if before and before.winner and not read_choice(choice_file(store, new, before.settings)):
+            plans = [before.winner.plan]
+            choice = _try_plans(store, new, before.settings, plans, report, cpu_share)
             # What could not be tried for the parent is still to be tried.
             untried = [each for each in before.trials if each.lacks_frames]
             if choice.winner:

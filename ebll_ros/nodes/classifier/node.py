@@ -5,6 +5,7 @@ import logging
 import math
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,7 +13,7 @@ from std_msgs.msg import String
 from vision_msgs.msg import LabelInfo, VisionClass, VisionInfo
 
 from ebll_ros.errors import EbllError
-from ebll_ros.msg import ModelStatus
+from ebll_ros.msg import ModelStatus, RobotStatus
 from ebll_ros.nodes.classifier.stream import Stream, recognition_message
 from ebll_ros.nodes.common.base import Base, Health, run
 from ebll_ros.nodes.common.camera import camera_names
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 _SHORT_ANSWER_SECONDS = 0.02
 _IDLE_SECONDS = 0.004
 _COMMIT_SECONDS = 0.3
+_RATE_REPORTS = 5
 
 
 class Classifier(Base):
@@ -47,6 +49,9 @@ class Classifier(Base):
         }
         self._label_info = self.create_publisher(LabelInfo, "label_info", LATCHED)
         self._vision_info = self.create_publisher(VisionInfo, "vision_info", LATCHED)
+        self._status = self.create_publisher(RobotStatus, "classifier_status", 1)
+        self._answer_counts: deque[tuple[float, int]] = deque(maxlen=_RATE_REPORTS)
+        self.every(1.0, self._publish_status)
 
         self._answer_settings = self.create_publisher(String, "answer_settings", LATCHED)
         self.settings.on_change.append(self._publish_answer_settings)
@@ -70,7 +75,7 @@ class Classifier(Base):
 
     def health(self) -> Iterator[Health]:
         current = self._live.current
-        fault = " ".join([self._fault, *self._live.faults]).strip()
+        fault = self._model_fault()
         if current:
             values = {"version": current.version.number, "engine": current.engine.name}
             yield Health("model", fault, values, grave=True)
@@ -78,6 +83,19 @@ class Classifier(Base):
             yield Health("model", fault or "No model is loaded yet.", {}, grave=bool(fault))
         for stream in self._streams.values():
             yield stream.health()
+
+    def _model_fault(self) -> str:
+        return " ".join([self._fault, *self._live.faults]).strip()
+
+    def _publish_status(self) -> None:
+        now, answered = time.monotonic(), sum(each.answered for each in self._streams.values())
+        self._answer_counts.append((now, answered))
+        since, before = self._answer_counts[0]
+        status = RobotStatus(fault=printable(self._model_fault()))
+        status.rate = (answered - before) / max(now - since, 1.0)
+        if current := self._live.current:
+            status.version, status.engine = current.version.number, current.engine.name
+        self._status.publish(status)
 
     def _publish_answer_settings(self) -> None:
         """The manager's gate judges a new version with the settings that it will be served with."""
@@ -123,6 +141,7 @@ class Classifier(Base):
         self._fault = ""
         if swapped and self._live.current:
             self._announce(self._live.current)
+            self.call_soon(self._publish_status)
 
     def _announce(self, current: Recognizer) -> None:
         for fault in self._live.faults:

@@ -101,6 +101,10 @@ class Stream:
         self._objects = ObjectTopics(node, name, cameras)
         self._camera = Camera(node, name, cameras, _DEPTH, self._offer)
 
+    @property
+    def answered(self) -> int:
+        return self._counts["answered"]
+
     def answer(self, recognizer: Recognizer | None) -> bool:
         """Answer the newest frame, if one is waiting. Says whether one was."""
         if not self._newest:

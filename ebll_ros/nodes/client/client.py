@@ -12,7 +12,7 @@ from typing import Any, Literal, ParamSpec, TypeVar
 
 import numpy as np
 from sensor_msgs.msg import CompressedImage, Image
-from std_msgs.msg import Header
+from std_msgs.msg import Bool, Header
 from std_srvs.srv import SetBool
 
 from ebll_ros import msg, srv
@@ -22,7 +22,7 @@ from ebll_ros.images.frame import Level, Region, Rgb
 from ebll_ros.jobs.job import State, Status
 from ebll_ros.nodes.client import replies
 from ebll_ros.nodes.client.connection import Connection, ServiceError
-from ebll_ros.nodes.client.replies import Change, Recognition, Ticket
+from ebll_ros.nodes.client.replies import Change, Recognition, RobotEntry, Ticket
 from ebll_ros.nodes.common.camera import topic_of
 from ebll_ros.nodes.common.messages import (
     image_message,
@@ -47,7 +47,8 @@ class Client:
 
     A call that fails or is refused raises `EbllError`. Version 0 means the live version, unless a
     method says otherwise. Paths must lie inside the nodes' `data_folders`. `status`, `jobs`,
-    `latest` and `submit` never wait for a node.
+    `latest` and `submit` never wait for a node. Other calls raise after `timeout` seconds without
+    a response, or after `work_timeout` if they go to the manager or name a source.
     """
 
     def __init__(
@@ -56,14 +57,19 @@ class Client:
         domain_id: int | None = None,
         timeout: float = 10.0,
         ros_args: Sequence[str] = (),
+        work_timeout: float = 3600.0,
     ) -> None:
-        self.ros = Connection(namespace, domain_id, timeout, ros_args)
+        self.ros = Connection(namespace, domain_id, timeout, ros_args, work_timeout)
         self._jobs: dict[str, Status] = {}
         self._model: Any = None
+        self._fleet: Any = None
+        self._paused = False
         self._answers: dict[str, tuple[float, Any]] = {}
         self._background = Pool(1, "ebll requests")
         self.ros.subscribe(msg.JobStatus, "job_status", self._on_job, JOB_STATUS)
         self.ros.subscribe(msg.ModelStatus, "model_status", self._on_model, LATCHED)
+        self.ros.subscribe(msg.FleetStatus, "fleet_status", self._on_fleet, LATCHED)
+        self.ros.subscribe(Bool, "training_paused", self._on_pause, LATCHED)
 
     def close(self) -> None:
         """Disconnect. Calls that are still waiting raise an error; jobs on the nodes continue."""
@@ -93,8 +99,14 @@ class Client:
         condition: Mapping[str, object] | None = None,
         source: str | Path = "",
         more_labels_follow: bool = False,
+        robot: str = "",
     ) -> Ticket:
-        """Start a lesson, as `learn_task` does, and return once it is accepted."""
+        """Start a lesson, as `learn_task` does, and return once it is accepted.
+
+        In a fleet, `robot` is whose camera to use. `image_topics` then names its cameras.
+        """
+        if robot and source:
+            raise EbllError("A lesson comes from a robot's camera or from a source, not from both.")
         response = self.ros.call(
             srv.LearnTask,
             "learn_task",
@@ -103,7 +115,7 @@ class Client:
             background=background,
             method=method,
             frames=frames,
-            image_topics=list(image_topics),
+            image_topics=[_on(robot, x) for x in image_topics or [""] * bool(robot)],
             region=_region(region),
             condition=_levels(condition),
             source=str(source),
@@ -120,6 +132,7 @@ class Client:
         camera: str = "",
         frames: int = 0,
         until_ns: int = 0,
+        robot: str = "",
     ) -> Ticket:
         """Teach the frames that the classifier saw most recently, under the right label.
 
@@ -131,7 +144,7 @@ class Client:
             label=label,
             background=background,
             task=task,
-            camera=camera,
+            camera=_on(robot, camera),
             frames=frames,
             until=time_message(until_ns),
         )
@@ -191,12 +204,17 @@ class Client:
         """Resume paused training."""
         return str(self.ros.call(SetBool, "pause_training", data=False).message)
 
-    def latest(self, camera: str = "", max_age: float = 1.0) -> Recognition | None:
+    def paused(self) -> bool:
+        """Return whether training is paused, as the learner last said. It never waits."""
+        return self._paused
+
+    def latest(self, camera: str = "", max_age: float = 1.0, robot: str = "") -> Recognition | None:
         """Return the classifier's newest result, or None if none came within `max_age` seconds.
 
         The subscription is made on the first call, so a client that never calls this adds no load
         to the classifier.
         """
+        camera = _on(robot, camera)
         if camera not in self._answers:
             self._answers[camera] = (-inf, None)
             on_answer = partial(self._on_answer, camera)
@@ -206,7 +224,12 @@ class Client:
         return replies.recognition_of(message) if fresh else None
 
     def classify(
-        self, image: Rgb | Image | CompressedImage, *, region: Region | None = None, task: str = ""
+        self,
+        image: Rgb | Image | CompressedImage,
+        *,
+        region: Region | None = None,
+        task: str = "",
+        robot: str = "",
     ) -> Recognition:
         """Classify one image, given as a message or as a height x width x 3 uint8 RGB array."""
         if isinstance(image, np.ndarray):
@@ -216,8 +239,9 @@ class Client:
                 )
             image = image_message(image, Header())
         image_field = {"compressed" if isinstance(image, CompressedImage) else "image": image}
+        service = _on(robot, "classify_image")
         response = self.ros.call(
-            srv.ClassifyImage, "classify_image", region=_region(region), task=task, **image_field
+            srv.ClassifyImage, service, region=_region(region), task=task, **image_field
         )
         return replies.recognition_of(response.recognition)
 
@@ -253,6 +277,20 @@ class Client:
     def import_model(self, path: str | Path) -> Change:
         """Replace the current model, with all of its labels, by an exported one."""
         return self._change(srv.ImportModel, "import_model", path=str(path))
+
+    def merge(self, path: str | Path, choices: Sequence[str] = ()) -> Change:
+        """Add the labels of another store, or of an export. `choices` are as in `MergeModel`."""
+        return self._change(srv.MergeModel, "merge_model", path=str(path), choices=list(choices))
+
+    def robots(self) -> list[RobotEntry]:
+        """List the robots of the fleet, waiting for the manager's first list if necessary."""
+        what = "fleet_status, which a manager publishes if workstation.launch.py started it"
+        status = self.ros.until(lambda: self._fleet, self.ros.timeout, what)
+        return list(map(replies.robot_of, status.robots))
+
+    def set_canaries(self, robots: Sequence[str]) -> str:
+        """Choose the robots that get each trained version before `promote` gives it to all."""
+        return str(self.ros.call(srv.SetCanaries, "set_canaries", robots=list(robots)).message)
 
     def export_model(
         self,
@@ -290,6 +328,7 @@ class Client:
         frames: int = 0,
         region: Region | None = None,
         condition: Mapping[str, object] | None = None,
+        robot: str = "",
     ) -> Report:
         """Score a version on a folder, a bag or (with no `source`) the camera, without learning.
 
@@ -301,7 +340,7 @@ class Client:
             source=str(source),
             label=label,
             version=version,
-            image_topic=image_topic,
+            image_topic=_on(robot, image_topic),
             frames=frames,
             region=_region(region),
             condition=_levels(condition),
@@ -317,6 +356,12 @@ class Client:
     def _on_model(self, message: Any) -> None:
         self._model = message
 
+    def _on_pause(self, message: Any) -> None:
+        self._paused = message.data
+
+    def _on_fleet(self, message: Any) -> None:
+        self._fleet = message
+
     def _on_answer(self, camera: str, message: Any) -> None:
         self._answers[camera] = (time.monotonic(), message)
 
@@ -324,6 +369,13 @@ class Client:
         self._jobs[message.job_id] = replies.status_of(message)
         if len(self._jobs) > _MAX_JOBS:
             del self._jobs[next(iter(self._jobs))]
+
+
+def _on(robot: str, name: str) -> str:
+    """The full name of a robot's camera, topic or service. With no `robot`, `name` as it is."""
+    if not robot or name.startswith("/"):
+        return name
+    return f"/{robot.strip('/')}/{name}".rstrip("/")
 
 
 def _region(region: Region | None) -> Any:

@@ -1,5 +1,6 @@
 """A ROS node that spins on its own thread, so that ordinary programs can make blocking calls."""
 
+import math
 import threading
 import time
 import uuid
@@ -11,11 +12,13 @@ import rclpy
 from rclpy.executors import SingleThreadedExecutor
 
 from ebll_ros.errors import EbllError
-from ebll_ros.nodes.common.threaded import ThreadedNode, log_unexpected, printable
+from ebll_ros.nodes.common.threaded import CALLS, ThreadedNode, log_unexpected, printable
 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
+_PROMPT = {"learn_task", "correct", "cancel_job", "pause_training", "classify_image"}
+"""The services that respond at once, unless they have a source to list."""
 
 
 class ServiceError(EbllError):
@@ -29,8 +32,9 @@ class ServiceError(EbllError):
 class Connection:
     """A node with its own ROS context, so it can run beside any other rclpy code. Thread-safe.
 
-    `timeout` is how many seconds to wait for a missing node. `ros_args` are the arguments that a
-    node would take on its command line.
+    `timeout` is how many seconds to wait for a missing node, and then for its response. A request
+    that a node may work on for long gets `work_timeout` for its response. `ros_args` are the
+    arguments that a node would take on its command line.
     """
 
     def __init__(
@@ -39,8 +43,9 @@ class Connection:
         domain_id: int | None = None,
         timeout: float = 10.0,
         ros_args: Sequence[str] = (),
+        work_timeout: float = 3600.0,
     ) -> None:
-        self.timeout = timeout
+        self.timeout, self.work_timeout = timeout, work_timeout
         self._context = rclpy.Context()
         try:
             self._context.init(args=list(ros_args), domain_id=domain_id)
@@ -122,7 +127,7 @@ class Connection:
         return check
 
     def call(self, kind: Any, name: str, **fields: Any) -> Any:
-        """Call a service and return its response, waiting for as long as the service exists.
+        """Call a service and return its response.
 
         Raises `ServiceError` if the response reports a failure.
         """
@@ -132,7 +137,20 @@ class Connection:
             client = self._on_node_thread(lambda: self._client(kind, name))
             service = self.node.resolve_service_name(name)
             absent = f"No node offers {service}. Check the namespace and ROS_DOMAIN_ID."
-            check = self.watchdog(client.service_is_ready, absent)
+            is_present = self.watchdog(client.service_is_ready, absent)
+            is_prompt = name.rpartition("/")[2] in _PROMPT and not fields.get("source")
+            seconds, deadline = self.timeout if is_prompt else self.work_timeout, math.inf
+
+            def check() -> None:
+                nonlocal deadline
+                is_present()
+                if deadline == math.inf and client.service_is_ready():
+                    deadline = time.monotonic() + seconds
+                if time.monotonic() > deadline:
+                    raise EbllError(
+                        f"{service} did not respond in {seconds:g} s. It may yet do as asked."
+                    )
+
             response = self.node.call(client, kind.Request(**fields), check)
         if not response.success:
             raise ServiceError(response.message, getattr(response, "error_code", 0))
@@ -161,7 +179,7 @@ class Connection:
 
     def _client(self, kind: Any, name: str) -> Any:
         if name not in self._clients:
-            self._clients[name] = self.node.create_client(kind, name)
+            self._clients[name] = self.node.create_client(kind, name, qos_profile=CALLS)
         return self._clients[name]
 
     def _spin(self) -> None:

@@ -5,6 +5,7 @@ from dataclasses import fields
 from typing import Any, NamedTuple
 
 from ebll_ros.jobs.job import Code, State, Status
+from ebll_ros.nodes.common.messages import seconds_of
 from ebll_ros.recognition.decoder import Guess
 from ebll_ros.sources.label_messages import stamp_of
 from ebll_ros.store.entries import LabelEntry, VersionEntry
@@ -38,6 +39,30 @@ class Recognition(NamedTuple):
     stamp_ns: int
 
 
+class RobotEntry(NamedTuple):
+    """One robot of a fleet, as in RobotStatus.msg. `last_contact` is Unix time."""
+
+    robot: str
+    version: int
+    target_version: int
+    canary: bool
+    engine: str
+    rate: float
+    connected: bool
+    last_contact: float
+    cameras: list[str]
+    bytes_received: int
+    fault: str
+
+
+def robot_of(message: Any) -> RobotEntry:
+    return RobotEntry(*(getattr(message, name) for name in RobotEntry._fields))._replace(
+        rate=round(message.rate, 1),
+        last_contact=seconds_of(message.last_contact),
+        cameras=list(message.cameras),
+    )
+
+
 def recognition_of(message: Any) -> Recognition:
     guesses = [Guess(each.label_id, each.label, each.score) for each in message.guesses]
     return Recognition(
@@ -66,6 +91,6 @@ def label_of(message: Any) -> LabelEntry:
 
 def version_of(message: Any) -> VersionEntry:
     return VersionEntry(*(getattr(message, name) for name in VersionEntry._fields))._replace(
-        created=message.created.sec + message.created.nanosec / 1e9,
+        created=seconds_of(message.created),
         accuracy=None if math.isnan(message.accuracy) else message.accuracy,
     )

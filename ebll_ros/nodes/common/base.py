@@ -1,4 +1,4 @@
-"""What the three nodes share: parameters, the store, health, and a process that ends cleanly."""
+"""What the nodes share: parameters, the store, health, and a process that ends cleanly."""
 
 import logging
 import os
@@ -19,7 +19,7 @@ from threadpoolctl import threadpool_limits
 
 from ebll_ros.nodes.common.parameters import Parameters
 from ebll_ros.nodes.common.threaded import Pool, ThreadedNode, cause_of, log_unexpected, printable
-from ebll_ros.settings.nodes import NODE_SETTINGS, StoreSettings
+from ebll_ros.settings.nodes import EVERY_NODE, StoreSettings
 from ebll_ros.store.store import Store
 
 log = logging.getLogger(__name__)
@@ -37,14 +37,15 @@ class Health(NamedTuple):
 
 
 class Base(ThreadedNode):
-    """The base class of the classifier, the learner and the manager."""
+    """The base class of the classifier, the learner, the manager and the replica node."""
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
-        self.settings = Parameters(self, NODE_SETTINGS[name])
+        self.settings = Parameters(self, EVERY_NODE[name])
         self.store = Store(self.settings.of(StoreSettings).store)
         self.stopping = threading.Event()
         self.fatal: BaseException | None = None
+        self.restarts = False
         self._next_warning: dict[str, float] = {}
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(1.0, self._publish_health)
@@ -87,6 +88,11 @@ class Base(ThreadedNode):
     def fail(self, error: BaseException) -> None:
         """End the process with `error`."""
         self.fatal = error
+        self.stopping.set()
+
+    def restart(self) -> None:
+        """Stop as usual, and then run the same command again in this process."""
+        self.restarts = True
         self.stopping.set()
 
     def _publish_health(self) -> None:
@@ -159,6 +165,9 @@ def run(kind: Callable[[], Base]) -> None:
     # Peers learn at once that this node has gone.
     node.destroy_node()
     sys.stdout.flush()
+    if node.restarts and not signalled:
+        os.closerange(3, 2**16)
+        os.execv(sys.executable, sys.orig_argv)
     # A worker may be minutes from the end of an evaluation, and the store is safe against this.
     os._exit(1 if node.fatal else 0)
 

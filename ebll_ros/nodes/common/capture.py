@@ -19,6 +19,7 @@ from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.camera import Camera, SyncedFrame, camera_names, resolved, topic_of
 from ebll_ros.nodes.common.depth import DepthFeed
 from ebll_ros.nodes.common.label_topic import LabelTopic
+from ebll_ros.nodes.common.threaded import within
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings
 from ebll_ros.sources.label_messages import stamp_of
 
@@ -115,6 +116,14 @@ class LiveFrames:
 def _source(topic: str, synced: SyncedFrame) -> str:
     stamp = synced.image.header.stamp
     return f"{topic}@{stamp.sec}.{stamp.nanosec:09d}"
+
+
+def recent_frames(node: Base, client: Any, request: Any, annotation: Annotation) -> list[Frame]:
+    """What the classifier's service `recent_frames` gives for `request`."""
+    recent = node.call(client, request, within(5, "The classifier does not answer. Is it running?"))
+    if not recent.success:
+        raise JobError(Code.NO_IMAGES, recent.message)
+    return [Frame(decode(image), "a recent frame", annotation) for image in recent.images]
 
 
 DEPTH = 30

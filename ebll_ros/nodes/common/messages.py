@@ -24,6 +24,10 @@ def time_message(nanoseconds: int) -> Time:
     return Time(sec=nanoseconds // 10**9, nanosec=nanoseconds % 10**9)
 
 
+def seconds_of(time: Time) -> float:
+    return float(time.sec + time.nanosec / 1e9)
+
+
 def image_message(pixels: Rgb, header: Header) -> Image:
     height, width = pixels.shape[:2]
     # Humble would check `bytes` one by one.

@@ -14,7 +14,7 @@ from rclpy.node import Node
 
 from ebll_ros.errors import EbllError
 from ebll_ros.settings.base import Settings, check_names
-from ebll_ros.settings.nodes import CHANGEABLE, NODE_SETTINGS, Groups
+from ebll_ros.settings.nodes import CHANGEABLE, EVERY_NODE, Groups
 
 S = TypeVar("S", bound=Settings)
 
@@ -39,7 +39,7 @@ class Parameters:
             if not name.startswith(_OF_ROS)
         }
         # A file may give every node's parameters under /**.
-        every = (group for each in (groups, *NODE_SETTINGS.values()) for group in each)
+        every = (group for each in (groups, *EVERY_NODE.values()) for group in each)
         check_names(
             overrides, {name for group in every for name in group.model_fields}, "parameter"
         )

@@ -22,6 +22,8 @@ log = logging.getLogger(__name__)
 
 LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 JOB_STATUS = QoSProfile(depth=50, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+CALLS = QoSProfile(depth=1000)
+"""For services and their clients. ROS's default drops all but ten calls that come at once."""
 
 _POLL_SECONDS = 0.1
 
@@ -68,7 +70,7 @@ class ThreadedNode(Node):
 
     def serve(
         self, kind: Any, name: str, handler: Callable[[Any, Any], None], pool: Pool | None = None
-    ) -> None:
+    ) -> Any:
         """Offer a service. `handler` fills in the response, or raises to make it a failure."""
 
         async def handle(request: Any, response: Any) -> None:
@@ -77,11 +79,11 @@ class ThreadedNode(Node):
             else:
                 handler(request, response)
 
-        self.serve_async(kind, name, handle)
+        return self.serve_async(kind, name, handle)
 
     def serve_async(
         self, kind: Any, name: str, handler: Callable[[Any, Any], Awaitable[None]]
-    ) -> None:
+    ) -> Any:
         """The same as `serve`, for a handler that runs on the executor and awaits its result."""
 
         async def answer(request: Any, response: Any) -> Any:
@@ -92,7 +94,9 @@ class ThreadedNode(Node):
                 self.refuse(name, error, response)
             return response
 
-        self.create_service(kind, name, answer, callback_group=self.reentrant)
+        return self.create_service(
+            kind, name, answer, qos_profile=CALLS, callback_group=self.reentrant
+        )
 
     def refuse(self, name: str, error: Exception, response: Any) -> None:
         """Put `error` into a response or an action's result."""

@@ -1,6 +1,8 @@
 """The console's HTTP API. Each request is a POST to /api/NAME, with its arguments as JSON."""
 
 import asyncio
+import threading
+import time
 from collections.abc import Callable
 from dataclasses import asdict
 from typing import Any, Literal
@@ -15,7 +17,9 @@ from ebll_ros.evaluation.reports.grid import grids, totals
 from ebll_ros.evaluation.reports.report import Cell
 from ebll_ros.images.frame import Region
 from ebll_ros.nodes.client.client import Client
+from ebll_ros.nodes.client.replies import RobotEntry
 from ebll_ros.nodes.console.view import View
+from ebll_ros.settings.base import check_names
 
 _ARGUMENTS = TypeAdapter(dict[str, Any])
 
@@ -33,14 +37,19 @@ async def report_errors(request: web.Request, handler: Handler) -> web.StreamRes
 
 
 class Api:
-    def __init__(self, client: Client, view: View) -> None:
-        self._client, self._view = client, view
+    """In a fleet, `source` in a request is ROBOT or ROBOT/CAMERA, as `state` lists them."""
+
+    def __init__(self, client: Client, camera: str) -> None:
+        self._client, self._camera = client, camera
+        self._views: dict[str, View] = {}
+        self._lock = threading.Lock()
 
     def routes(self) -> list[web.RouteDef]:
         own = self.state, self.look, self.labels, self.versions, self.report, self.teach
         client = self._client
         forwarded = client.cancel, client.pause, client.resume, client.rename, client.forget
-        return [_route(call) for call in (*own, *forwarded, client.promote, client.rollback)]
+        versions = client.promote, client.rollback, client.set_canaries
+        return [_route(call) for call in (*own, *forwarded, *versions)]
 
     def state(self) -> dict[str, Any]:
         """Return the state of the model and the jobs from cached messages, with no service call.
@@ -51,6 +60,7 @@ class Api:
         model, jobs, node = self._client.model(), self._client.jobs(), self._client.ros.node
         peers = {"manager": "model_status", "learner": "job_status"}
         absent = [name for name, topic in peers.items() if not node.count_publishers(topic)]
+        robots = self._client.robots() if node.count_publishers("fleet_status") else None
         return {
             "namespace": node.get_namespace(),
             "backbone": model.backbone,
@@ -58,6 +68,7 @@ class Api:
             "staged": model.staged_version,
             "edition": f"{model.store_id} {model.swaps} {model.newest.version}",
             "warnings": [*model.warnings, *(f"The {name} is not running." for name in absent)],
+            "robots": None if robots is None else list(map(_robot, robots)),
             "jobs": [
                 asdict(job) | {"state": job.state.name, "ended": job.ended}
                 for job in jobs
@@ -65,8 +76,19 @@ class Api:
             ],
         }
 
-    def look(self, region: Region | None = None) -> dict[str, Any]:
-        return self._view.look(region)
+    def look(self, region: Region | None = None, source: str = "") -> dict[str, Any]:
+        return self._view(source).look(region)
+
+    def _view(self, source: str) -> View:
+        """Each is made on first use, so that a workstation does not read every robot's topics."""
+        with self._lock:
+            if source not in self._views:
+                cameras = {"": (self._camera, "")}
+                for each in self._client.robots() if source else ():
+                    cameras |= {name: (x, each.robot) for name, x in _sources(each).items()}
+                check_names([source], cameras, "robot")
+                self._views[source] = View(self._client, *cameras[source])
+            return self._views[source]
 
     def labels(self) -> list[dict[str, Any]]:
         return [each._asdict() for each in self._client.labels()]
@@ -112,6 +134,7 @@ class Api:
         task: str = "",
         background: bool = False,
         region: Region | None = None,
+        source: str = "",
     ) -> str:
         if not (label or background):
             raise EbllError("Give the object a name.")
@@ -120,9 +143,18 @@ class Api:
             task=task,
             background=background,
             region=region,
-            image_topics=[self._view.topic()],
+            image_topics=[self._view(source).topic()],
         )
         return ticket.job_id
+
+
+def _sources(robot: RobotEntry) -> dict[str, str]:
+    return {f"{robot.robot}/{camera}".rstrip("/"): camera for camera in robot.cameras or [""]}
+
+
+def _robot(robot: RobotEntry) -> dict[str, Any]:
+    silence = time.time() - robot.last_contact
+    return robot._asdict() | {"sources": list(_sources(robot)), "silent_seconds": silence}
 
 
 def _cell(cell: Cell) -> dict[str, Any]:

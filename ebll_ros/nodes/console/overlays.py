@@ -1,4 +1,4 @@
-"""What the console draws beside the camera's picture: objects' boxes, and a lesson's cut-outs."""
+"""What the console draws beside the camera's picture: answers, boxes and a lesson's cut-outs."""
 
 import time
 from collections.abc import Callable
@@ -9,11 +9,13 @@ from sensor_msgs.msg import Image
 from std_msgs.msg import String
 from vision_msgs.msg import Detection2DArray
 
+from ebll_ros import msg
 from ebll_ros.images.decode import decode
 from ebll_ros.images.frame import Rgb
+from ebll_ros.nodes.client.replies import Recognition, recognition_of
 from ebll_ros.nodes.common.camera import topic_of
 
-_BOX_SECONDS, _LESSON_SECONDS = 1, 6
+_ANSWER_SECONDS, _BOX_SECONDS, _LESSON_SECONDS = 5, 1, 6
 """How long each stays on the page after its last message."""
 
 
@@ -25,6 +27,7 @@ class Overlays:
         self._latest: dict[Any, tuple[float, Any]] = {}
         topics = {
             Detection2DArray: topic_of(camera, "objects"),
+            msg.Recognition: topic_of(camera, "recognition"),
             Image: "lesson_cutouts",
             String: "lesson_advice",
         }
@@ -36,6 +39,10 @@ class Overlays:
     def close(self) -> None:
         for subscription in self._subscriptions:
             self._node.destroy_subscription(subscription)
+
+    def recognition(self) -> Recognition | None:
+        message = self._fresh(msg.Recognition, _ANSWER_SECONDS)
+        return recognition_of(message) if message else None
 
     def objects(self) -> list[dict[str, Any]]:
         message, found = self._fresh(Detection2DArray, _BOX_SECONDS), []

@@ -14,7 +14,6 @@ from ebll_ros.nodes.client.client import Client
 from ebll_ros.nodes.common.parameters import Parameters
 from ebll_ros.nodes.console.api import Api, report_errors
 from ebll_ros.nodes.console.guard import add_headers, guard, token_for
-from ebll_ros.nodes.console.view import View
 from ebll_ros.settings.console import ConsoleSettings
 
 _STATIC = Path(__file__).with_name("static")
@@ -41,7 +40,7 @@ def serve(client: Client, settings: ConsoleSettings) -> None:
         middlewares=[guard(token), report_errors], client_max_size=_MAX_REQUEST_BYTES
     )
     app.on_response_prepare.append(add_headers)
-    app.add_routes(Api(client, View(client, settings.camera)).routes())
+    app.add_routes(Api(client, settings.camera).routes())
     # One route per file, since `web.static` refuses the symlinks of `colcon --symlink-install`.
     app.add_routes(_static_route(path) for path in _STATIC.iterdir())
     asyncio.run(_listen(app, client, settings, token))

@@ -14,7 +14,8 @@ from ebll_ros.images.frame import Region, Rgb
 from ebll_ros.images.preprocess import crop
 from ebll_ros.nodes.client.client import Client
 from ebll_ros.nodes.client.replies import Recognition
-from ebll_ros.nodes.common.camera import ImageSubscription
+from ebll_ros.nodes.common.camera import ImageSubscription, topic_of
+from ebll_ros.nodes.common.robots import PREVIEW
 from ebll_ros.nodes.console.overlays import Overlays
 from ebll_ros.settings.base import check_names
 
@@ -26,11 +27,13 @@ _STALE_SECONDS = 5
 class View:
     """Holds the latest camera image. It subscribes only while a page is requesting images.
 
-    The topic's name comes from the classifier's diagnostics, so it follows any remapping.
+    The topic's name comes from the classifier's diagnostics, so it follows any remapping. With
+    a `robot` of a fleet, the image is the preview that its replica node sends.
     """
 
-    def __init__(self, client: Client, camera: str) -> None:
+    def __init__(self, client: Client, camera: str, robot: str = "") -> None:
         self._client, self._camera, self._node = client, camera, client.ros.node
+        self._robot = robot
         self._classifier = f"{self._node.get_namespace().rstrip('/')}/classifier: "
         self._topics: dict[str, str] = {}
         self._subscription: ImageSubscription | None = None
@@ -38,7 +41,10 @@ class View:
         self._image: Any = None
         self._no_image_reason = ""
         self._last_request = -math.inf
-        client.ros.subscribe(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
+        if robot:
+            self._topics = {camera: f"/{robot}/{topic_of(camera, PREVIEW)}"}
+        else:
+            client.ros.subscribe(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
         self._node.call_soon(lambda: self._node.every(0.5, self._refresh))
 
     def look(self, region: Region | None) -> dict[str, Any]:
@@ -48,16 +54,18 @@ class View:
         one that the classifier published.
         """
         self._last_request = time.monotonic()
-        camera, image = self._chosen_camera(), self._image
+        topic, image = self.topic(), self._image
         if not image:
             raise EbllError(self._no_image_reason or "Waiting for the first picture.")
         pixels = decode(image)
+        overlays = self._overlays
         answer: Recognition | None
-        if region:
+        if region and self._robot:
+            answer = self._client.classify(image, region=region, robot=self._robot)
+        elif region:
             answer = self._client.classify(crop(pixels, region))
         else:
-            answer = self._client.latest(camera, _STALE_SECONDS)
-        overlays = self._overlays
+            answer = overlays.recognition() if overlays else None
         cutouts = overlays.cutouts() if overlays else None
         return {
             "picture": _data_url(pixels),
@@ -66,12 +74,15 @@ class View:
             "advice": overlays.advice() if overlays else "",
             "width": pixels.shape[1],
             "height": pixels.shape[0],
-            "topic": self.topic(),
+            "topic": topic,
             "answer": answer
             and answer._asdict() | {"guesses": [each._asdict() for each in answer.guesses]},
         }
 
     def topic(self) -> str:
+        """What a request names to mean this camera."""
+        if self._robot:
+            return f"/{self._robot}/{self._camera}".rstrip("/")
         return self._topics[self._chosen_camera()]
 
     def _chosen_camera(self) -> str:
@@ -98,9 +109,10 @@ class View:
         watched = now - self._last_request < _STALE_SECONDS
         camera = self._camera or next(iter(self._topics), "")
         topic = self._topics.get(camera) if watched else None
+        prefix = self.topic() if self._robot else camera
         if self._overlays and not topic:
             self._overlays.close()
-        self._overlays = (self._overlays or Overlays(self._node, camera)) if topic else None
+        self._overlays = (self._overlays or Overlays(self._node, prefix)) if topic else None
         if self._subscription and self._subscription.topic != topic:
             self._subscription.close()
             self._subscription, self._image, self._no_image_reason = None, None, ""

@@ -6,21 +6,23 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
+from std_msgs.msg import Bool
 from std_srvs.srv import SetBool
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.decode import decode
-from ebll_ros.images.frame import Annotation, Frame
+from ebll_ros.images.frame import Annotation
 from ebll_ros.jobs.job import Code, Job, JobError, Request, State, Status
 from ebll_ros.jobs.scheduler import JobScheduler, check_request
 from ebll_ros.msg import JobStatus
 from ebll_ros.nodes.common.base import Base, Health, run
-from ebll_ros.nodes.common.capture import Capture, sources_of
+from ebll_ros.nodes.common.capture import Capture, recent_frames, sources_of
 from ebll_ros.nodes.common.data_folders import confined
 from ebll_ros.nodes.common.failures import failure_of
 from ebll_ros.nodes.common.label_topic import LabelTopic
 from ebll_ros.nodes.common.messages import job_message
-from ebll_ros.nodes.common.threaded import JOB_STATUS, Pool, within
+from ebll_ros.nodes.common.robot_capture import RobotCapture
+from ebll_ros.nodes.common.robots import Robots
+from ebll_ros.nodes.common.threaded import JOB_STATUS, LATCHED, Pool
 from ebll_ros.nodes.learner.label_topic_teacher import LabelTopicTeacher
 from ebll_ros.nodes.learner.teach_action import TeachAction
 from ebll_ros.registry.registry import Decision
@@ -43,10 +45,12 @@ class Learner(Base):
             self.store, lambda: self.settings.given, self._submit, self._on_job
         )
         self._status = self.create_publisher(JobStatus, "job_status", JOB_STATUS)
+        self._paused = self.create_publisher(Bool, "training_paused", LATCHED)
+        self._paused.publish(Bool(data=self._scheduler.restore_pause()))
         self._manager = self.create_client(SubmitCandidate, "submit_candidate")
         self._classifier = self.create_client(GetRecentFrames, "recent_frames")
-        self._label_topic = LabelTopic(self)
-        self._captures: list[Capture] = []
+        self._label_topic, self._robots = LabelTopic(self), Robots(self)
+        self._captures: list[Capture | RobotCapture] = []
         self._failure = ""
         self._logged: dict[str, set[str]] = {}
         if self.settings.of(FollowSettings).follow_labels:
@@ -133,30 +137,33 @@ class Learner(Base):
             request.release()
             raise
 
-    def _capture(self, topics: list[str], annotation: Annotation) -> Capture:
+    def _capture(self, topics: list[str], annotation: Annotation) -> Capture | RobotCapture:
         self._captures = [each for each in self._captures if not each.frames.closed]
-        for topic in sources_of(self, topics):
+        cameras = self._robots.cameras_for(topics)
+        for topic in cameras.full_topics() if cameras else sources_of(self, topics):
             if any(topic in each.topics for each in self._captures):
                 raise JobError(
                     Code.BUSY, f"A lesson is still collecting from {topic}. Wait, or cancel it."
                 )
-        timeout = self.settings.of(LessonSettings).frame_timeout
-        self._captures.append(Capture(self, self._label_topic, topics, annotation, timeout))
+        settings = self.settings.of(LessonSettings)
+        self._captures.append(
+            RobotCapture(self, cameras, annotation, settings)
+            if cameras
+            else Capture(self, self._label_topic, topics, annotation, settings.frame_timeout)
+        )
         return self._captures[-1]
 
     def _correct(self, message: Any) -> tuple[Job, int]:
         if not message.background:
             clean_name(message.label, "label")
-        annotation = _annotation(message)
-        count = message.frames or self.settings.of(LessonSettings).frames
-        recent = self.call(
-            self._classifier,
-            GetRecentFrames.Request(camera=message.camera, frames=count, until=message.until),
-            within(5, "The classifier does not answer. Is it running?"),
-        )
-        if not recent.success:
-            raise JobError(Code.NO_IMAGES, recent.message)
-        frames = [Frame(decode(image), "a recent frame", annotation) for image in recent.images]
+        annotation, settings = _annotation(message), self.settings.of(LessonSettings)
+        count, until = message.frames or settings.frames, message.until
+        if cameras := self._robots.cameras_for([message.camera] if message.camera else []):
+            capture = RobotCapture(self, cameras, annotation, settings, count, until)
+            frames = list(filter(None, capture))
+        else:
+            request = GetRecentFrames.Request(camera=message.camera, frames=count, until=until)
+            frames = recent_frames(self, self._classifier, request, annotation)
         return self._scheduler.start(
             Request(annotation.task, frames, annotation.label, wanted=len(frames))
         )
@@ -166,8 +173,8 @@ class Learner(Base):
         response.message = f"Cancelling {count} {'job' if count == 1 else 'jobs'}."
 
     def _pause(self, request: Any, response: Any) -> None:
-        paused = self._scheduler.training_queue.paused
-        (paused.set if request.data else paused.clear)()
+        self._scheduler.pause(request.data)
+        self._paused.publish(Bool(data=request.data))
         response.message = "Training is paused." if request.data else "Training goes on."
 
     def _submit(self, job: str, method: str, check: Callable[[], None]) -> Decision:

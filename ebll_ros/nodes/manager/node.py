@@ -18,29 +18,27 @@ from ebll_ros.evaluation.survey import stored_report
 from ebll_ros.limits import LOW_DISK_MB, MAX_QUEUED_JOBS
 from ebll_ros.msg import JobStatus, ModelStatus, TaskAccuracy
 from ebll_ros.nodes.common.base import Base, Health, run
+from ebll_ros.nodes.common.classifier_client import ClassifierClient
 from ebll_ros.nodes.common.failures import failure_word
 from ebll_ros.nodes.common.messages import accuracy_message, label_entries, version_message
 from ebll_ros.nodes.common.threaded import LATCHED, Pool, printable, within
+from ebll_ros.nodes.manager.fleet import FleetServer
 from ebll_ros.nodes.manager.lesson_preview import LessonPreview
 from ebll_ros.nodes.manager.report_services import ReportServices
 from ebll_ros.nodes.manager.version_services import VersionServices
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.registry.registry import ModelRegistry
+from ebll_ros.settings.nodes import FleetSettings
 from ebll_ros.settings.serving import DecisionSettings
-from ebll_ros.srv import GetRecentFeatures, PrepareModel, SubmitCandidate
+from ebll_ros.srv import GetRecentFeatures, SubmitCandidate
 from ebll_ros.store.files import DamagedError, StoreError, UnreadableError
 from ebll_ros.store.spool import Spool
 from ebll_ros.store.writer import Writer
 
 log = logging.getLogger(__name__)
 
-_PREPARE_SECONDS = 900
 _FEATURE_SECONDS = 0.3
 _RETRY_SECONDS = 10
-
-
-class _AbsentError(Exception):
-    pass
 
 
 class Manager(Base):
@@ -51,12 +49,11 @@ class Manager(Base):
         self._registry = ModelRegistry(
             self._writer,
             self.settings.given,
-            self._prepare,
+            ClassifierClient(self).prepare,
             self._served_settings,
             background_scoring=True,
             classifier_features=self._recent_features,
         )
-        self._classifier = self.create_client(PrepareModel, "prepare_model")
         self._features = self.create_client(GetRecentFeatures, "recent_features")
         self._status = self.create_publisher(ModelStatus, "model_status", LATCHED)
         self._accuracy = self.create_publisher(TaskAccuracy, "task_accuracy", LATCHED)
@@ -67,6 +64,8 @@ class Manager(Base):
         self._collecting = ""
         self._classifier_settings: DecisionSettings | None = None
         self._submissions: dict[tuple[str, str, int], Future[tuple[Any, list[str]]]] = {}
+        serves_fleet = self.settings.of(FleetSettings).serve_fleet
+        self._fleet = FleetServer(self, self._registry) if serves_fleet else None
 
         # Each job's candidate gets a thread of its own, so that none waits for another's scoring.
         self._submission_pool = Pool(2 * MAX_QUEUED_JOBS, "submission")
@@ -165,21 +164,6 @@ class Manager(Base):
         self._registry.score_holdout()
         self._registry.tidy()
 
-    def _prepare(self, number: int) -> None:
-        """Have the classifier load a version. If none runs, it reads the pointer when it starts."""
-        in_time = within(_PREPARE_SECONDS, "The classifier did not load the version in time.")
-
-        def check() -> None:
-            in_time()
-            if not self._classifier.service_is_ready():
-                raise _AbsentError
-
-        request = PrepareModel.Request(store_id=self.store.id, version=number)
-        with suppress(_AbsentError):
-            response = self.call(self._classifier, request, check, again=5)
-            if not response.success:
-                raise EbllError(f"The classifier cannot load version {number}. {response.message}")
-
     def _recent_features(
         self, network: str, checksums: list[str]
     ) -> tuple[dict[int, Floats], bool]:
@@ -205,6 +189,8 @@ class Manager(Base):
             self._registry.work_ahead(self._collecting)
 
     def _publish(self) -> None:
+        if self._fleet:
+            self._fleet.release()
         with self._publishing:
             try:
                 self._publish_if_changed()

@@ -15,9 +15,12 @@ from ebll_ros.nodes.common.capture import Capture
 from ebll_ros.nodes.common.data_folders import confined
 from ebll_ros.nodes.common.label_topic import LabelTopic
 from ebll_ros.nodes.common.messages import accuracy_message
+from ebll_ros.nodes.common.robot_capture import RobotCapture
+from ebll_ros.nodes.common.robots import Robots
 from ebll_ros.nodes.common.threaded import Pool, printable
 from ebll_ros.nodes.manager.online_accuracy import OnlineAccuracy
 from ebll_ros.settings.base import check_names
+from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.nodes import FolderSettings
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.sources.label_messages import condition_of, region_of
@@ -26,7 +29,6 @@ from ebll_ros.store.catalog import clean_name
 from ebll_ros.store.version import Version
 
 _LIVE_FRAMES = 30
-_LIVE_TIMEOUT = 10.0
 
 
 class ReportServices:
@@ -38,7 +40,7 @@ class ReportServices:
     def __init__(self, node: Base, served: Callable[[], DecisionSettings]) -> None:
         self._node, self._store = node, node.store
         self._served = served
-        self._label_topic = LabelTopic(node)
+        self._label_topic, self._robots = LabelTopic(node), Robots(node)
         self._online_accuracy = OnlineAccuracy(node, self._label_topic)
         node.serve(GetReport, "get_report", self._get_report, Pool(2, "report"))
         node.serve(Evaluate, "evaluate", self._evaluate, Pool(1, "evaluate"))
@@ -82,11 +84,7 @@ class ReportServices:
                 )
                 data, skipped, count = request.source, source.skipped, request.frames or None
             else:
-                capture = node.call_soon(
-                    lambda: Capture(
-                        node, self._label_topic, [topic] if topic else [], annotation, _LIVE_TIMEOUT
-                    )
-                ).result()
+                capture = node.call_soon(lambda: self._capture(topic, annotation)).result()
                 stack.callback(capture.release)
                 frames, skipped = filter(None, capture.frames), capture.frames.skipped
                 data, count = min(capture.topics), request.frames or _LIVE_FRAMES
@@ -94,6 +92,12 @@ class ReportServices:
             report = survey.evaluate(self._store, version, frames, data, self._served().strictness)
         response.message = printable(" ".join(describe_skipped(skipped)))
         self._fill(request, response, report)
+
+    def _capture(self, topic: str, annotation: Annotation) -> Capture | RobotCapture:
+        topics, settings = [topic] if topic else [], LessonSettings()
+        if cameras := self._robots.cameras_for(topics):
+            return RobotCapture(self._node, cameras, annotation, settings)
+        return Capture(self._node, self._label_topic, topics, annotation, settings.frame_timeout)
 
     def _version(self, request: Any) -> Version:
         """Also checks the format, before any long work."""

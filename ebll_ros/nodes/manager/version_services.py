@@ -50,10 +50,14 @@ class VersionServices:
         offer(srv.ListVersions, "list_versions", self._list_versions, short)
         offer(srv.ListLabels, "list_labels", self._list_labels, short)
         offer(srv.ImportModel, "import_model", partial(_change, self._import), files)
+        offer(srv.MergeModel, "merge_model", partial(_change, self._merge), files)
         offer(srv.ExportModel, "export_model", self._export, files)
 
     def _import(self, request: Any) -> Decision:
         return self._registry.import_model(confined(request.path, self._folders))
+
+    def _merge(self, request: Any) -> Decision:
+        return self._registry.merge(confined(request.path, self._folders), request.choices)
 
     def _list_versions(self, request: Any, response: Any) -> None:
         pointer = self._store.pointer()
@@ -88,5 +92,5 @@ class VersionServices:
 
 def _change(change: Callable[[Any], Decision], request: Any, response: Any) -> None:
     decision = change(request)
-    waits = "" if decision.live else f" Version {decision.version} awaits promotion."
-    response.version, response.message = decision.version, printable(decision.reason + waits)
+    response.version = decision.version
+    response.message = printable(decision.outcome())

@@ -1,26 +1,9 @@
 """The project's targets for speed and memory, each beside the figure that was measured."""
 
-import operator
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
-_COMPARISONS = {"at least": operator.ge, "at most": operator.le, "under": operator.lt}
-
-
-class Target(NamedTuple):
-    """`target` is `comparison` and `bound` in words. A `figure` of None never came, and misses."""
-
-    what: str
-    figure: float | None
-    target: str
-    met: bool
-    comparison: str
-    bound: float
-
-
-def _target(what: str, figure: float | None, comparison: str, bound: float) -> Target:
-    met = figure is not None and _COMPARISONS[comparison](figure, bound)
-    return Target(what, figure, f"{comparison} {bound:g}", met, comparison, bound)
+from ebll_ros.benchmarks.targets import Target, target
 
 
 def targets(result: Mapping[str, Any]) -> Iterator[Target]:
@@ -29,21 +12,21 @@ def targets(result: Mapping[str, Any]) -> Iterator[Target]:
         yield from _latency_targets(result)
     if first := result.get("first_right_answer"):
         what = "Camera frames to the first right answer"
-        yield _target(f"{what}, in a new store", first["new_store_frame_times"], "at most", 30)
-        yield _target(f"{what}, for later labels", first["worst_frame_times"], "at most", 30)
+        yield target(f"{what}, in a new store", first["new_store_frame_times"], "at most", 30)
+        yield target(f"{what}, for later labels", first["worst_frame_times"], "at most", 30)
     if busy := result.get("teaching_while_training"):
         what = "Seconds to the first right answer, with 100 labels and a lesson training"
-        yield _target(what, busy["worst_s"], "at most", busy["bound_s"])
+        yield target(what, busy["worst_s"], "at most", busy["bound_s"])
     if load := result.get("under_load"):
         yield from _load_targets(load)
     if "ratio_to_other" in (launch := result.get("launch", {})):
         what = "Launch to first answer, against the other checkout"
-        yield _target(what, launch["ratio_to_other"], "at most", 0.5)
+        yield target(what, launch["ratio_to_other"], "at most", 0.5)
     if loop := result.get("training_loop"):
-        yield _target("Training throughput against a plain loop", loop["speedup"], "at least", 2)
+        yield target("Training throughput against a plain loop", loop["speedup"], "at least", 2)
     for name, measured in result.get("accuracy", {}).items():
         points = max(measured[kind]["points"] for kind in ("best_guess", "right_and_known"))
-        yield _target(f"Points of accuracy lost to the engine on {name}", points, "at most", 0.5)
+        yield target(f"Points of accuracy lost to the engine on {name}", points, "at most", 0.5)
 
 
 def _latency_targets(result: Mapping[str, Any]) -> Iterator[Target]:
@@ -56,17 +39,17 @@ def _latency_targets(result: Mapping[str, Any]) -> Iterator[Target]:
         ("Latency against the forward pass plus DDS", "ratio_to_limit", "at most", 1.15),
         ("Latency with 1,000 labels, against a few", "ratio_with_1000_labels", "at most", 1.15),
     ):
-        yield _target(what, result[key], comparison, bound)
+        yield target(what, result[key], comparison, bound)
     if not gpu:
-        yield _target("Memory against the torch node", result["memory_vs_torch_node"], "under", 0.5)
+        yield target("Memory against the torch node", result["memory_vs_torch_node"], "under", 0.5)
 
 
 def _load_targets(load: Mapping[str, Any]) -> Iterator[Target]:
     busy, memory = load["training"], load["peak_memory_mb"]
     dropped = round(100 * busy["lost"] / busy["frames"], 2)
     growth = round(memory["tenfold_lesson"] / memory["lesson"], 2)
-    yield _target("p99 latency while training, against idle", load["p99_ratio"], "at most", 1.3)
-    yield _target("Frames dropped while training, %", dropped, "under", 1)
-    yield _target("Frames dropped as a new version goes live", load["swap"]["lost"], "at most", 0)
-    yield _target("Memory of all processes while training, MB", max(memory.values()), "under", 4000)
-    yield _target("Memory with ten times the frames, against once", growth, "at most", 1.1)
+    yield target("p99 latency while training, against idle", load["p99_ratio"], "at most", 1.3)
+    yield target("Frames dropped while training, %", dropped, "under", 1)
+    yield target("Frames dropped as a new version goes live", load["swap"]["lost"], "at most", 0)
+    yield target("Memory of all processes while training, MB", max(memory.values()), "under", 4000)
+    yield target("Memory with ten times the frames, against once", growth, "at most", 1.1)

@@ -2,6 +2,7 @@
 
 import { ask, poll } from "./api.js";
 import { byId, element, name, percent, text } from "./dom.js";
+import { chosenSource } from "./fleet.js";
 
 const LEAST_SIDE = 8;
 const stage = byId("stage");
@@ -21,12 +22,18 @@ export function watchCamera() {
   stage.onpointerup = (event) => anchor && choose(boxTo(event));
   stage.onpointercancel = () => choose(region);
   byId("whole").onclick = () => choose(null);
+  byId("source").addEventListener("change", () => {
+    choose(null);
+    showAbsence("Connecting.");
+  });
   poll(100, look, (error) => showAbsence(error.message));
 }
 
 async function look() {
-  const asked = region;
-  const seen = await ask("look", { region });
+  const [asked, source] = [region, chosenSource()];
+  if (source === null) throw new Error("Waiting for a robot.");
+  const seen = await ask("look", { region, source });
+  if (source !== chosenSource()) return;
   if (seen.width !== size[0] || seen.height !== size[1]) {
     size = [seen.width, seen.height];
     stage.style.setProperty("--aspect", seen.width / seen.height);

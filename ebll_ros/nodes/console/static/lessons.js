@@ -3,6 +3,7 @@
 import { ask } from "./api.js";
 import { region } from "./camera.js";
 import { button, byId, element, name, percent, text } from "./dom.js";
+import { chosenSource } from "./fleet.js";
 
 const STATES = {
   COLLECTING: (job) => `collecting: ${job.frames_kept} of ${job.frames_wanted || "all"} frames`,
@@ -25,6 +26,7 @@ export function offerLessons() {
     const { label, task } = form.elements;
     form.inert = true;
     const values = { label: background ? "" : label.value, task: task.value, background, region };
+    values.source = chosenSource() ?? "";
     if (await attempt("teach", values)) label.value = "";
     form.inert = false;
   };

@@ -3,6 +3,7 @@
 import { ask, poll } from "./api.js";
 import { watchCamera } from "./camera.js";
 import { byId } from "./dom.js";
+import { showFleet } from "./fleet.js";
 import { offerReports, showReport } from "./heatmap.js";
 import { offerLessons, showJobs } from "./lessons.js";
 import { offerRollback, showLabels, showVersions } from "./lists.js";
@@ -21,6 +22,7 @@ async function followState() {
   Object.assign(byId("live"), { hidden: false, textContent: `version ${state.version} is live` });
   showTrouble(state.warnings.join(" "));
   showJobs(state.jobs);
+  showFleet(state.robots);
 }
 
 // Polled separately from the state, since these service calls can be slow while the manager is busy.

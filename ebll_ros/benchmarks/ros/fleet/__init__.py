@@ -1,0 +1,1 @@
+"""A workstation and its robots, as real processes that share no folder."""

@@ -1,0 +1,1 @@
+"""Copying versions from a workstation's store to robots' replicas, whatever carries the bytes."""

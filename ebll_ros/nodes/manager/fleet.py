@@ -1,0 +1,149 @@
+"""The manager's side of a fleet: releases versions, sends their blobs, and lists the robots."""
+
+import array
+import logging
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from rclpy.exceptions import InvalidNamespaceException
+from rclpy.validate_namespace import validate_namespace
+
+from ebll_ros import msg
+from ebll_ros.errors import EbllError
+from ebll_ros.fleet.releases import Releases
+from ebll_ros.limits import MAX_ROBOTS
+from ebll_ros.nodes.common.base import Base
+from ebll_ros.nodes.common.messages import seconds_of, time_message
+from ebll_ros.nodes.common.robots import CONTACT_SECONDS, HEARTBEAT
+from ebll_ros.nodes.common.threaded import LATCHED, Pool
+from ebll_ros.registry.registry import ModelRegistry
+from ebll_ros.settings.base import check_names
+from ebll_ros.srv import GetBlob, SetCanaries
+from ebll_ros.store.files import DamagedError, is_present
+from ebll_ros.store.fleet_record import FleetRecord, RobotContact
+
+log = logging.getLogger(__name__)
+
+_FORGET_SECONDS = 30 * 86400
+
+
+class FleetServer:
+    """No commit waits for a robot: each fetches the latest release whenever it can.
+
+    Call `release` whenever the pointer may have moved.
+    """
+
+    def __init__(self, node: Base, registry: ModelRegistry) -> None:
+        self._node, self._registry, self._store = node, registry, node.store
+        record = self._read_record()
+        registry.canaries = record.canaries
+        self._robots = {name: _status_of(name, each) for name, each in record.robots.items()}
+        self._heard: dict[str, float] = {}
+        self._services: dict[str, Any] = {}
+        self._releases = Releases(node.store)
+        self._released: Any = None
+        self._release = node.create_publisher(msg.Release, "release", LATCHED)
+        self._status = node.create_publisher(msg.FleetStatus, "fleet_status", LATCHED)
+        self._senders, pool = Pool(2, "blobs"), Pool(1, "fleet")
+        self.release: Callable[[], None] = node.coalesced_task(pool, self._publish_release)
+        self._save_soon = node.coalesced_task(pool, self._save_fleet_record)
+        node.create_subscription(msg.RobotStatus, "robot_status", self._on_robot, HEARTBEAT)
+        node.serve(SetCanaries, "set_canaries", self._set_canaries, pool)
+        node.every(1.0, self._publish_status)
+        node.every(5.0, self.release)
+        node.every(600.0, self._save_soon)
+
+    def _read_record(self) -> FleetRecord:
+        try:
+            if is_present(self._store.fleet_file):
+                return FleetRecord.read(self._store.fleet_file)
+        except DamagedError as error:
+            log.error("STORE DAMAGED: %s Choose the canaries again, if there were any.", error)
+        return FleetRecord()
+
+    def _save_fleet_record(self, canaries: tuple[str, ...] | None = None) -> None:
+        robots = {
+            name: RobotContact(time=seconds_of(x.last_contact), version=x.version, engine=x.engine)
+            for name, x in self._robots.copy().items()
+        }
+        canaries = self._registry.canaries if canaries is None else canaries
+        FleetRecord(canaries=canaries, robots=robots).write(self._store.fleet_file)
+
+    def _publish_release(self) -> None:
+        pointer, canaries = self._registry.writer.committed, self._registry.canaries
+        if not self._store.exists():
+            return
+        numbers = {"live": pointer.live, "staged": pointer.staged if canaries else pointer.live}
+        offered = self._releases.offer(set(numbers.values()))
+        versions = {key: msg.ReleasedVersion(**offered[x]._asdict()) for key, x in numbers.items()}
+        release = msg.Release(store_id=self._store.id, canaries=list(canaries), **versions)
+        if release != self._released:
+            self._release.publish(release)
+            self._released = release
+
+    def _set_canaries(self, request: Any, response: Any) -> None:
+        names = tuple(dict.fromkeys(name.strip("/") for name in request.robots))
+        check_names(names, self._robots.copy(), "robot")
+        self._save_fleet_record(names)
+        self._registry.canaries, pointer = names, self._registry.writer.committed
+        self._publish_release()
+        response.message = (
+            f"Trained versions go to {', '.join(names)} first, and to all once they are promoted."
+            if names
+            else "Trained versions go to all robots at once."
+        )
+        if pointer.staged != pointer.live:
+            response.message += f" Version {pointer.staged} awaits promotion."
+
+    def _on_robot(self, status: Any) -> None:
+        name, before = status.robot, self._robots.get(status.robot)
+        if not before:
+            self._admit(name)
+        self._robots[name], self._heard[name] = status, time.monotonic()
+        status.last_contact, status.connected = time_message(time.time_ns()), True
+        if self._released and status.store_id == self._released.store_id:
+            # DDS sends each response to every client of a service, so each robot gets its own.
+            self._services[name] = self._services.get(name) or self._node.serve(
+                GetBlob, f"/{name}/get_blob", self._send_chunk, self._senders
+            )
+        if not (before and before.connected):
+            log.info("Robot %s is in contact.", name)
+            self._save_soon()
+            self._publish_status()
+
+    def _admit(self, name: str) -> None:
+        if len(self._robots) >= MAX_ROBOTS:
+            raise EbllError(f"Robot {name!r} is refused: the limit is {MAX_ROBOTS} robots.")
+        with suppress(InvalidNamespaceException):
+            if name and validate_namespace(f"/{name}"):
+                return
+        raise EbllError(f"A robot is refused: {name!r} is not a namespace.")
+
+    def _send_chunk(self, request: Any, response: Any) -> None:
+        response.size, data = self._releases.chunk(request.checksum, request.offset)
+        response.data = array.array("B", data)
+
+    def _publish_status(self) -> None:
+        release = self._released or msg.Release()
+        for name, status in list(self._robots.items()):
+            status.canary = name in release.canaries
+            status.target_version = (release.staged if status.canary else release.live).version
+            if status.connected and time.monotonic() - self._heard[name] > CONTACT_SECONDS:
+                log.warning("Robot %s is out of contact.", name)
+                status.connected, status.rate = False, 0.0
+                self._save_soon()
+            elif time.time() - seconds_of(status.last_contact) > _FORGET_SECONDS:
+                del self._robots[name]
+                if service := self._services.pop(name, None):
+                    self._node.destroy_service(service)
+        robots = [self._robots[name] for name in sorted(self._robots)]
+        self._status.publish(msg.FleetStatus(header=self._node.header(), robots=robots))
+
+
+def _status_of(name: str, contact: RobotContact) -> Any:
+    heard = time_message(round(contact.time * 1e9))
+    return msg.RobotStatus(
+        robot=name, version=contact.version, engine=contact.engine, last_contact=heard
+    )

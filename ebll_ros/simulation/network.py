@@ -1,0 +1,99 @@
+"""Several machines on one: network namespaces, joined by a bridge that nothing else can reach.
+
+It needs `unshare`, `nsenter` and `ip`, and a kernel that lets users make namespaces.
+"""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from ebll_ros.errors import EbllError
+
+_OUTER = "EBLL_OUTER_NETWORK"
+_UNSHARE = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
+# Processes of one machine share memory, so each simulated one needs its own.
+_OWN_MEMORY = "mount -t tmpfs tmpfs /dev/shm && ip link set lo up"
+
+
+def _namespace() -> str:
+    return str(Path("/proc/self/ns/net").readlink())
+
+
+def is_private() -> bool:
+    """Whether `enter_private_network` has taken this process, or its parent, off the real one."""
+    return _OUTER in os.environ and os.environ[_OUTER] != _namespace()
+
+
+def enter_private_network() -> None:
+    """Run this process's command again in a new namespace. Where that is not allowed, return."""
+    trial = f"{_OWN_MEMORY} && nsenter -V && ip link add type bridge && ip link add type veth"
+    try:
+        subprocess.run([*_UNSHARE, "sh", "-c", trial], check=True, capture_output=True)
+    except (OSError, subprocess.CalledProcessError):
+        return
+    if not is_private():
+        command = ["sh", "-c", f'{_OWN_MEMORY} && exec "$@"', "sh", sys.executable]
+        os.environ[_OUTER] = _namespace()
+        os.execvp(_UNSHARE[0], [*_UNSHARE, *command, *sys.orig_argv[1:]])
+
+
+class Host:
+    """A namespace with one link to the bridge. `prefix` runs a command in it."""
+
+    def __init__(self, number: int) -> None:
+        self._link = f"robot{number}"
+        script = f"{_OWN_MEMORY} && echo && exec cat"
+        self._holder = subprocess.Popen(
+            ["unshare", "--net", "--mount", "sh", "-c", script],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+        )
+        assert self._holder.stdout
+        self._holder.stdout.readline()
+        pid = self._holder.pid
+        self.prefix = ["nsenter", f"--target={pid}", "--net", "--mount", "--wd"]
+        _ip(f"link add {self._link} master br0 up type veth peer name eth0 netns {pid}")
+        _ip(f"address add 10.77.{1 + number // 250}.{1 + number % 250}/16 dev eth0", self.prefix)
+        _ip("link set eth0 up", self.prefix)
+
+    def set_link(self, up: bool) -> None:
+        _ip(f"link set {self._link} {'up' if up else 'down'}")
+
+    def sent_bytes(self) -> int:
+        """All that the bridge has sent to this host, with every header."""
+        lines = Path("/proc/self/net/dev").read_text().splitlines()
+        counters = dict(line.strip().split(":") for line in lines[2:])
+        return int(counters[self._link].split()[8])
+
+    def close(self) -> None:
+        _ip(f"link delete {self._link}")
+        self._holder.communicate()
+
+
+class Bridge:
+    """Make it before this process joins ROS, which then uses the bridge's address."""
+
+    def __init__(self) -> None:
+        if not is_private():
+            raise EbllError("A bridge is only made in a private network namespace.")
+        self._hosts = 0
+        _ip("link add name br0 up type bridge mcast_snooping 0")
+        _ip("address add 10.77.0.1/16 dev br0")
+        # A bridge with no live port counts as down, and DDS would ignore it.
+        _ip("link add keeper master br0 up type veth peer name keeper-end")
+        _ip("link set keeper-end up")
+
+    def add_host(self) -> Host:
+        self._hosts += 1
+        return Host(self._hosts)
+
+    def close(self) -> None:
+        _ip("link delete keeper")
+        _ip("link delete dev br0")
+
+
+def _ip(command: str, prefix: list[str] | None = None) -> None:
+    done = subprocess.run([*(prefix or ()), "ip", *command.split()], capture_output=True, text=True)
+    if done.returncode:
+        raise EbllError(f"`ip {command}` failed: {done.stderr.strip()}")
