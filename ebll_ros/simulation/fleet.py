@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ebll_ros.nodes.client.replies import RobotEntry
-from ebll_ros.simulation.network import Bridge, Host, is_private
+from ebll_ros.simulation.network import Host, is_private
 from ebll_ros.simulation.processes import NodeProcesses
 from ebll_ros.simulation.stack import Stack
 
@@ -57,7 +57,6 @@ class Fleet:
 
     def __enter__(self) -> Fleet:
         with ExitStack() as undo:
-            self._bridge = undo.enter_context(closing(Bridge())) if is_private() else None
             self.client = undo.enter_context(self.workstation).client
             topics, count = ("job_status", "model_status"), self.client.ros.node.count_publishers
             self.until(lambda: all(map(count, topics)), "the workstation to start")
@@ -69,7 +68,7 @@ class Fleet:
 
     def add_robot(self, name: str, nodes: Iterable[str] = ROBOT_NODES) -> SimulatedRobot:
         """It starts with an empty folder."""
-        host = self._bridge.add_host() if self._bridge else None
+        host = Host() if is_private() else None
         robot = SimulatedRobot(name, self._folder / name, self.workstation, host)
         self.robots[name] = self._undo.enter_context(closing(robot))
         robot.spawn(*nodes)

@@ -3,6 +3,7 @@
 It needs `unshare`, `nsenter` and `ip`, and a kernel that lets users make namespaces.
 """
 
+import itertools
 import os
 import subprocess
 import sys
@@ -14,6 +15,12 @@ _OUTER = "EBLL_OUTER_NETWORK"
 _UNSHARE = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
 # Processes of one machine share memory, so each simulated one needs its own.
 _OWN_MEMORY = "mount -t tmpfs tmpfs /dev/shm && ip link set lo up"
+# A bridge with no live port counts as down, and DDS would ignore it. Hence the idle pair.
+_BRIDGE = (
+    "ip link add name br0 up type bridge mcast_snooping 0 && ip address add 10.77.0.1/16 dev br0 "
+    "&& ip link add idle0 master br0 up type veth peer name idle1 && ip link set idle1 up"
+)
+_numbers = itertools.count(1)
 
 
 def _namespace() -> str:
@@ -27,13 +34,13 @@ def is_private() -> bool:
 
 def enter_private_network() -> None:
     """Run this process's command again in a new namespace. Where that is not allowed, return."""
-    trial = f"{_OWN_MEMORY} && nsenter -V && ip link add type bridge && ip link add type veth"
+    trial = f"{_OWN_MEMORY} && {_BRIDGE} && nsenter -V"
     try:
         subprocess.run([*_UNSHARE, "sh", "-c", trial], check=True, capture_output=True)
     except (OSError, subprocess.CalledProcessError):
         return
     if not is_private():
-        command = ["sh", "-c", f'{_OWN_MEMORY} && exec "$@"', "sh", sys.executable]
+        command = ["sh", "-c", f'{_OWN_MEMORY} && {_BRIDGE} && exec "$@"', "sh", sys.executable]
         os.environ[_OUTER] = _namespace()
         os.execvp(_UNSHARE[0], [*_UNSHARE, *command, *sys.orig_argv[1:]])
 
@@ -41,7 +48,10 @@ def enter_private_network() -> None:
 class Host:
     """A namespace with one link to the bridge. `prefix` runs a command in it."""
 
-    def __init__(self, number: int) -> None:
+    def __init__(self) -> None:
+        if not is_private():
+            raise EbllError("A simulated machine is only made in a private network.")
+        number = next(_numbers)
         self._link = f"robot{number}"
         script = f"{_OWN_MEMORY} && echo && exec cat"
         self._holder = subprocess.Popen(
@@ -69,28 +79,6 @@ class Host:
     def close(self) -> None:
         _ip(f"link delete {self._link}")
         self._holder.communicate()
-
-
-class Bridge:
-    """Make it before this process joins ROS, which then uses the bridge's address."""
-
-    def __init__(self) -> None:
-        if not is_private():
-            raise EbllError("A bridge is only made in a private network namespace.")
-        self._hosts = 0
-        _ip("link add name br0 up type bridge mcast_snooping 0")
-        _ip("address add 10.77.0.1/16 dev br0")
-        # A bridge with no live port counts as down, and DDS would ignore it.
-        _ip("link add keeper master br0 up type veth peer name keeper-end")
-        _ip("link set keeper-end up")
-
-    def add_host(self) -> Host:
-        self._hosts += 1
-        return Host(self._hosts)
-
-    def close(self) -> None:
-        _ip("link delete keeper")
-        _ip("link delete dev br0")
 
 
 def _ip(command: str, prefix: list[str] | None = None) -> None:

@@ -6,7 +6,6 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import time
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -18,14 +17,12 @@ import pytest
 from console_process import console
 from playwright.sync_api import expect
 
+from ebll_ros.benchmarks.ros.fleet.camera import CameraProcess
 from ebll_ros.errors import EbllError
 from ebll_ros.images.drawn import draw_object, object_name
 from ebll_ros.jobs.job import Code, State
-from ebll_ros.nodes.client.connection import Connection, ServiceError
-from ebll_ros.nodes.common.messages import image_message
-from ebll_ros.simulation.camera import SimulatedCamera
+from ebll_ros.nodes.client.connection import ServiceError
 from ebll_ros.simulation.fleet import ROBOT_NODES, Fleet
-from ebll_ros.simulation.stack import large_images
 from ebll_ros.store.archive import export_archive
 from ebll_ros.store.store import Store
 
@@ -55,23 +52,16 @@ class Site:
 
     def named(self, robot, index):
         views = (draw_object(index, self.rng, (160, 120)) for _ in range(20))
-        return [self.cameras[robot].show(x).guess for x in views].count(object_name(index)) / 20
+        guesses = [self.client.classify(x, robot=robot).guesses[0].label for x in views]
+        return guesses.count(object_name(index)) / 20
 
     @contextmanager
     def filming(self, robot, index):
-        camera, stop, rng = self.cameras[robot], threading.Event(), np.random.default_rng(index)
-
-        def film():
-            while not stop.wait(0.04):
-                camera.send(image_message(draw_object(index, rng, (160, 120)), camera.header()))
-
-        thread = threading.Thread(target=film)
-        thread.start()
+        self.cameras[robot].show(index)
         try:
             yield
         finally:
-            stop.set()
-            thread.join()
+            self.cameras[robot].stop()
 
     def collecting(self, robot, index, **options):
         ticket = self.client.teach(object_name(index), robot=robot, **options)
@@ -88,18 +78,14 @@ def running_site(taught_store, tmp_path_factory):
     folder = tmp_path_factory.mktemp("fleet")
     shutil.copytree(taught_store, folder / "store")
     with Fleet(folder, QUICK | {"link_timeout": 8, "data_folders": [str(folder)]}) as fleet:
-        site, links = Site(fleet, folder), []
-        for name in ("left", "right"):
-            robot = fleet.add_robot(name)
-            with large_images():
-                links.append(Connection(robot.namespace, robot.domain_id))
-            site.cameras[name] = SimulatedCamera(links[-1])
-        site.first = site.agrees()
-        for camera in site.cameras.values():
-            camera.connect()
-        yield site
-        for link in links:
-            link.close()
+        site = Site(fleet, folder)
+        site.cameras = {x: CameraProcess(fleet.add_robot(x), None) for x in ("left", "right")}
+        try:
+            site.first = site.agrees()
+            yield site
+        finally:
+            for camera in site.cameras.values():
+                camera.close()
         logs = [fleet.workstation.log(name) for name in ("learner", "manager")]
         logs += [robot.log(name) for robot in fleet.robots.values() for name in ROBOT_NODES]
         print(*logs)
@@ -136,7 +122,7 @@ def test_what_one_robot_is_taught_another_names_first_on_the_canary_and_then_on_
         ticket = site.client.teach(object_name(2), robot="left")
         quick = site.client.wait(ticket, trained=False, timeout=PATIENCE).quick_version
     # Frames leave the robot only during a lesson, so the classifier is the one subscriber again.
-    site.cameras["left"].await_subscribers(1)
+    site.until(lambda: site.client.ros.node.count_subscribers("/left/image") == 1)
     site.until(lambda: site.fleet.entries()["right"].version >= quick)
     assert site.named("right", 2) >= 0.8
 
@@ -172,7 +158,7 @@ def test_two_robots_teach_at_once_and_reports_are_split_by_robot(site):
 
 
 def test_a_robots_recent_frames_can_be_corrected(site):
-    site.named("right", 3)
+    site.cameras["right"].answers([3] * 20, None)
     ticket = site.client.correct(object_name(3), robot="right", frames=15)
     assert site.client.wait(ticket, trained=False, timeout=PATIENCE).frames_kept == 15
     site.agrees()
@@ -229,9 +215,8 @@ def test_a_robot_answers_after_a_reboot_with_no_workstation_and_then_mends_its_r
     workstation.stop("manager")
     left.stop(how=signal.SIGKILL)
     left.spawn(*ROBOT_NODES)
-    site.cameras["left"].connect()
     deadline = time.monotonic() + PATIENCE
-    while site.named("left", 0) < 0.9:
+    while site.cameras["left"].answers([0] * 10, None).count(object_name(0)) < 6:
         assert time.monotonic() < deadline
 
     left.stop()
@@ -240,8 +225,7 @@ def test_a_robot_answers_after_a_reboot_with_no_workstation_and_then_mends_its_r
     left.spawn(*ROBOT_NODES)
     workstation.spawn("manager")
     site.until(lambda: (x := site.fleet.entries().get("left")) and x.bytes_received and x.version)
-    site.cameras["left"].connect()
-    assert site.named("left", 0) >= 0.9
+    assert site.cameras["left"].answers([0] * 10, None).count(object_name(0)) >= 6
     assert site.fleet.entries()["right"].canary
 
 

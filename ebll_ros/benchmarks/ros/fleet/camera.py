@@ -17,25 +17,32 @@ from std_msgs.msg import Header
 
 from ebll_ros.benchmarks.ros.stopwatch import CAMERA_PERIOD, Stopwatch, TimedFrame
 from ebll_ros.errors import EbllError
+from ebll_ros.images.drawn import draw_object
 from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.nodes.client.connection import Connection
 from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.simulation.processes import NodeProcesses
+from ebll_ros.simulation.stack import large_images
 
 _VIEWS = 40
 
 
 class CameraProcess:
-    """Publishes 640 x 480 frames of a drawn `room` to the nodes of `machine`."""
+    """Publishes 640 x 480 frames of a drawn `room` to the nodes of `machine`.
 
-    def __init__(self, machine: NodeProcesses, room: int) -> None:
-        command = [*machine.prefix, sys.executable, "-m", __name__, machine.namespace, str(room)]
+    With no room, the frames are small, and each has another background.
+    """
+
+    def __init__(self, machine: NodeProcesses, room: int | None) -> None:
+        command = [sys.executable, "-m", __name__, machine.namespace, json.dumps(room)]
+        with large_images():
+            environment = os.environ | {"ROS_DOMAIN_ID": str(machine.domain_id)}
         self._process = subprocess.Popen(
-            command,
+            [*machine.prefix, *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
-            env=os.environ | {"ROS_DOMAIN_ID": str(machine.domain_id)},
+            env=environment,
         )
 
     def close(self) -> None:
@@ -53,7 +60,7 @@ class CameraProcess:
         """Those since the last `show`. On Linux, all processes have the same `perf_counter`."""
         return [TimedFrame(*each) for each in self._ask("frames")]
 
-    def answers(self, indices: list[int], room: int) -> list[str]:
+    def answers(self, indices: list[int], room: int | None) -> list[str]:
         """The classification of one view of each object. Every camera shows the same views."""
         return list(self._ask("answers", indices, room))
 
@@ -66,7 +73,7 @@ class CameraProcess:
 
 
 class _Camera:
-    def __init__(self, namespace: str, room: int) -> None:
+    def __init__(self, namespace: str, room: int | None) -> None:
         self._watch, self._room = Stopwatch(Connection(namespace), lambda: None), room
         self._sent: list[TimedFrame] = []
         self._thread: threading.Thread | None = None
@@ -95,20 +102,23 @@ class _Camera:
     def frames(self) -> list[tuple[float, float | None, str]]:
         return [(each.sent, each.seconds, each.label) for each in list(self._sent)]
 
-    def answers(self, indices: list[int], room: int) -> list[str]:
+    def answers(self, indices: list[int], room: int | None) -> list[str]:
         self.stop()
         images = _views(indices, room)
         self._watch.connect(images[0])
         return [self._watch.answer(image).label for image in images]
 
 
-def _views(indices: list[int], room: int) -> list[Any]:
+def _views(indices: list[int], room: int | None) -> list[Any]:
+    if room is None:
+        rng = np.random.default_rng(indices)
+        return [image_message(draw_object(x, rng, (160, 120)), Header()) for x in indices]
     place, rng = Room(room), np.random.default_rng([room, *indices])
     return [image_message(place.holding(index, rng).pixels, Header()) for index in indices]
 
 
 if __name__ == "__main__":
-    camera = _Camera(sys.argv[1], int(sys.argv[2]))
+    camera = _Camera(sys.argv[1], json.loads(sys.argv[2]))
     for name, *arguments in map(json.loads, sys.stdin):
         print(json.dumps(getattr(camera, name)(*arguments)), flush=True)
     os._exit(0)

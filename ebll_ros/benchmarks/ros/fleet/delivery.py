@@ -24,8 +24,7 @@ from ebll_ros.jobs.local import teach
 from ebll_ros.nodes.client.client import Client
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.fleet import Fleet, SimulatedRobot
-from ebll_ros.simulation.processes import NodeProcesses
-from ebll_ros.simulation.stack import Stack, large_images
+from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store
 
 _FRAMES_OF_LABEL = 10
@@ -63,13 +62,13 @@ def measure_delivery(
     objects = range(first, first + rounds)
     progress("teaching one machine", 0, 0)
     copy = copy_store(store, folder / "alone")
-    with Stack(copy.path, values) as stack, closing(_camera(stack)) as camera:
+    with Stack(copy.path, values) as stack, closing(CameraProcess(stack, 0)) as camera:
         alone = [_first_answer(stack.client, [stack], camera, camera, x) for x in objects]
 
     with ExitStack() as undo:
         fleet = undo.enter_context(Fleet(folder, values, copy_store(store, folder / "fleet").path))
         robots = [fleet.add_robot(name) for name in ("taught", "other")]
-        taught, other = (undo.enter_context(closing(_camera(each))) for each in robots)
+        taught, other = (undo.enter_context(closing(CameraProcess(each, 0))) for each in robots)
         machines, robot = [fleet.workstation, *robots], robots[1]
         waits, sizes, on_link = [], [], []
         joined = _received(fleet, robot)
@@ -91,11 +90,6 @@ def measure_delivery(
         }
         progress("downloading a trained version", 0, 0)
         return result | _while_downloading(fleet, robot, taught, other, objects.stop, 2 * rounds)
-
-
-def _camera(machine: NodeProcesses) -> CameraProcess:
-    with large_images():
-        return CameraProcess(machine, room=0)
 
 
 def _received(fleet: Fleet, robot: SimulatedRobot) -> tuple[int, int]:

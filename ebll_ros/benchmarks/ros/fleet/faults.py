@@ -17,7 +17,6 @@ from ebll_ros.jobs.job import Status
 from ebll_ros.nodes.client.replies import Ticket
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.fleet import Fleet
-from ebll_ros.simulation.stack import large_images
 from ebll_ros.store.spool import spools
 from ebll_ros.store.store import Store
 
@@ -108,8 +107,7 @@ def measure_faults(
         cameras = {}
         for room in range(robots):
             robot = fleet.add_robot(f"robot{room + 1}")
-            with large_images():
-                cameras[robot.name] = undo.enter_context(closing(CameraProcess(robot, room)))
+            cameras[robot.name] = undo.enter_context(closing(CameraProcess(robot, room)))
         fleet.until(lambda: len(fleet.agreeing()) == robots, "the robots to join")
         faulty, live = FaultyFleet(fleet, cameras, int(values.get("seed", 0))), []
         for index in range(lessons):
