@@ -10,6 +10,7 @@ from ebll_ros.images.errors import describe_skipped
 from ebll_ros.images.frame import Frame
 from ebll_ros.recognition.pipeline import Results, recognise
 from ebll_ros.recognition.recognizer import Recognizer
+from ebll_ros.settings.pixels import PixelSettings
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.frames import open_source
 from ebll_ros.store.store import Store
@@ -22,11 +23,12 @@ class Answering:
         self, store: Path, sources: list[Path], topic: str, settings: list[str] | None
     ) -> None:
         pairs = [f"threads={min(4, usable_cores())}", *(settings or ())]
-        values = overrides(pairs, EngineSettings, AnswerSettings)
+        values = overrides(pairs, EngineSettings, AnswerSettings, PixelSettings)
         folder = Store(store)
         self.version = open_version(folder)
         if not self.version.manifest.catalog.labels:
             raise EbllError(f"Nothing has been taught to {store} yet.")
+        self._pixel_range = PixelSettings.pick(values).range_or(self.version.manifest.pixel_range)
         # Any label will do: it makes a source give all its frames, whatever its layout or labels.
         self._sources = [open_source(path, topic, label="any") for path in sources]
         self._recognizer = Recognizer(folder, self.version, EngineSettings.pick(values))
@@ -35,9 +37,10 @@ class Answering:
     def results(self, stage: str) -> Iterator[tuple[Frame, Results]]:
         """`stage` names the progress bar."""
         total = sum(source.total for source in self._sources)
-        frames = (frame for source in self._sources for frame in source)
+        frames = (frame for source in self._sources for frame in source.frames(self._pixel_range))
         with progress_bars() as progress:
             for done, frame in enumerate(frames, 1):
                 yield frame, recognise(frame.pixels, self._recognizer.engine, self.decoder)
                 progress(stage, done, total)
+        warn([each for source in self._sources for each in source.warnings][:1])
         warn(describe_skipped([each for source in self._sources for each in source.skipped]))

@@ -10,6 +10,7 @@ from ebll_ros.cli.common import JsonFlag, err, out, progress_bars
 from ebll_ros.sources.bags.options import BagFormat, Recording
 
 _SKIPS_SHOWN = 10
+_FORMATS = {".bag": BagFormat.ROS1, ".mcap": BagFormat.MCAP}
 
 
 def command(
@@ -39,7 +40,9 @@ def command(
     bag_format: Annotated[
         BagFormat | None,
         typer.Option(
-            "--format", help="The bag's storage format.", show_default="ros1 for *.bag, else mcap"
+            "--format",
+            help="The bag's storage format.",
+            show_default="ros1 for *.bag, mcap for *.mcap, else sqlite3",
         ),
     ] = None,
     raw: Annotated[
@@ -57,7 +60,7 @@ def command(
     from ebll_ros.sources.folders.curriculum import plan_curriculum, with_tasks
     from ebll_ros.sources.folders.datasets import read_dataset
 
-    bag_format = bag_format or (BagFormat.ROS1 if target.suffix == ".bag" else BagFormat.MCAP)
+    bag_format = bag_format or _FORMATS.get(target.suffix, Recording.format)
     recording = Recording(bag_format, raw, rate, pause)
     dataset = with_tasks(read_dataset(folder), tasks, seed)
     with progress_bars() as progress:

@@ -70,10 +70,12 @@ def _run_checks(
         yield checkup.check_segmenter(TrainingSettings.pick(values))
     yield checkup.check_disk(store)
     if "cv2" in usable:
-        yield from _run_ros_checks(topic, wait)
+        yield from _run_ros_checks(topic, wait, store.pixel_range())
 
 
-def _run_ros_checks(topic: str, wait: float) -> Iterator[Finding]:
+def _run_ros_checks(
+    topic: str, wait: float, pixel_range: tuple[int, int] | None
+) -> Iterator[Finding]:
     try:
         from ebll_ros.nodes.client.probe import check_ros
     except ImportError as error:
@@ -85,4 +87,4 @@ def _run_ros_checks(topic: str, wait: float) -> Iterator[Finding]:
             "With no ROS installed: scripts/env ebll doctor, in the checkout.",
         )
     else:
-        yield from check_ros(topic, wait)
+        yield from check_ros(topic, wait, pixel_range)

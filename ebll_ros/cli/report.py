@@ -49,21 +49,24 @@ def command(
     from ebll_ros.evaluation.reports.terminal import print_report
     from ebll_ros.images.errors import describe_skipped
     from ebll_ros.progress import counted
+    from ebll_ros.settings.pixels import PixelSettings
     from ebll_ros.settings.serving import UnknownSettings
     from ebll_ros.sources.frames import open_test_source
     from ebll_ros.store.store import Store
 
     if data and stress:
         raise EbllError("--stress works on the holdout, so it cannot be used with --data.")
-    strictness = UnknownSettings.pick(overrides(settings, UnknownSettings)).strictness
+    values = overrides(settings, UnknownSettings, PixelSettings)
+    strictness = UnknownSettings.pick(values).strictness
     folder = Store(store)
     chosen = open_version(folder, version)
     with progress_bars() as progress:
         if data:
             source = open_test_source(data, topic)
-            frames = counted(source, "scoring", source.total, progress)
+            pixel_range = PixelSettings.pick(values).range_or(chosen.manifest.pixel_range)
+            frames = counted(source.frames(pixel_range), "scoring", source.total, progress)
             report = survey.evaluate(folder, chosen, frames, str(data), strictness, false_names)
-            warn(describe_skipped(source.skipped))
+            warn([*source.warnings, *describe_skipped(source.skipped)])
         elif stress:
             report = survey.stress_report(folder, chosen, strictness, progress)
         else:

@@ -111,6 +111,7 @@ def command(
             label=annotation.label,
             method=method,
             annotation=annotation,
+            store=found,
         )
         sized = [] if image_size is None else [f"image_size={image_size}"]
         status = _teach_here(

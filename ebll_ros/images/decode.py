@@ -5,11 +5,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ebll_ros.images.compressed import Compressed
+from ebll_ros.images.compressed import Compressed, holds_jpeg
 from ebll_ros.images.errors import ImageError, check_size
 from ebll_ros.images.frame import Region, Rgb
 from ebll_ros.images.preprocess import fit
 from ebll_ros.images.raw import DecodedImage, unpack
+from ebll_ros.settings.pixels import PixelRange
 
 __all__ = ["AnyImage", "ImageError", "decode", "message_size", "network_inputs", "unpacked"]
 
@@ -17,9 +18,9 @@ AnyImage: TypeAlias = Rgb | Any
 """RGB pixels, or an `Image` or `CompressedImage` message."""
 
 
-def decode(message: Any) -> Rgb:
+def decode(message: Any, pixel_range: PixelRange = None) -> Rgb:
     """The whole picture of an `Image` or `CompressedImage`, sharing no memory with it."""
-    return np.require(_unpack(message).rgb(), requirements=["C_CONTIGUOUS", "OWNDATA"])
+    return unpacked(message, pixel_range).owned_rgb()
 
 
 def network_inputs(image: AnyImage, size: int, regions: Sequence[Region | None] = (None,)) -> Rgb:
@@ -28,17 +29,19 @@ def network_inputs(image: AnyImage, size: int, regions: Sequence[Region | None] 
     The result equals `fit(decode(image), size, region)`, but colours are converted after the
     resize, when there are fewer pixels.
     """
-    pixels, conversion = unpacked(image)
+    pixels, conversion, _ = unpacked(image)
     return np.stack(
         [DecodedImage(fit(pixels, size, region), conversion).rgb() for region in regions]
     )
 
 
-def unpacked(image: AnyImage) -> DecodedImage:
+def unpacked(image: AnyImage, pixel_range: PixelRange = None) -> DecodedImage:
     """For a frame that is cropped more than once: `network_inputs` takes this too."""
     if isinstance(image, DecodedImage):
         return image
-    return DecodedImage(image) if isinstance(image, np.ndarray) else _unpack(image)
+    if isinstance(image, np.ndarray):
+        return DecodedImage(image)
+    return unpack(image, pixel_range) if _is_raw(image) else Compressed(image).unpack(pixel_range)
 
 
 def message_size(message: Any) -> tuple[int, int]:
@@ -48,9 +51,5 @@ def message_size(message: Any) -> tuple[int, int]:
     return header.width, header.height
 
 
-def _unpack(message: Any) -> DecodedImage:
-    return unpack(message) if _is_raw(message) else Compressed(message).unpack()
-
-
 def _is_raw(message: Any) -> bool:
-    return hasattr(message, "encoding")
+    return hasattr(message, "encoding") and not holds_jpeg(message)

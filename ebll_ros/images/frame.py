@@ -90,7 +90,8 @@ class Annotation:
 class Frame:
     """A decoded, uncropped image. `source` names its file, or its bag, topic and stamp.
 
-    `depth` is an aligned depth image, if the camera has one.
+    `depth` is an aligned depth image, if the camera has one. `warning` says why the pixels or the
+    region may be wrong, and which setting mends that.
     """
 
     pixels: Rgb
@@ -98,3 +99,4 @@ class Frame:
     annotation: Annotation = Annotation()
     stamp_ns: int = 0
     depth: Depth | None = None
+    warning: str = ""

@@ -1,21 +1,25 @@
-"""Reads image files with Pillow, and converts any colour mode to 8-bit RGB."""
+"""Reads image files with Pillow, and converts any colour mode to RGB."""
 
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
+import cv2
 import numpy as np
 from PIL import Image, UnidentifiedImageError
+from pillow_heif import register_heif_opener
 
 from ebll_ros.images.errors import ImageError, check_size
-from ebll_ros.images.frame import Rgb
+from ebll_ros.images.pixel_range import Samples
 from ebll_ros.limits import MAX_PIXELS
 
+register_heif_opener()
+
 # Pillow reads many more formats, but runs external programs for some, which is unsafe.
-FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM")
-NOT_A_PICTURE = "It is not a JPEG, PNG, WebP, BMP, TIFF, GIF or PNM picture."
+FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "BMP", "TIFF", "GIF", "PPM")
+NOT_A_PICTURE = "It is not a JPEG, PNG, HEIC, WebP, BMP, TIFF, GIF or PNM picture."
 _ORIENTATION_TAG = 0x0112
 # For each EXIF orientation: whether to mirror, then the quarter turns anticlockwise.
 _ORIENTATIONS = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
@@ -52,8 +56,8 @@ def is_upright(picture: Image.Image) -> bool:
     return picture.getexif().get(_ORIENTATION_TAG, 1) not in _ORIENTATIONS
 
 
-def upright(picture: Image.Image) -> Rgb:
-    """Return the image as 8-bit RGB, rotated and mirrored as its EXIF orientation says."""
+def upright(picture: Image.Image) -> Samples:
+    """Return the image as `to_rgb` does, rotated and mirrored as its EXIF orientation says."""
     # Pillow's exif_transpose rewrites all tags, and so fails on some cameras' malformed values.
     pixels = to_rgb(picture)
     if picture.format == "TIFF":  # Pillow rotates TIFFs on loading, but may leave the tag.
@@ -62,15 +66,28 @@ def upright(picture: Image.Image) -> Rgb:
     return np.ascontiguousarray(np.rot90(pixels[:, ::-1] if mirror else pixels, turns))
 
 
-def to_rgb(picture: Image.Image) -> Rgb:
-    """Convert the image to 8-bit RGB, with transparent areas shown as white."""
+def to_rgb(picture: Image.Image, drop_alpha: bool = False) -> Samples:
+    """Convert the image to RGB, with transparent areas shown as white. 16-bit samples stay so."""
     if picture.mode == "F":
         raise ImageError("The picture holds floating-point values, such as depth, and not colours.")
     if picture.mode.startswith("I"):
         # Pillow's own conversion would clip 16-bit grey to white.
-        grey = np.asarray(picture).clip(0, 65535) >> 8
-        picture = Image.fromarray(grey.astype(np.uint8))
-    if "transparency" in picture.info or picture.mode in ("RGBA", "LA", "PA"):
+        return np.dstack([np.asarray(picture).clip(0, 65535).astype(np.uint16)] * 3)
+    if picture.format in ("PNG", "TIFF") and ";16" in str(getattr(picture, "tile", "")):
+        return _16_bit_colour(picture, drop_alpha)
+    if not drop_alpha and ("transparency" in picture.info or picture.mode in ("RGBA", "LA", "PA")):
         white = Image.new("RGBA", picture.size, "white")
         picture = Image.alpha_composite(white, picture.convert("RGBA"))
     return np.array(picture if picture.mode == "RGB" else picture.convert("RGB"))
+
+
+def _16_bit_colour(picture: Any, drop_alpha: bool) -> Samples:
+    """With OpenCV, since Pillow keeps only the high byte of each sample."""
+    picture.fp.seek(0)
+    samples = cv2.imdecode(np.frombuffer(picture.fp.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if samples is None:
+        raise ImageError("The picture is cut off or damaged.")
+    rgb = samples[..., 2::-1]
+    if samples.shape[2] == 4 and not drop_alpha:
+        rgb = np.rint(65535 - (65535 - rgb) * (samples[..., 3:] / np.float32(65535)))
+    return np.ascontiguousarray(rgb, np.uint16)

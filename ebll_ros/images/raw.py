@@ -8,19 +8,33 @@ import numpy as np
 
 from ebll_ros.images.errors import ImageError, check_size
 from ebll_ros.images.frame import Depth, Rgb
+from ebll_ros.images.pixel_range import Samples, range_warning, to_8_bit
+from ebll_ros.settings.pixels import PixelRange
 
 
 class DecodedImage(NamedTuple):
     """Decoded 8-bit pixels, and the OpenCV colour conversion that makes them RGB (None: RGB).
 
-    The conversion is deferred because it costs less after the image has been resized.
+    The conversion is deferred because it costs less after the image has been resized. `warning`
+    is set if the picture came from 16-bit samples that do not suit the pixel range.
     """
 
     pixels: Rgb
     conversion: int | None = None
+    warning: str = ""
+
+    @classmethod
+    def of(
+        cls, samples: Samples, pixel_range: PixelRange, conversion: int | None = None
+    ) -> "DecodedImage":
+        return cls(to_8_bit(samples, pixel_range), conversion, range_warning(samples, pixel_range))
 
     def rgb(self) -> Rgb:
         return self.pixels if self.conversion is None else _convert(self.pixels, self.conversion)
+
+    def owned_rgb(self) -> Rgb:
+        """As `rgb`, but sharing no memory with a message."""
+        return np.require(self.rgb(), requirements=["C_CONTIGUOUS", "OWNDATA"])
 
 
 # For each encoding: the channels, the bytes per channel, and the conversion to RGB.
@@ -39,6 +53,7 @@ _PLAIN: dict[str, tuple[int, int, int | None]] = {
     "8uc1": (1, 1, cv2.COLOR_GRAY2RGB),
     "8uc3": (3, 1, cv2.COLOR_BGR2RGB),
     "8uc4": (4, 1, cv2.COLOR_BGRA2RGB),
+    "16uc1": (1, 2, cv2.COLOR_GRAY2RGB),
     "16uc3": (3, 2, cv2.COLOR_BGR2RGB),
 }
 # ROS names a Bayer pattern from the first pixel; OpenCV, from the second pixel of the second row.
@@ -58,17 +73,17 @@ _DEPTH_UNITS = {"16uc1": ("u2", 0.001), "mono16": ("u2", 0.001), "32fc1": ("f4",
 _DEPTH = re.compile(r"(16u|16s|32s|32f|64f)c1")
 
 
-def unpack(message: Any) -> DecodedImage:
+def unpack(message: Any, pixel_range: PixelRange = None) -> DecodedImage:
     """Return the pixels of an `Image` message. Plain 8-bit encodings are not copied."""
     encoding = message.encoding.strip().lower()
-    refuse_depth(encoding)
+    refuse_depth(encoding, pixel_range)
     check_size(message.width, message.height)
     if encoding in _PLAIN:
         channels, channel_bytes, conversion = _PLAIN[encoding]
-        return DecodedImage(_samples(message, channels, channel_bytes), conversion)
+        return DecodedImage.of(_samples(message, channels, channel_bytes), pixel_range, conversion)
     if encoding in BAYER:
         mosaic = _samples(message, 1, 2 if encoding.endswith("16") else 1)
-        return DecodedImage(demosaic(mosaic, encoding))
+        return demosaic(DecodedImage.of(mosaic, pixel_range), encoding)
     if encoding in _PACKED_YUV:
         return DecodedImage(_packed_yuv(message, _PACKED_YUV[encoding]))
     if encoding in _PLANAR_YUV:
@@ -79,10 +94,14 @@ def unpack(message: Any) -> DecodedImage:
     )
 
 
-def refuse_depth(encoding: str) -> None:
-    if _DEPTH.fullmatch(encoding):
+def refuse_depth(encoding: str, pixel_range: PixelRange) -> None:
+    """Some thermal and infrared cameras send 16UC1 too, so that passes once a range is set."""
+    may_be_grey = encoding == "16uc1"
+    if _DEPTH.fullmatch(encoding) and not (may_be_grey and pixel_range):
+        other = " If it is a thermal or infrared image, set pixel_range." if may_be_grey else ""
         raise ImageError(
-            f"This is a depth image ({encoding.upper()}). Choose the camera's colour or grey topic."
+            f"This is a depth image ({encoding.upper()}). "
+            f"Choose the camera's colour or grey topic.{other}"
         )
 
 
@@ -100,17 +119,18 @@ def unpack_depth(message: Any) -> Depth:
     return depth
 
 
-def demosaic(mosaic: Rgb, encoding: str) -> Rgb:
-    if min(mosaic.shape[:2]) < 3:
+def demosaic(mosaic: DecodedImage, encoding: str) -> DecodedImage:
+    if min(mosaic.pixels.shape[:2]) < 3:
         raise ImageError("A Bayer picture needs at least 3 x 3 pixels.")
-    return _convert(mosaic, BAYER[encoding])
+    return mosaic._replace(pixels=_convert(mosaic.pixels[..., 0], BAYER[encoding]))
 
 
-def _samples(message: Any, channels: int, channel_bytes: int) -> Rgb:
-    """Return the data as height x width x channels, keeping the high byte of 16-bit values."""
+def _samples(message: Any, channels: int, channel_bytes: int) -> Samples:
+    """Return the data as height x width x channels."""
     rows = _rows(message, message.height, message.width * channels * channel_bytes, message.step)
-    high_byte = 0 if message.is_bigendian else channel_bytes - 1
-    return rows[:, high_byte::channel_bytes].reshape(message.height, message.width, channels)
+    if channel_bytes == 2:
+        rows = np.ascontiguousarray(rows).view(">u2" if message.is_bigendian else "<u2")
+    return rows.reshape(message.height, message.width, channels)
 
 
 def _rows(message: Any, count: int, length: int, step: int, start: int = 0) -> Rgb:

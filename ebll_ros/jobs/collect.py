@@ -87,7 +87,7 @@ def collect(job: Job, request: Request, size: int, check: Callable[[], None]) ->
     frame_filters: defaultdict[str, FrameFilter] = defaultdict(FrameFilter)
     entries: list[SpooledFrame] = []
     kept: Counter[str] = Counter()
-    seen = 0
+    seen, misread = 0, ""
     for frame in request.frames or ():
         check()
         seen += frame is not None
@@ -113,7 +113,9 @@ def collect(job: Job, request: Request, size: int, check: Callable[[], None]) ->
                 entries.append(
                     _with_scene(entry, frame, spool.scenes.put(scene)) if scene else entry
                 )
-                job.warn(frame_filter.warnings())
+                # A misread frame also looks dark or blurred, and that advice would mislead.
+                misread = misread or frame.warning
+                job.warn([misread] if misread else frame_filter.warnings())
                 if request.video and scene:
                     _offer_to_manager(spool, entries, kept, request.wanted)
         job.count(frames_seen=seen, frames_kept=len(entries))

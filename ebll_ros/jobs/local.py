@@ -12,6 +12,7 @@ from ebll_ros.registry.registry import Decision, ModelRegistry
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import LessonSettings, RegistrySettings
 from ebll_ros.settings.model import ModelSettings
+from ebll_ros.settings.pixels import PixelSettings
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.store import Store
@@ -19,6 +20,7 @@ from ebll_ros.store.writer import Writer
 
 GROUPS = (
     ModelSettings,
+    PixelSettings,
     TrainingSettings,
     LessonSettings,
     RegistrySettings,
@@ -41,6 +43,7 @@ def teach(
         registry.create(progress)
         if ignored := registry.fixed_settings():
             raise EbllError(ignored)
+        registry.adopt_pixel_range()
 
         def submit(job: str, method: str, check: Callable[[], None]) -> Decision:
             def checked(stage: str, done: int, total: int) -> None:

@@ -1,16 +1,18 @@
 """Requests to learn from a folder, video or bag."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.frame import Annotation
+from ebll_ros.images.frame import Annotation, Frame
 from ebll_ros.jobs.job import Request
 from ebll_ros.limits import MAX_FRAMES_PER_TASK
 from ebll_ros.sources.bags.reader import is_bag
 from ebll_ros.sources.frames import open_source
 from ebll_ros.sources.video import is_video
 from ebll_ros.store.catalog import Catalog
+from ebll_ros.store.store import Store
 
 
 def from_source(
@@ -21,10 +23,12 @@ def from_source(
     label: str = "",
     method: str = "",
     annotation: Annotation | None = None,
+    store: Store | None = None,
 ) -> Request:
     """Lists the source at once, so that a bad one is refused before a job begins.
 
     `annotation` gives a region and a condition to frames that have none, or makes them background.
+    16-bit frames are read with the pixel range of `store`.
     """
     annotation = annotation or Annotation()
     source = open_source(path, topic, "_background" if annotation.background else label)
@@ -36,9 +40,12 @@ def from_source(
         )
     # Refuses a name that is too long, or too many of them, before any frame is read.
     Catalog().taught(task, sorted(source.labels))
-    frames = (
-        replace(frame, annotation=frame.annotation.with_defaults(annotation)) for frame in source
-    )
+
+    def frames() -> Iterator[Frame]:
+        # Asked only now, since the store may not exist when the request is made.
+        for frame in source.frames(store.pixel_range() if store else None):
+            yield replace(frame, annotation=frame.annotation.with_defaults(annotation))
+
     return Request(
-        task, frames, label, method, video=video, skipped=source.skipped, total=source.total
+        task, frames(), label, method, video=video, skipped=source.skipped, total=source.total
     )

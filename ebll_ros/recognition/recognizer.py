@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 
 from ebll_ros.engines.autotune.engine import TunedEngine, open_engine
-from ebll_ros.images.decode import AnyImage
+from ebll_ros.images.decode import AnyImage, unpacked
+from ebll_ros.images.raw import DecodedImage
 from ebll_ros.recognition.decoder import Answer, LabelDecoder
 from ebll_ros.recognition.pipeline import recognise
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
@@ -49,7 +50,11 @@ class Recognizer:
             self._decoders = dict(latest[-_CACHED_DECODERS:])
         return decoder
 
+    def unpacked(self, image: AnyImage) -> DecodedImage:
+        """The image as this version's lessons were read."""
+        return unpacked(image, self.version.manifest.pixel_range)
+
     def recognise(self, images: Iterable[AnyImage], settings: AnswerSettings) -> list[Answer]:
         """An answer for the whole of each image."""
         decoder = self.decoder(settings)
-        return [recognise(image, self.engine, decoder).answers[0] for image in images]
+        return [recognise(self.unpacked(x), self.engine, decoder).answers[0] for x in images]

@@ -87,6 +87,7 @@ class Merge:
         with blaming(self._path):
             own, their_holdout = renumbered(model_of(foreign, blobs), foreign.holdout, Catalog())
             try_out(foreign, blobs, self._evaluator)
+        base = base.model_copy(update={"pixel_range": base.pixel_range or foreign.pixel_range})
         ours = model_of(base, blobs)
         if not (len(ours.statistics.labels) or base.lessons):
             # With nothing to keep, this store takes the other's network too.

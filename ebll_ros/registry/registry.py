@@ -24,6 +24,7 @@ from ebll_ros.registry.name_conflicts import parse_choices
 from ebll_ros.registry.quick_objects import Preview, preview
 from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.model import ModelSettings
+from ebll_ros.settings.pixels import PixelSettings
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.catalog import Catalog, listed
 from ebll_ros.store.files import DamagedError, StoreError
@@ -112,11 +113,21 @@ class ModelRegistry:
             given = ModelSettings.pick(self._values).model_dump_json(exclude_unset=True)
             arguments = [str(self.store.path), given]
             run_child("ebll_ros.registry.init_store", arguments, progress, check, 3600)
-            self._commit(
-                self._assessor.assess(Manifest.read(self.store.initial_manifest_file), silent), None
-            )
+            first = self._with_pixel_range(Manifest.read(self.store.initial_manifest_file))
+            self._commit(self._assessor.assess(first, silent), None)
             self.writer.ensure_id()
             self.store.initial_manifest_file.unlink()
+
+    def adopt_pixel_range(self) -> None:
+        """Make a version with the `pixel_range` of the settings, if the store has another."""
+        staged = self.staged().manifest
+        if (wanted := self._with_pixel_range(staged).pixel_range) and wanted != staged.pixel_range:
+            origin = Origin(kind="setting", reason=f"Set pixel_range to {list(wanted)}.")
+            log.info("%s", self._edit(origin, self._with_pixel_range).outcome())
+
+    def _with_pixel_range(self, base: Manifest) -> Manifest:
+        wanted = PixelSettings.pick(self._values).range_or(base.pixel_range)
+        return base.model_copy(update={"pixel_range": wanted})
 
     def fixed_settings(self) -> str:
         """A message, if the settings ask for another network than the store was made with."""

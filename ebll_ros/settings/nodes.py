@@ -8,6 +8,7 @@ from ebll_ros.settings.base import Settings
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import LessonSettings, RegistrySettings
 from ebll_ros.settings.model import ModelSettings
+from ebll_ros.settings.pixels import PixelSettings
 from ebll_ros.settings.serving import AnswerSettings, DecisionSettings, EngineSettings
 from ebll_ros.settings.training import TrainingSettings
 
@@ -34,6 +35,23 @@ class CameraSettings(Settings):
         False,
         description="Crop images to the boxes on the `detections` topic, matched by header stamp.",
     )
+    detection_tolerance: float = Field(
+        0.005,
+        ge=0,
+        le=10,
+        description="Seconds by which the stamps of an image and its detections may differ. Keep "
+        "it below half the time between frames.",
+    )
+    detector_size: list[int] = Field(
+        [],
+        description="[width, height] of the detector's input, if its boxes are in those pixels. "
+        "Empty: they are in the camera's pixels.",
+    )
+    detector_fit: Literal["stretch", "letterbox", "pad", "crop"] = Field(
+        "stretch",
+        description="How the image was fitted to detector_size. letterbox: with equal bars on two "
+        "sides. pad: with a bar below or on the right. crop: cut to its centre.",
+    )
     use_depth: bool = Field(
         False,
         description="Use the `depth` topic, aligned to `image`, and `camera_info`: for objects' "
@@ -45,6 +63,13 @@ class CameraSettings(Settings):
         le=10,
         description="Seconds by which the stamps of a colour image and its depth image may differ.",
     )
+
+    @field_validator("detector_size")
+    @classmethod
+    def _is_a_size(cls, size: list[int]) -> list[int]:
+        if size and (len(size) != 2 or min(size) < 1):
+            raise ValueError("expected [width, height], both at least 1")
+        return size
 
 
 class RegionSettings(Settings):
@@ -115,6 +140,7 @@ NODE_SETTINGS: dict[str, Groups] = {
         FolderSettings,
         DecisionSettings,
         ModelSettings,
+        PixelSettings,
         GateSettings,
         RegistrySettings,
         FleetSettings,

@@ -6,13 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
-
 from ebll_ros.errors import EbllError
-from ebll_ros.images.decode import decode
+from ebll_ros.images.decode import unpacked
 from ebll_ros.images.errors import ImageError, Skipped, SplitsError
-from ebll_ros.images.frame import Annotation, Frame, Rgb
+from ebll_ros.images.frame import Annotation, Frame
 from ebll_ros.images.preprocess import clip
+from ebll_ros.images.raw import DecodedImage
+from ebll_ros.settings.pixels import PixelRange
 from ebll_ros.sources.bags.reader import Bag, is_bag
 from ebll_ros.sources.folders.datasets import read_dataset
 from ebll_ros.sources.folders.label_table import list_labelled
@@ -21,8 +21,8 @@ from ebll_ros.sources.folders.photos import (
     Listing,
     Photo,
     annotate,
+    decode_photo,
     list_photos,
-    read_photo,
     splits_error,
 )
 from ebll_ros.sources.video import Video, is_video
@@ -31,7 +31,7 @@ from ebll_ros.sources.video import Video, is_video
 class _UndecodedFrame(NamedTuple):
     """A frame that is not decoded yet."""
 
-    read: Callable[[], Rgb]
+    read: Callable[[PixelRange], DecodedImage]
     source: str
     annotation: Annotation
     stamp_ns: int = 0
@@ -42,7 +42,7 @@ class FrameSource:
 
     `total` is an upper bound on the number of frames, and `labels` holds the labels that are known
     before any frame is read. If every frame fails to decode, iteration raises an `ImageError` with
-    the cause of the first failure.
+    the cause of the first failure. `warnings` holds the first warning of a frame.
     """
 
     def __init__(
@@ -57,19 +57,26 @@ class FrameSource:
         self._skipped_in_listing = skipped_in_listing
         self.total = total
         self.skipped = list(skipped_in_listing)
+        self.warnings: list[str] = []
 
     def __iter__(self) -> Iterator[Frame]:
+        return self.frames(None)
+
+    def frames(self, pixel_range: PixelRange) -> Iterator[Frame]:
         self.skipped[:] = self._skipped_in_listing
         usable = False
         for read, source, annotation, stamp_ns in self._pending():
             try:
-                pixels = read()
+                image = read(pixel_range)
+                pixels = image.owned_rgb()
                 clip(annotation.region, pixels.shape[1], pixels.shape[0])
             except ImageError as error:
                 self.skipped.append(Skipped(source, str(error)))
                 continue
             usable = True
-            yield Frame(pixels, source, annotation, stamp_ns)
+            if image.warning and not self.warnings:
+                self.warnings.append(f"{source}: {image.warning}")
+            yield Frame(pixels, source, annotation, stamp_ns, warning=image.warning)
         failed = self.skipped[len(self._skipped_in_listing) :]
         if failed and not usable:
             count = f"None of {len(failed)} pictures can be used. " if len(failed) > 1 else ""
@@ -148,13 +155,13 @@ def _relabelled(annotation: Annotation, label: str) -> Annotation:
 
 def _photo_frames(photos: list[Photo]) -> Iterator[_UndecodedFrame]:
     for path, annotation in photos:
-        yield _UndecodedFrame(partial(read_photo, path), str(path), annotation)
+        yield _UndecodedFrame(partial(decode_photo, path), str(path), annotation)
 
 
 def _video_frames(video: Video, label: str) -> Iterator[_UndecodedFrame]:
     for time, pixels in video.frames():
         source = f"{video.path}@{time / 10**9:.3f}"
-        yield _UndecodedFrame(partial(np.asarray, pixels), source, annotate(label), time)
+        yield _UndecodedFrame(partial(unpacked, pixels), source, annotate(label), time)
 
 
 def _bag_frames(bag: Bag, label: str) -> Iterator[_UndecodedFrame]:
@@ -163,4 +170,4 @@ def _bag_frames(bag: Bag, label: str) -> Iterator[_UndecodedFrame]:
         if annotation.role in ("teach", "test"):
             seconds, nanoseconds = divmod(stamp or time, 10**9)
             source = f"{bag.path}:{bag.topic}@{seconds}.{nanoseconds:09d}"
-            yield _UndecodedFrame(partial(decode, message), source, annotation, stamp or time)
+            yield _UndecodedFrame(partial(unpacked, message), source, annotation, stamp or time)

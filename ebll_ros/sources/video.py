@@ -1,10 +1,13 @@
-"""Reads video files, with the FFmpeg that comes with OpenCV."""
+"""Reads video files with PyAV, whose FFmpeg does not depend on how a robot's OpenCV was built."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
-import cv2
+import av
 import numpy as np
+from av.container import InputContainer
+from av.video.stream import VideoStream
 
 from ebll_ros.images.errors import ImageError, check_size
 from ebll_ros.images.frame import Rgb
@@ -21,26 +24,33 @@ class Video:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        capture = self._open()
-        self.total = max(0, int(capture.get(cv2.CAP_PROP_FRAME_COUNT)))
-        capture.release()
+        with self._open() as (container, stream):
+            # Matroska and WebM give only a duration.
+            seconds = (container.duration or 0) / av.time_base
+            self.total = stream.frames or round(seconds * (stream.average_rate or 0))
 
     def frames(self) -> Iterator[tuple[int, Rgb]]:
         """Each frame, upright, after its time in nanoseconds."""
-        capture = self._open()
-        try:
-            while (frame := capture.read())[0]:
-                pixels = np.asarray(cv2.cvtColor(frame[1], cv2.COLOR_BGR2RGB), np.uint8)
-                yield round(capture.get(cv2.CAP_PROP_POS_MSEC) * 10**6), pixels
-        finally:
-            capture.release()
+        with self._open() as (container, stream):
+            for frame in container.decode(stream):
+                check_size(frame.width, frame.height)
+                pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                yield round((frame.time or 0) * 10**9), np.ascontiguousarray(pixels, np.uint8)
 
-    def _open(self) -> cv2.VideoCapture:
-        # FFmpeg would take a relative name such as http:clip.mp4 for an address.
-        capture = cv2.VideoCapture(str(self.path.absolute()), cv2.CAP_FFMPEG)
-        if not capture.isOpened():
-            raise ImageError(f"{self.path} is cut off or damaged, or OpenCV lacks its codec.")
-        sides = (cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT)
-        check_size(*(int(capture.get(side)) for side in sides))
-        capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-        return capture
+    @contextmanager
+    def _open(self) -> Iterator[tuple[InputContainer, VideoStream]]:
+        try:
+            # FFmpeg would take a relative name such as http:clip.mp4 for an address.
+            with av.open(str(self.path.absolute()), metadata_errors="replace") as container:
+                if not container.streams.video:
+                    raise ImageError(f"{self.path} has no video track.")
+                stream = container.streams.video[0]
+                if not stream.codec_context:
+                    raise ImageError(f"{self.path} has an unknown codec. Convert it to H.264.")
+                check_size(stream.width, stream.height)
+                yield container, stream
+        except av.FFmpegError as error:
+            fault = (
+                "cannot be read" if isinstance(error, PermissionError) else "is cut off or damaged"
+            )
+            raise ImageError(f"{self.path} {fault}: {error.strerror}.") from error

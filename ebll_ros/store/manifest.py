@@ -7,12 +7,13 @@ from pydantic import Field
 
 from ebll_ros.images.frame import Condition
 from ebll_ros.settings.model import Architecture
+from ebll_ros.settings.pixels import PixelRange
 from ebll_ros.store.blobs import Digest
 from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.files import Record
 from ebll_ros.store.label_parts import MAPS, kind_of
 
-Kind = Literal["initial", "quick", "trained", "rename", "forget", "import", "merge"]
+Kind = Literal["initial", "quick", "trained", "rename", "forget", "import", "merge", "setting"]
 
 
 class Sample(Record):
@@ -73,6 +74,7 @@ class Manifest(Record):
 
     `parts` are the weights (see `ModelState`), `lessons` are keyed by job ID, and `report` is the
     accuracy report as JSON. `founding` holds the model settings that the store was created with.
+    `pixel_range` is how every reader of the store turns 16-bit images into pictures.
     A candidate has the default `number` and `report` until it is committed.
     """
 
@@ -86,6 +88,7 @@ class Manifest(Record):
     origin: Origin
     founding: dict[str, Any] = Field(default_factory=dict)
     architecture: Architecture
+    pixel_range: PixelRange = None
     catalog: Catalog
     parts: dict[str, Digest]
     statistics: Digest

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ebll_ros.settings.pixels import PixelRange
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.files import DamagedError, StoreError, UnreadableError, is_present, list_folder
 from ebll_ros.store.manifest import Identity, Manifest, Pointer
@@ -44,6 +45,7 @@ class Store:
         # Versions whose commit failed. The writer hides them here until it has deleted them.
         self.uncommitted: set[int] = set()
         self._last_id = ""
+        self._last_range: tuple[Pointer | None, PixelRange] = None, None
 
     def exists(self) -> bool:
         """False only if there is certainly no store, so that none is created over another."""
@@ -79,6 +81,13 @@ class Store:
 
     def pointer(self) -> Pointer:
         return Pointer.read(self.pointer_file)
+
+    def pixel_range(self) -> PixelRange:
+        """That of the version which the next lesson builds on, or else the last one read."""
+        with suppress(StoreError):
+            if (pointer := self.pointer()) != self._last_range[0]:
+                self._last_range = pointer, self.version(pointer.staged).manifest.pixel_range
+        return self._last_range[1]
 
     def manifest_file(self, number: int) -> Path:
         return self.versions / f"{number:08d}.json"

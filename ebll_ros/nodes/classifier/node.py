@@ -182,8 +182,10 @@ class Classifier(Base):
         image = request.image if request.image.data else image
         settings = self.settings.of(AnswerSettings).model_copy(update={"task": request.task})
         decoder, regions = current.decoder(settings), [region_of(request.region)]
+        decoded = current.unpacked(image)
+        response.message = decoded.warning
         with self._engine_in_use:
-            (answer,) = recognise(image, current.engine, decoder, regions).answers
+            (answer,) = recognise(decoded, current.engine, decoder, regions).answers
         response.recognition = recognition_message(
             answer, image.header, current, request.task, arrived
         )

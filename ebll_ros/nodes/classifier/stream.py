@@ -1,10 +1,11 @@
 """One camera in the classifier: its newest frame in, its answers out."""
 
+import json
 import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from statistics import median
 from typing import Any
 
@@ -16,8 +17,9 @@ from vision_msgs.msg import (
     ObjectHypothesisWithPose,
 )
 
-from ebll_ros.images.decode import decode
+from ebll_ros.images.decode import unpacked
 from ebll_ros.images.frame import Region, Rgb
+from ebll_ros.images.raw import DecodedImage
 from ebll_ros.msg import Guess, Recognition
 from ebll_ros.nodes.classifier.objects import ObjectTopics
 from ebll_ros.nodes.common.base import Base, Health
@@ -32,6 +34,7 @@ from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.recognition.search import Detection
 from ebll_ros.recognition.smoothing import Smoother
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings, StreamSettings
+from ebll_ros.settings.pixels import PixelRange
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.files import digest_of
 
@@ -85,7 +88,8 @@ class Stream:
         self._smoother = Smoother()
         self._counts: Counter[str] = Counter(received=0, answered=0, dropped=0, failed=0)
         self._latencies: deque[float] = deque(maxlen=100)
-        self._fault = ""
+        self._fault = self._warning = ""
+        self._pixel_range: PixelRange = None
         self.recent: deque[RecentFrame] = deque()
         """Oldest first."""
         cameras = node.settings.of(CameraSettings)
@@ -119,15 +123,19 @@ class Stream:
         else:
             self._counts["answered"] += 1
             self._fault = ""
+            if self._warning:
+                self._node.warn_throttled(f"Frames from {self._camera.topic}", self._warning)
         return True
 
     def health(self) -> Health:
-        fault = self._fault or self._objects.fault
+        fault = self._fault or self._warning or self._objects.fault
         if time.monotonic() - self._camera.passed > _SILENT_SECONDS:
             fault = self._camera.why_silent()
             self._node.warn_throttled(f"No images from {self._camera.topic}", fault)
         latency = f"{1000 * median(list(self._latencies)):.1f}" if self._latencies else ""
         values = {"camera": self._name, **self._counts, "latency_ms": latency}
+        # The console reads this, to show the picture that the network gets.
+        values["pixel_range"] = json.dumps(self._pixel_range or [])
         return Health(self._camera.topic, fault, values)
 
     def _offer(self, synced: SyncedFrame) -> None:
@@ -144,10 +152,12 @@ class Stream:
         view = Region(*fixed) if fixed else None
         regions = [*boxes.values()] if synced.detections else [view]
         answers, results = [NOTHING] * len(regions), None
+        self._pixel_range = recognizer.version.manifest.pixel_range if recognizer else None
+        image = cache(lambda: unpacked(synced.image, self._pixel_range))
+        self._warning = synced.warning
         if recognizer and regions:
-            results = recognise(
-                synced.image, recognizer.engine, recognizer.decoder(settings), regions
-            )
+            self._warning = image().warning or synced.warning
+            results = recognise(image(), recognizer.engine, recognizer.decoder(settings), regions)
             answers = results.answers
         answer = answers[0] if answers else NOTHING
         if stream.smoothing:
@@ -168,15 +178,18 @@ class Stream:
         is_watched, found = self._debug.get_subscription_count(), []
         if self._objects.are_wanted() or (is_watched and not synced.detections):
             # With a detector, the results so far are of its crops, and not of the whole view.
-            found = self._find(synced, recognizer, view, None if synced.detections else results)
+            found = self._find(
+                synced, image, recognizer, view, None if synced.detections else results
+            )
         if is_watched:
             shown = [*zip(regions, [answer, *answers[1:]], strict=False)]
-            drawn = overlaid(decode(synced.image), [*shown, *(each[:2] for each in found)])
+            drawn = overlaid(image().owned_rgb(), [*shown, *(each[:2] for each in found)])
             self._debug.publish(image_message(drawn, header))
 
     def _find(
         self,
         synced: SyncedFrame,
+        image: Callable[[], DecodedImage],
         recognizer: Recognizer | None,
         view: Region | None,
         results: Results | None,
@@ -184,9 +197,7 @@ class Stream:
         if not recognizer:
             return self._objects.publish(synced, [], {})
         decoder = recognizer.decoder(self._node.settings.of(AnswerSettings))
-        (search,) = (
-            results or recognise(synced.image, recognizer.engine, decoder, [view])
-        ).searches
+        (search,) = (results or recognise(image(), recognizer.engine, decoder, [view])).searches
         labels = recognizer.version.manifest.catalog.labels
         return self._objects.publish(synced, search.candidates(), labels)
 

@@ -13,8 +13,9 @@ from rclpy.qos import QoSCompatibility, ReliabilityPolicy, qos_check_compatible
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from ebll_ros.findings import Finding
-from ebll_ros.images.decode import ImageError, decode
+from ebll_ros.images.decode import ImageError, unpacked
 from ebll_ros.nodes.common.camera import IMAGE_TYPES, ImageSubscription
+from ebll_ros.settings.pixels import PixelRange
 
 _INTERFACES = {
     "ebll_ros.msg": "Build ebll_ros with colcon, then source install/setup.bash.",
@@ -26,7 +27,7 @@ _MAX_CAMERAS = 4
 _LARGE_BYTES = 500_000
 
 
-def check_ros(topic: str, seconds: float) -> Iterator[Finding]:
+def check_ros(topic: str, seconds: float, pixel_range: PixelRange = None) -> Iterator[Finding]:
     """Check the message packages, that a node can start, and the cameras.
 
     Waits `seconds` for discovery, and up to as long again for each camera's first image.
@@ -48,13 +49,15 @@ def check_ros(topic: str, seconds: float) -> Iterator[Finding]:
         middleware, domain = get_rmw_implementation_identifier(), context.get_domain_id()
         yield Finding("ros", "ok", f"ROS 2 runs on {middleware}, in domain {domain}.")
         time.sleep(seconds)
-        yield from check_cameras(node, topic, seconds)
+        yield from check_cameras(node, topic, seconds, pixel_range)
     finally:
         node.destroy_node()
         context.shutdown()
 
 
-def check_cameras(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
+def check_cameras(
+    node: Node, topic: str, seconds: float, pixel_range: PixelRange = None
+) -> Iterator[Finding]:
     """Check that usable images arrive on `topic`.
 
     With no `topic`, check the topics that running classifiers subscribe to. If there are none,
@@ -62,7 +65,7 @@ def check_cameras(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
     """
     if wanted := [topic] if topic else _read_by_classifiers(node):
         for name in wanted:
-            yield from _check_camera(node, name, seconds)
+            yield from _check_camera(node, name, seconds, pixel_range)
         return
     offered = [
         name
@@ -71,7 +74,7 @@ def check_cameras(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
     ]
     for name in sorted(offered, key=len)[:_MAX_CAMERAS]:
         # Only warn: the user did not choose this topic, and it may well carry depth images.
-        for finding in _check_camera(node, name, seconds):
+        for finding in _check_camera(node, name, seconds, pixel_range):
             yield finding if finding.status == "ok" else finding._replace(status="warning")
     if not offered:
         fix = "Start the camera's driver, with the same ROS_DOMAIN_ID as here."
@@ -94,7 +97,9 @@ def _read_by_classifiers(node: Node) -> list[str]:
     ]
 
 
-def _check_camera(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
+def _check_camera(
+    node: Node, topic: str, seconds: float, pixel_range: PixelRange
+) -> Iterator[Finding]:
     images: list[Any] = []
     try:
         node.resolve_topic_name(topic)
@@ -113,7 +118,7 @@ def _check_camera(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
     subscription.close()
     name, publishers = subscription.publishers()
     if images:
-        yield _check_image(images[0], name, publishers)
+        yield _check_image(images[0], name, publishers, pixel_range)
     elif publishers:
         fix = (
             "Check the camera's driver, and that no firewall drops UDP. "
@@ -129,14 +134,16 @@ def _check_camera(node: Node, topic: str, seconds: float) -> Iterator[Finding]:
     yield from _qos_mismatches(node, name, publishers)
 
 
-def _check_image(image: Any, topic: str, publishers: list[Any]) -> Finding:
+def _check_image(image: Any, topic: str, publishers: list[Any], pixel_range: PixelRange) -> Finding:
     try:
-        height, width, _ = decode(image).shape
+        pixels, _, warning = unpacked(image, pixel_range)
     except ImageError as error:
         fix = "Use the camera's colour or grey topic, raw or as JPEG or PNG."
         return Finding("camera", "problem", f"{topic}: {error}", fix)
     encoding = image.encoding if hasattr(image, "encoding") else image.format
-    message = f"{topic} sends {width} x {height} {encoding}."
+    message = f"{topic} sends {pixels.shape[1]} x {pixels.shape[0]} {encoding}."
+    if warning:
+        return Finding("camera", "warning", f"{message} {warning}", "See docs/data.md.")
     if len(image.data) > _LARGE_BYTES and any(map(_is_best_effort, publishers)):
         message += " It is best-effort, so DDS may lose many frames this large."
         fix = "Use its compressed topic, or give it larger buffers as docs/robot.md shows."

@@ -1,24 +1,24 @@
 """One camera's images, each with a detector's boxes if those are in use."""
 
-import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
+from rclpy.qos import QoSProfile, ReliabilityPolicy
 from sensor_msgs.msg import CompressedImage, Image
-from vision_msgs.msg import Detection2DArray
 
 from ebll_ros.errors import EbllError
+from ebll_ros.images.compressed import VIDEO_ADVICE, VIDEO_TYPES
 from ebll_ros.images.decode import message_size
+from ebll_ros.images.detector_boxes import DetectorBoxes
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Region
 from ebll_ros.images.preprocess import clip
+from ebll_ros.nodes.common.detections import DetectionFeed
 from ebll_ros.nodes.common.threaded import ThreadedNode
 from ebll_ros.settings.nodes import CameraSettings
-from ebll_ros.sources.label_messages import stamp_of
 
 IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage": CompressedImage}
 
@@ -59,7 +59,9 @@ class ImageSubscription:
         _, publishers = self.publishers()
         if not publishers:
             if others := self._node.get_publishers_info_by_topic(self._name):
-                return f"{self.topic} carries {others[0].topic_type}, which is not an image."
+                kind = others[0].topic_type
+                advice = f" {VIDEO_ADVICE}" if kind in VIDEO_TYPES else ""
+                return f"{self.topic} carries {kind}, which is not an image.{advice}"
             cameras = [
                 name
                 for name, types in self._node.get_topic_names_and_types()
@@ -111,7 +113,6 @@ def _all_reliable(publishers: list[Any]) -> bool:
     return all(each.qos_profile.reliability == ReliabilityPolicy.RELIABLE for each in publishers)
 
 
-_UNPAIRED = 30
 _REFRESH_SECONDS = 0.5
 
 
@@ -121,26 +122,21 @@ class SyncedFrame(NamedTuple):
     image: Any
     detections: Any
     arrived: float
+    detector: DetectorBoxes
+
+    @property
+    def warning(self) -> str:
+        """Why `boxes` may be in the wrong place."""
+        return self.detector.warning
 
     def boxes(self) -> dict[int, Region]:
         """The boxes that overlap the picture, largest first, by their index in `detections`."""
         size, boxes = message_size(self.image), {}
         for index, detection in enumerate(self.detections.detections):
-            if region := _region(detection.bbox):
+            if region := self.detector.region(detection.bbox, *size):
                 with suppress(ImageError):
                     boxes[index] = clip(region, *size)
         return dict(sorted(boxes.items(), key=lambda item: -item[1].width * item[1].height))
-
-
-def _region(box: Any) -> Region | None:
-    centre, turn = box.center.position, box.center.theta
-    if not math.isfinite(centre.x + centre.y + turn + box.size_x + box.size_y):
-        return None
-    cos, sin = abs(math.cos(turn)), abs(math.sin(turn))
-    width, height = box.size_x * cos + box.size_y * sin, box.size_x * sin + box.size_y * cos
-    if min(width, height) < 1:
-        return None
-    return Region(*map(round, (centre.x - width / 2, centre.y - height / 2, width, height)))
 
 
 def camera_names(settings: CameraSettings) -> list[str]:
@@ -165,20 +161,16 @@ class Camera:
     ) -> None:
         """`topic` takes the place of the camera's own, and then has no detections."""
         self._node, self._callback = node, callback
-        self._images: dict[int, Any] = {}
-        self._boxes: dict[int, Any] = {}
+        self._detector = DetectorBoxes(settings)
         self.passed = time.monotonic()
-        self._detections: Any = None
+        self._detections: DetectionFeed | None = None
         self._feed = ImageSubscription(
             node, topic or topic_of(name, "image"), settings.reliability, depth, self._on_image
         )
         self.topic = self._feed.topic
         if settings.use_detections and not topic:
-            self._detections = node.create_subscription(
-                Detection2DArray,
-                topic_of(name, "detections"),
-                lambda message: self._pair(message, self._boxes),
-                qos_profile_sensor_data,
+            self._detections = DetectionFeed(
+                node, topic_of(name, "detections"), settings.detection_tolerance, self._pass
             )
         self._timer = node.every(_REFRESH_SECONDS, self._refresh)
 
@@ -186,11 +178,11 @@ class Camera:
         self._node.destroy_timer(self._timer)
         self._feed.close()
         if self._detections:
-            self._node.destroy_subscription(self._detections)
+            self._detections.close()
 
     def why_silent(self) -> str:
         if self._detections and self._feed.heard > self.passed + 1:
-            return f"Nothing on {self._detections.topic_name} has the stamp of an image."
+            return self._detections.why_unpaired()
         return self._feed.why_silent()
 
     def _refresh(self) -> None:
@@ -200,21 +192,13 @@ class Camera:
 
     def _on_image(self, image: Any) -> None:
         if self._detections:
-            self._pair(image, self._images)
+            self._detections.add_image(image)
         else:
             self._pass(image, None)
 
-    def _pair(self, message: Any, waiting: dict[int, Any]) -> None:
-        stamp = stamp_of(message.header)
-        waiting[stamp] = message
-        if stamp in self._images and stamp in self._boxes:
-            self._pass(self._images.pop(stamp), self._boxes.pop(stamp))
-        elif len(waiting) > _UNPAIRED:
-            del waiting[next(iter(waiting))]
-
     def _pass(self, image: Any, detections: Any) -> None:
         self.passed = time.monotonic()
-        self._callback(SyncedFrame(image, detections, self.passed))
+        self._callback(SyncedFrame(image, detections, self.passed, self._detector))
 
 
 def resolved(node: ThreadedNode, topic: str) -> str:

@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.decode import decode
+from ebll_ros.images.decode import decode, unpacked
 from ebll_ros.images.errors import ImageError, Skipped
 from ebll_ros.images.frame import Annotation, Depth, Frame, Region
 from ebll_ros.images.preprocess import clip
@@ -22,6 +22,7 @@ from ebll_ros.nodes.common.label_topic import LabelTopic
 from ebll_ros.nodes.common.threaded import within
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings
 from ebll_ros.sources.label_messages import stamp_of
+from ebll_ros.store.store import Store
 
 _MOST_BYTES = 256 * 2**20
 _MOST_SKIPS_NAMED = 1000
@@ -37,8 +38,8 @@ class LiveFrames:
     it raises with the cause.
     """
 
-    def __init__(self, timeout: float, why_silent: Callable[[], str]) -> None:
-        self._timeout, self._why_silent = timeout, why_silent
+    def __init__(self, timeout: float, why_silent: Callable[[], str], store: Store) -> None:
+        self._timeout, self._why_silent, self._store = timeout, why_silent, store
         self._queue: queue.SimpleQueue[tuple[str, SyncedFrame, Annotation] | None] = (
             queue.SimpleQueue()
         )
@@ -89,16 +90,18 @@ class LiveFrames:
         try:
             if synced.detections and not annotation.region:
                 if not (boxes := synced.boxes()):
-                    raise ImageError("The detector found no box.")
+                    raise ImageError(f"The detector found no box. {synced.warning}".strip())
                 annotation = replace(annotation, region=next(iter(boxes.values())))
-            pixels = decode(synced.image)
+            image = unpacked(synced.image, self._store.pixel_range())
+            pixels = image.owned_rgb()
             clip(annotation.region, pixels.shape[1], pixels.shape[0])
         except ImageError as error:
             self._skip(topic, synced, str(error))
             return None
         header = synced.image.header
         depth = self._depth_of(topic, header)
-        return Frame(pixels, _source(topic, synced), annotation, stamp_of(header), depth)
+        warning = image.warning or synced.warning
+        return Frame(pixels, _source(topic, synced), annotation, stamp_of(header), depth, warning)
 
     def _depth_of(self, topic: str, header: Any) -> Depth | None:
         """Depth only helps, so a lesson does without. The classifier reports what is wrong."""
@@ -165,7 +168,9 @@ class Capture:
         self._follows = not (annotation.label or annotation.background)
         if self._follows and not label_topic.has_publisher():
             raise EbllError(f"The label is empty, and nothing publishes on {label_topic.topic}.")
-        self.frames = LiveFrames(timeout, lambda: node.call_soon(self._why_silent).result())
+        self.frames = LiveFrames(
+            timeout, lambda: node.call_soon(self._why_silent).result(), node.store
+        )
         self._unmarked = False
         settings = node.settings.of(CameraSettings)
         sources = sources_of(node, topics)

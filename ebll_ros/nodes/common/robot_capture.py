@@ -55,6 +55,7 @@ class RobotCapture:
         self.topics = cameras.full_topics()
         self.skipped: list[Skipped] = []
         self._queue: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        self._warning = ""
         self._fields = {
             "recording": uuid.uuid4().hex,
             "image_topics": cameras.topics,
@@ -86,7 +87,8 @@ class RobotCapture:
             except ImageError as error:
                 self.skipped.append(Skipped(f"A frame of {self._robot}", str(error)))
             else:
-                yield replace(frame, annotation=frame.annotation.with_levels((level,)))
+                annotation = frame.annotation.with_levels((level,))
+                yield replace(frame, annotation=annotation, warning=self._warning)
 
     def _run(self) -> None:
         node, name = self._node, f"/{self._robot}/lesson_frames"
@@ -129,6 +131,7 @@ class RobotCapture:
             received, started, heard = received + len(response.frames), True, time.monotonic()
             texts, skips = response.skipped[skips:], len(response.skipped)
             self.skipped += map(Skipped, texts[::2], texts[1::2])
+            self._warning = response.message
             for frame in response.frames:
                 self._queue.put(frame)
             if response.ended:

@@ -1,6 +1,7 @@
 """The console's live view: the classifier's camera image, together with its result."""
 
 import base64
+import json
 import math
 import time
 from typing import Any
@@ -18,6 +19,7 @@ from ebll_ros.nodes.common.camera import ImageSubscription, topic_of
 from ebll_ros.nodes.common.robots import PREVIEW
 from ebll_ros.nodes.console.overlays import Overlays
 from ebll_ros.settings.base import check_names
+from ebll_ros.settings.pixels import PixelRange
 
 _LONGEST_SIDE = 960
 _JPEG_QUALITY = 80
@@ -39,6 +41,7 @@ class View:
         self._subscription: ImageSubscription | None = None
         self._overlays: Overlays | None = None
         self._image: Any = None
+        self._pixel_range: PixelRange = None
         self._no_image_reason = ""
         self._last_request = -math.inf
         if robot:
@@ -57,7 +60,7 @@ class View:
         topic, image = self.topic(), self._image
         if not image:
             raise EbllError(self._no_image_reason or "Waiting for the first picture.")
-        pixels = decode(image)
+        pixels = decode(image, self._pixel_range)
         overlays = self._overlays
         answer: Recognition | None
         if region and self._robot:
@@ -99,6 +102,10 @@ class View:
             for pair in status.values
             if pair.key == "camera" and status.name.startswith(self._classifier)
         }
+        for status in message.status:
+            for pair in status.values:
+                if pair.key == "pixel_range" and status.name.startswith(self._classifier):
+                    self._pixel_range = tuple(json.loads(pair.value)) or None
 
     def _on_image(self, image: Any) -> None:
         self._image = image

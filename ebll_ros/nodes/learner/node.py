@@ -112,7 +112,12 @@ class Learner(Base):
             path = confined(message.source, self.settings.of(FolderSettings))
             topic = "".join(message.image_topics)
             request = from_source(
-                path, topic, task=annotation.task, label=annotation.label, annotation=annotation
+                path,
+                topic,
+                task=annotation.task,
+                label=annotation.label,
+                annotation=annotation,
+                store=self.store,
             )
             request = replace(request, method=message.method, wanted=message.frames)
         elif (

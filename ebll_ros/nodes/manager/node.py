@@ -102,6 +102,7 @@ class Manager(Base):
                 if ignored := self._registry.fixed_settings():
                     self._warnings.append(ignored)
                     log.warning("%s", ignored)
+                self._registry.adopt_pixel_range()
             self._opened.set()
             self._publish()
         except Exception as error:

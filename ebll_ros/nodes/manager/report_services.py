@@ -67,6 +67,7 @@ class ReportServices:
         )
         topic = request.image_topic
         frames: Iterable[Frame]
+        warnings: list[str] = []
         with ExitStack() as stack:
             if request.source:
                 # Imported on first use, since the bag library would slow the node's start.
@@ -80,9 +81,10 @@ class ReportServices:
                 )
                 frames = (
                     replace(each, annotation=each.annotation.with_defaults(annotation))
-                    for each in source
+                    for each in source.frames(version.manifest.pixel_range)
                 )
                 data, skipped, count = request.source, source.skipped, request.frames or None
+                warnings = source.warnings
             else:
                 capture = node.call_soon(lambda: self._capture(topic, annotation)).result()
                 stack.callback(capture.release)
@@ -90,7 +92,7 @@ class ReportServices:
                 data, count = min(capture.topics), request.frames or _LIVE_FRAMES
             frames = islice(frames, count)
             report = survey.evaluate(self._store, version, frames, data, self._served().strictness)
-        response.message = printable(" ".join(describe_skipped(skipped)))
+        response.message = printable(" ".join([*warnings, *describe_skipped(skipped)]))
         self._fill(request, response, report)
 
     def _capture(self, topic: str, annotation: Annotation) -> Capture | RobotCapture:

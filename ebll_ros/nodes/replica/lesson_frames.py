@@ -40,7 +40,7 @@ class _Recording:
         self._skipped, self.release = skipped, release
         self._held: deque[Any] = deque()
         self._dropped = self._held_bytes = 0
-        self._has_ended, self._failure = False, ""
+        self._has_ended, self._failure, self._warning = False, "", ""
         self._changed = threading.Condition()
         self.asked_at = time.monotonic()
         threading.Thread(target=self._record, args=(frames,), name="recording", daemon=True).start()
@@ -59,7 +59,7 @@ class _Recording:
                     size += len(frame.image.data)
             if self._failure and not frames:
                 raise EbllError(self._failure)
-            response.frames = frames
+            response.frames, response.message = frames, self._warning
             response.ended = self._has_ended and not (frames or self._failure)
         response.skipped = [printable(text) for each in self._skipped[:20] for text in each]
 
@@ -69,6 +69,7 @@ class _Recording:
                 if frame and self._held_bytes < _MOST_HELD_BYTES:
                     message = lesson_frame_message(frame)
                     with self._changed:
+                        self._warning = self._warning or frame.warning
                         self._held.append(message)
                         self._held_bytes += len(message.image.data)
                         self._changed.notify_all()

@@ -39,6 +39,7 @@ class Preview:
         if time.monotonic() >= self._due:
             self._due, image = time.monotonic() + _PERIOD_SECONDS, synced.image
             try:
-                self._publisher.publish(jpeg_message(decode(image), image.header, _QUALITY))
+                pixels = decode(image, self._node.store.pixel_range())
+                self._publisher.publish(jpeg_message(pixels, image.header, _QUALITY))
             except ImageError as error:
                 self._node.warn_throttled("preview", error)

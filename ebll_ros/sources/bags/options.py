@@ -20,7 +20,8 @@ class Recording:
     `pause` is the number of seconds without messages after each task.
     """
 
-    format: BagFormat = BagFormat.MCAP
+    # Humble's rosbag2 comes with no other storage plugin.
+    format: BagFormat = BagFormat.SQLITE3
     raw: bool = False
     rate: float = 30.0
     pause: float = 0.0

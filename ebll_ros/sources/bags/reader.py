@@ -7,16 +7,16 @@ from heapq import merge
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
-from rosbags import rosbag1, rosbag2
+from rosbags import rosbag1
 
 from ebll_ros.errors import EbllError
+from ebll_ros.images.compressed import VIDEO_ADVICE, VIDEO_TYPES
 from ebll_ros.images.frame import Annotation
 from ebll_ros.sources.bags.message_types import COMPRESSED_IMAGE, IMAGE, LABEL, typestore
+from ebll_ros.sources.bags.storage import METADATA, SUFFIXES, open_ros2
 from ebll_ros.sources.label_messages import Timeline, annotation_of, stamp_of
 
 _ROS1_SUFFIXES = (".bag", ".active")
-_ROS2_SUFFIXES = (".mcap", ".db3", ".mcap.zstd", ".db3.zstd")
-_METADATA = "metadata.yaml"
 
 
 class BagError(EbllError):
@@ -46,8 +46,8 @@ class LabelRecord(NamedTuple):
 def is_bag(path: Path) -> bool:
     """Return whether `path` looks like a bag by its file names. The bag may still be damaged."""
     if not path.is_dir():
-        return path.name == _METADATA or path.name.lower().endswith(_ROS1_SUFFIXES + _ROS2_SUFFIXES)
-    return any(file.name.endswith(_ROS2_SUFFIXES) for file in path.glob("*"))
+        return path.name == METADATA or path.name.lower().endswith(_ROS1_SUFFIXES + SUFFIXES)
+    return any(file.name.endswith(SUFFIXES) for file in path.glob("*"))
 
 
 class Bag:
@@ -58,7 +58,7 @@ class Bag:
 
     def __init__(self, path: Path, topic: str = "") -> None:
         # metadata.yaml and .zstd files can only be read together with the rest of their folder.
-        self.path = path.parent if path.name == _METADATA or path.suffix == ".zstd" else path
+        self.path = path.parent if path.name == METADATA or path.suffix == ".zstd" else path
         if not path.exists():
             raise BagError(f"There is no bag {path}.")
         self._ros1 = self.path.is_file() and path.name.lower().endswith(_ROS1_SUFFIXES)
@@ -69,6 +69,7 @@ class Bag:
                 for connection in recorded
                 if connection.msgtype in (IMAGE, COMPRESSED_IMAGE)
             ]
+            self._refuse_video(recorded, bool(images), topic)
             self.topic = self._image_topic(
                 sorted({connection.topic for connection in images}), topic
             )
@@ -100,7 +101,7 @@ class Bag:
     @contextmanager
     def _open(self) -> Iterator[Any]:
         try:
-            with (rosbag1.Reader if self._ros1 else rosbag2.Reader)(self.path) as reader:
+            with (rosbag1.Reader if self._ros1 else open_ros2)(self.path) as reader:
                 yield reader
         except EbllError as error:
             raise BagError(f"{self.path}: {error}") from error
@@ -125,6 +126,17 @@ class Bag:
         # Given an empty list of connections, rosbags would read every topic.
         for connection, time, data in reader.messages(connections) if connections else ():
             yield time, parse(data, connection.msgtype)
+
+    @staticmethod
+    def _refuse_video(recorded: list[Any], has_images: bool, wanted: str) -> None:
+        """Raise if the topic that is wanted, or the bag's only camera, is a video stream."""
+        for each in recorded:
+            is_wanted = each.topic.strip("/") == wanted.strip("/")
+            if each.msgtype in VIDEO_TYPES and (is_wanted or not has_images):
+                raise BagError(
+                    f"{each.topic} is a video stream ({each.msgtype}), which is not read. "
+                    f"{VIDEO_ADVICE} Play the bag, and record that node's output."
+                )
 
     @staticmethod
     def _image_topic(topics: list[str], wanted: str) -> str:

@@ -1,17 +1,16 @@
 """Turns photos and their annotations into stamped messages in an open bag."""
 
-import io
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
 
 from ebll_ros.images.frame import Annotation, Region
 from ebll_ros.images.pictures import is_upright, open_picture, upright
+from ebll_ros.images.png import to_png
 from ebll_ros.sources.bags.message_types import COMPRESSED_IMAGE, IMAGE, LABEL, LEVEL, typestore
 from ebll_ros.sources.bags.options import BagFormat, Recording
-from ebll_ros.sources.folders.photos import Photo, read_photo
+from ebll_ros.sources.folders.photos import Photo
 from ebll_ros.sources.label_messages import ROLES, SOURCES
 
 # Fixed, so that the same photos always give the same messages.
@@ -79,10 +78,11 @@ class Recorder:
 
 
 def _raw_fields(path: Path) -> dict[str, Any]:
-    pixels = read_photo(path)
-    height, width, _ = pixels.shape
-    shape = {"height": height, "width": width, "step": 3 * width, "is_bigendian": 0}
-    return {**shape, "encoding": "rgb8", "data": pixels.ravel()}
+    with open_picture(path) as picture:
+        pixels = upright(picture)
+    (height, width, _), size = pixels.shape, pixels.itemsize
+    shape = {"height": height, "width": width, "step": 3 * width * size, "is_bigendian": 0}
+    return {**shape, "encoding": f"rgb{8 * size}", "data": pixels.ravel().view(np.uint8)}
 
 
 def _compressed_fields(path: Path) -> dict[str, Any]:
@@ -94,6 +94,4 @@ def _compressed_fields(path: Path) -> dict[str, Any]:
         pixels = upright(picture)
         if picture.format == "JPEG" and picture.mode in ("RGB", "L") and is_upright(picture):
             return {"format": "jpeg", "data": np.fromfile(path, np.uint8)}
-    file = io.BytesIO()
-    Image.fromarray(pixels).save(file, "PNG", compress_level=1)
-    return {"format": "png", "data": np.frombuffer(file.getvalue(), np.uint8)}
+    return {"format": "png", "data": np.frombuffer(to_png(pixels), np.uint8)}

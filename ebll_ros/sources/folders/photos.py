@@ -9,8 +9,10 @@ from ebll_ros.errors import EbllError
 from ebll_ros.images.errors import ImageError, Skipped, SplitsError
 from ebll_ros.images.frame import Annotation, Rgb, normalize_name
 from ebll_ros.images.pictures import open_picture, upright
+from ebll_ros.images.raw import DecodedImage
+from ebll_ros.settings.pixels import PixelRange
 
-__all__ = ["Listing", "Photo", "Skipped", "list_photos", "read_photo"]
+__all__ = ["Listing", "Photo", "Skipped", "decode_photo", "list_photos", "read_photo"]
 
 BACKGROUND_FOLDER = "_background"
 SPLITS = {
@@ -18,7 +20,7 @@ SPLITS = {
     **dict.fromkeys(("validation", "valid", "val"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".webp", ".bmp", ".tif", ".tiff"}
+_PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".heic", ".heif", ".webp", ".bmp", ".tif", ".tiff"}
 _SYSTEM_NAMES = {
     *("thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
     *("__macosx", "icon\r", "@eadir", "lost+found"),
@@ -40,12 +42,16 @@ class Listing(NamedTuple):
 
 
 def read_photo(path: Path) -> Rgb:
+    return decode_photo(path).rgb()
+
+
+def decode_photo(path: Path, pixel_range: PixelRange = None) -> DecodedImage:
     """Decode a photo in any supported format, whatever its extension, and apply EXIF rotation.
 
     Raises `ImageError` if it is unusable.
     """
     with open_picture(path) as picture:
-        return upright(picture)
+        return DecodedImage.of(upright(picture), pixel_range)
 
 
 def list_photos(folder: Path, label: str = "") -> Listing:
