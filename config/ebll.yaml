@@ -50,6 +50,8 @@
     # The oldest versions are deleted to stay within both of these limits.
     keep_versions: 20
     disk_budget_mb: 2000
+    # The values that are black and white in 16-bit images, here for a 12-bit camera.
+    # pixel_range: [0, 4095]
     # A store keeps the network that it was created with, so set these before the first start.
     # backbone: "mobilenetv3_large_100.ra_in1k"
     # image_size: 160

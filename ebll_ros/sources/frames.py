@@ -159,9 +159,17 @@ def _photo_frames(photos: list[Photo]) -> Iterator[_UndecodedFrame]:
 
 
 def _video_frames(video: Video, label: str) -> Iterator[_UndecodedFrame]:
-    for time, pixels in video.frames():
-        source = f"{video.path}@{time / 10**9:.3f}"
-        yield _UndecodedFrame(partial(unpacked, pixels), source, annotate(label), time)
+    try:
+        for time, pixels in video.frames():
+            source = f"{video.path}@{time / 10**9:.3f}"
+            yield _UndecodedFrame(partial(unpacked, pixels), source, annotate(label), time)
+    except ImageError as error:
+        # The frames before the damage are still used.
+        yield _UndecodedFrame(partial(_fail, error), "the rest of the video", annotate(label))
+
+
+def _fail(error: ImageError, pixel_range: PixelRange) -> DecodedImage:
+    raise error
 
 
 def _bag_frames(bag: Bag, label: str) -> Iterator[_UndecodedFrame]:

@@ -104,8 +104,8 @@ def test_untaught_that_the_data_teaches_are_refused(data, tmp_path):
 
 
 def test_a_cut_off_bag_is_refused(bag, tmp_path):
-    (tmp_path / "cut.mcap").write_bytes(next(bag.glob("*.mcap")).read_bytes()[:5000])
-    assert "cut off" in ebll("bench", "replay", tmp_path / "cut.mcap", status=1)
+    (tmp_path / "cut.db3").write_bytes(next(bag.glob("*.db3")).read_bytes()[:5000])
+    assert "cut off" in ebll("bench", "replay", tmp_path / "cut.db3", status=1)
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 from ebll_ros.cli.app import app
 from ebll_ros.errors import EbllError
 from ebll_ros.images.drawn import draw_object
-from ebll_ros.images.png import to_png
+from ebll_ros.images.png import from_png, to_png
 from ebll_ros.store.store import Store
 
 EBLL = [sys.executable, "-m", "ebll_ros.cli.main"]
@@ -175,3 +175,18 @@ def test_ctrl_c_leaves_no_traceback_or_child_and_keeps_a_whole_lesson(
     assert all(list(job.glob("take-*.json")) for job in waiting)
     assert waiting or cue != "ebll: starting"
     assert is_new or Store(path).open_live()[1] == []
+
+
+def test_12_bit_photos_get_the_answers_of_8_bit_ones_once_the_range_is_set(data, store, tmp_path):
+    def scores(folder, *options):
+        result = ebll("classify", store, folder, "--json", *PLAIN, *options)
+        return [(each["label"], each["score"]) for each in lines(result)], result.stderr
+
+    deep = shutil.copytree(data / "test", tmp_path / "deep")
+    for path in deep.rglob("*.png"):
+        path.write_bytes(to_png(from_png(path.read_bytes()).astype(np.uint16) * 16))
+    assert "Set pixel_range" in scores(deep)[1]
+    assert scores(deep, "--set=pixel_range=[0, 4095]") == scores(data / "test")
+    ebll("teach", store, deep, "--task=shelf", "--quick-only", "--set=pixel_range=[0, 4095]")
+    assert scores(deep) == scores(data / "test")
+    assert "pixel_range" not in ebll("report", store, "--data", deep).stderr

@@ -2,20 +2,22 @@ import array
 import io
 import struct
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from ebll_ros.images.decode import decode, message_size, network_inputs
+from ebll_ros.images.decode import decode, message_size, network_inputs, unpacked
 from ebll_ros.images.drawn import draw_object
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Region
 from ebll_ros.images.preprocess import fit
-from ebll_ros.sources.folders.photos import read_photo
+from ebll_ros.sources.folders.photos import decode_photo, read_photo
 
 
 def encoded(pixels, codec="JPEG", **options):
@@ -57,6 +59,33 @@ def test_colours_are_right(scene, name, codec):
 def test_stored_rgb_is_read_as_image_transport_reads_it(scene, codec):
     data = encoded(scene()[..., ::-1], codec)
     assert_close(decode(message_of(data, f"rgb8; {codec.lower()} compressed rgb8")), scene())
+
+
+@pytest.mark.parametrize("codec", [".png", ".tiff"])
+@pytest.mark.parametrize("channels", [[1], [2, 1, 0]])
+def test_12_bits_in_a_16_bit_file_read_alike_as_message_and_photo(scene, tmp_path, codec, channels):
+    expected = scene()[..., (channels * 3)[:3]][..., ::-1]
+    data = cv2.imencode(codec, scene()[..., channels].astype(np.uint16) * 16 + 5)[1].tobytes()
+    (tmp_path / "photo").write_bytes(data)
+    for read in (
+        partial(unpacked, message_of(data, "png")),
+        partial(decode_photo, tmp_path / "photo"),
+    ):
+        assert "[0, 4095]" in read(None).warning
+        np.testing.assert_array_equal(read((0, 4095)).rgb(), expected)
+
+
+def test_16_bit_alpha_is_white_in_a_photo_and_dropped_in_a_message(tmp_path):
+    data = cv2.imencode(".png", np.full((4, 4, 4), (0, 0, 51400, 0), np.uint16))[1].tobytes()
+    (tmp_path / "photo").write_bytes(data)
+    assert (read_photo(tmp_path / "photo") == 255).all()
+    assert (decode(message_of(data, "png")) == (200, 0, 0)).all()
+
+
+def test_a_compressed_12_bit_mosaic_is_demosaiced():
+    mosaic = np.tile(np.array([[3200, 1600], [1600, 800]], np.uint16), (4, 4))
+    message = message_of(encoded(mosaic, "PNG"), "bayer_rggb16; png compressed ")
+    assert (decode(message, (0, 4095)) == (200, 100, 50)).all()
 
 
 def test_grey_16_bit_and_alpha(scene):

@@ -2,12 +2,13 @@ import array
 from contextlib import suppress
 from types import SimpleNamespace
 
+import cv2
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ebll_ros.images.decode import decode, message_size, network_inputs
+from ebll_ros.images.decode import decode, message_size, network_inputs, unpacked
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Region
 from ebll_ros.images.preprocess import fit
@@ -133,6 +134,45 @@ def test_refusal_names_its_cause(scene, change, cause):
         decode(message)
     with pytest.raises(ImageError, match=cause):
         network_inputs(message, 8)[0]
+
+
+@pytest.mark.parametrize("encoding", [x for x in ENCODINGS if "16" in x])
+@pytest.mark.parametrize(("black", "white"), [(0, 1023), (0, 4095), (29_000, 31_047)])
+def test_a_pixel_range_gives_the_picture_of_an_8_bit_camera(scene, encoding, black, white):
+    for big in (False, True):
+        message = message_of(scene(), encoding, padding=6, big=big)
+        expected, kind = decode(message), ">u2" if big else "<u2"
+        levels = np.frombuffer(message.data, kind) >> 8
+        message.data = (black + levels * ((white - black + 1) // 256)).astype(kind).tobytes()
+        assert "pixel_range" in unpacked(message).warning
+        assert not unpacked(message, (black, white)).warning
+        np.testing.assert_array_equal(decode(message, (black, white)), expected)
+
+
+def test_16uc1_is_a_picture_once_a_range_is_set_and_8_bits_ignore_it(scene):
+    message = message_of(scene(), "mono16")
+    expected, message.encoding = decode(message), "16UC1"
+    np.testing.assert_array_equal(decode(message, (0, 65535)), expected)
+    np.testing.assert_array_equal(decode(message_of(scene(), "rgb8"), (0, 1023)), scene())
+
+
+@pytest.mark.parametrize("encoding", ["yuv422", "yuv422_yuy2", "rgb8", "mono8", "mjpeg"])
+@pytest.mark.parametrize("length", [0, 48 * 36 * 3])
+def test_a_jpeg_in_an_image_is_decoded_whatever_the_header_says(scene, encoding, length):
+    message = message_of(scene(), "yuv422")
+    jpeg = cv2.imencode(".jpg", scene(40, 30)[..., ::-1])[1].tobytes()
+    message.encoding, message.data = encoding, array.array("B", jpeg.ljust(length, b"\0"))
+    assert message_size(message) == (40, 30)
+    np.testing.assert_allclose(decode(message).astype(int), scene(40, 30), atol=7)
+    message.data = message.data[: len(jpeg) - 100]
+    with pytest.raises(ImageError, match="cut off"):
+        decode(message)
+
+
+def test_pixels_that_begin_like_a_jpeg_are_still_pixels(scene):
+    rgb = scene()
+    rgb[0, :2] = (255, 216, 255), (224, 0, 16)
+    np.testing.assert_array_equal(decode(message_of(rgb, "rgb8")), rgb)
 
 
 SIDES = st.integers(0, 9) | st.just(2**32 - 1)

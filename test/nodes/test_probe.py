@@ -150,3 +150,12 @@ def test_node_that_cannot_start(monkeypatch):
     [finding] = check_ros("", BRIEF)
     assert finding.status == "problem"
     assert "ROS_DOMAIN_ID" in finding.fix
+
+
+def test_16_bit_data_that_would_look_black_are_a_warning_until_a_range_is_set(graph):
+    graph.offer("/infrared", picture("mono16", 2))
+    (finding,) = graph.check("/infrared", PATIENT)
+    assert finding.status == "warning" and "pixel_range" in finding.message
+    assert [x.status for x in check_cameras(graph.doctor, "/infrared", PATIENT, (0, 1023))] == [
+        "ok"
+    ]

@@ -1,6 +1,7 @@
 import json
 from dataclasses import replace
 
+import cv2
 import numpy as np
 import pytest
 import typer
@@ -113,3 +114,16 @@ def test_command(photos, tmp_path):
     result = CliRunner().invoke(app, [str(folder), str(tmp_path / "[b]"), "--no-matrix"])
     assert "3 frames on /image/compressed" in " ".join(result.stdout.split())
     assert Bag(tmp_path / "[b]").compressed
+    # Humble plays only sqlite3.
+    assert "storage_identifier: sqlite3" in (tmp_path / "[b]" / "metadata.yaml").read_text()
+    result = CliRunner().invoke(app, [str(folder), str(tmp_path / "run.mcap"), "--json"])
+    assert json.loads(result.stdout)["format"] == "mcap"
+
+
+@pytest.mark.parametrize("raw", [False, True])
+def test_16_bit_photos_keep_their_bits(scene, tmp_path, dataset, raw):
+    photo = dataset.train[0]
+    photo.path.write_bytes(cv2.imencode(".png", scene()[..., ::-1].astype(np.uint16) * 16)[1])
+    write_bag([TaskPhotos("desk", [photo], [])], tmp_path / "run", Recording(raw=raw))
+    (frame,) = open_source(tmp_path / "run").frames((0, 4095))
+    np.testing.assert_array_equal(frame.pixels, scene())

@@ -8,6 +8,7 @@ from rosbags import rosbag2
 from rosbags.typesys import get_types_from_msg
 
 from ebll_ros.errors import EbllError
+from ebll_ros.images.compressed import VIDEO_TYPES
 from ebll_ros.sources.bags.message_types import DEFINITIONS, IMAGE, LABEL, typestore
 from ebll_ros.sources.bags.options import BagFormat, Recording
 from ebll_ros.sources.bags.reader import Bag, BagError
@@ -143,11 +144,56 @@ def test_sqlite3_without_definitions_by_any_of_its_names(record):
     assert labels(path) == labels(file) == labels(path / "metadata.yaml") == ["cup"]
 
 
-def test_recording_that_never_finished(record):
-    path = record(image(1))
+@pytest.mark.parametrize("kind", [BagFormat.MCAP, BagFormat.SQLITE3])
+@pytest.mark.parametrize("metadata", [None, ""])
+def test_a_split_bag_needs_no_metadata(photos, tmp_path, kind, metadata):
+    folder = tmp_path / "run"
+    folder.mkdir()
+    for number, photo in zip(
+        (2, 10), list_photos(photos("cup/a.jpg", "pen/a.jpg")).photos, strict=True
+    ):
+        write_bag([TaskPhotos("desk", [photo], [])], tmp_path / f"part{number}", Recording(kind))
+        (file,) = (tmp_path / f"part{number}").glob("part*")
+        file.rename(folder / f"run_{number}{file.suffix}")
+    if metadata is not None:
+        (folder / "metadata.yaml").write_text(metadata)
+    assert Bag(folder).total == 2
+    assert [x.annotation.label for x in Bag(folder).labels] == ["cup", "", "pen", ""]
+    first, second = open_source(folder, label="any")
+    assert first.pixels[0, 0, 0] < second.pixels[0, 0, 0]
+
+
+@pytest.mark.parametrize("compression", ["NONE", "FILE", "MESSAGE"])
+@pytest.mark.parametrize("empty", ["''", ""])
+def test_the_storage_identifier_may_be_empty(record, compression, empty):
+    path = record(label(1, "cup"), image(2), compression=compression)
+    text = (path / "metadata.yaml").read_text()
+    assert "identifier: sqlite3" in text
+    (path / "metadata.yaml").write_text(text.replace("identifier: sqlite3", f"identifier: {empty}"))
+    assert labels(path) == ["cup"]
+
+
+@pytest.mark.parametrize(("compression", "cause"), [("FILE", "unzstd"), ("MESSAGE", "compressed")])
+def test_a_compressed_bag_with_no_metadata_is_not_called_damaged(record, compression, cause):
+    path = record(image(1), compression=compression)
     (path / "metadata.yaml").unlink()
-    with pytest.raises(BagError, match="ros2 bag reindex"):
-        open_source(path)
+    with pytest.raises(BagError, match=cause):
+        labels(path)
+
+
+@pytest.mark.parametrize("kind", VIDEO_TYPES)
+@pytest.mark.parametrize("beside_images", [False, True])
+def test_a_video_topic_is_named_with_the_way_out(tmp_path, kind, beside_images):
+    with rosbag2.Writer(tmp_path / "run", version=8) as writer:
+        video = writer.add_connection("/cam/h264", kind, msgdef="uint8[] data", rihs01="RIHS01_00")
+        writer.write(video, 1, bytes(8))
+        if beside_images:
+            link = writer.add_connection("/image", IMAGE, typestore=typestore(False))
+            writer.write(link, 2, typestore(False).serialize_cdr(image(1)[1], IMAGE))
+    with pytest.raises(BagError, match=rf"/cam/h264 is a video stream \({kind}\).*republish"):
+        Bag(writer.path, "cam/h264" if beside_images else "")
+    if beside_images:
+        assert Bag(writer.path).topic == "/image"
 
 
 @pytest.mark.parametrize("kind", BagFormat)

@@ -50,6 +50,6 @@ def test_folder_with_a_table(photos):
 def test_nothing_to_read(tmp_path):
     with pytest.raises(EbllError, match="There is no photo, folder or bag"):
         open_source(tmp_path / "absent")
-    (tmp_path / "IMG_1.HEIC").write_bytes(b"\0\0\0\x18ftypheic")
-    with pytest.raises(EbllError, match=r"holds no photos\. Expected.*IMG_1\.HEIC: It is not"):
+    (tmp_path / "IMG_1.CR3").write_bytes(b"\0\0\0\x18ftypcrx ")
+    with pytest.raises(EbllError, match=r"holds no photos\. Expected.*IMG_1\.CR3: It is not"):
         open_source(tmp_path)

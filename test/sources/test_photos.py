@@ -115,3 +115,15 @@ def test_splits_never_become_labels(photos, names):
 def test_a_toy_train_is_a_label(photos):
     assert labels(list_photos(photos("train/a.jpg"))) == ["train"]
     assert labels(list_photos(photos("car/a.jpg"))) == ["car", "train"]
+
+
+@pytest.mark.parametrize(("orientation", "turns"), [(1, 0), (6, 1), (3, 2)])
+def test_a_heic_photo_is_turned_upright_once(scene, tmp_path, orientation, turns):
+    exif, path = Image.Exif(), tmp_path / "IMG_1.HEIC"
+    exif[0x0112] = orientation
+    Image.fromarray(np.rot90(scene(96, 64), turns)).save(path, "HEIF", exif=exif.tobytes())
+    assert [photo.path for photo in list_photos(tmp_path).photos] == [path]
+    assert np.abs(read_photo(path).astype(int) - scene(96, 64)).mean() < 4
+    path.write_bytes(path.read_bytes()[:-40])
+    with pytest.raises(ImageError, match="cut off"):
+        read_photo(path)

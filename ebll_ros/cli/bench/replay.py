@@ -83,7 +83,9 @@ def command(
     from ebll_ros.benchmarks.ros.replay.photos import record_photos
     from ebll_ros.benchmarks.ros.replay.playback import Playback
     from ebll_ros.settings.nodes import NODE_SETTINGS
+    from ebll_ros.settings.pixels import PixelSettings
     from ebll_ros.sources.bags.reader import Bag, is_bag
+    from ebll_ros.store.store import Store
 
     with needing_ros():
         from ebll_ros.benchmarks.ros.replay.launch import copy_store, replay_on_new_nodes
@@ -93,7 +95,8 @@ def command(
     values = overrides(pairs, *(group for groups in NODE_SETTINGS.values() for group in groups))
     if default_engine:
         values = {"engine": "auto"} | values
-    playback = Playback(lossless, rate, repeat, wait, teach)
+    pixel_range = PixelSettings.pick(values).range_or(Store(store).pixel_range() if store else None)
+    playback = Playback(lossless, rate, repeat, wait, teach, pixel_range=pixel_range)
     check_plot(plot)
     if in_place and not store:
         raise EbllError("--in-place needs a --store.")

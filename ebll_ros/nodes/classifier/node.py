@@ -1,6 +1,7 @@
 """The classifier node: names what the camera sees, with whichever version is live."""
 
 import array
+import json
 import logging
 import math
 import threading
@@ -78,6 +79,8 @@ class Classifier(Base):
         fault = self._model_fault()
         if current:
             values = {"version": current.version.number, "engine": current.engine.name}
+            # The console reads this, to show the picture that the network gets.
+            values["pixel_range"] = json.dumps(current.version.manifest.pixel_range or [])
             yield Health("model", fault, values, grave=True)
         else:
             yield Health("model", fault or "No model is loaded yet.", {}, grave=bool(fault))

@@ -1,6 +1,5 @@
 """One camera in the classifier: its newest frame in, its answers out."""
 
-import json
 import time
 from collections import Counter, deque
 from collections.abc import Callable
@@ -34,7 +33,6 @@ from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.recognition.search import Detection
 from ebll_ros.recognition.smoothing import Smoother
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings, StreamSettings
-from ebll_ros.settings.pixels import PixelRange
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.files import digest_of
 
@@ -89,7 +87,6 @@ class Stream:
         self._counts: Counter[str] = Counter(received=0, answered=0, dropped=0, failed=0)
         self._latencies: deque[float] = deque(maxlen=100)
         self._fault = self._warning = ""
-        self._pixel_range: PixelRange = None
         self.recent: deque[RecentFrame] = deque()
         """Oldest first."""
         cameras = node.settings.of(CameraSettings)
@@ -134,8 +131,6 @@ class Stream:
             self._node.warn_throttled(f"No images from {self._camera.topic}", fault)
         latency = f"{1000 * median(list(self._latencies)):.1f}" if self._latencies else ""
         values = {"camera": self._name, **self._counts, "latency_ms": latency}
-        # The console reads this, to show the picture that the network gets.
-        values["pixel_range"] = json.dumps(self._pixel_range or [])
         return Health(self._camera.topic, fault, values)
 
     def _offer(self, synced: SyncedFrame) -> None:
@@ -152,8 +147,8 @@ class Stream:
         view = Region(*fixed) if fixed else None
         regions = [*boxes.values()] if synced.detections else [view]
         answers, results = [NOTHING] * len(regions), None
-        self._pixel_range = recognizer.version.manifest.pixel_range if recognizer else None
-        image = cache(lambda: unpacked(synced.image, self._pixel_range))
+        pixel_range = recognizer.version.manifest.pixel_range if recognizer else None
+        image = cache(lambda: unpacked(synced.image, pixel_range))
         self._warning = synced.warning
         if recognizer and regions:
             self._warning = image().warning or synced.warning

@@ -46,7 +46,7 @@ class LabelTopicTeacher:
     def _begin(self, task: str) -> LiveFrames:
         """If the job is refused, fails or is cancelled, the rest of its frames go unused."""
         timeout = self._node.settings.of(LessonSettings).frame_timeout
-        frames = LiveFrames(timeout, lambda: f"{self._camera.topic} fell silent.")
+        frames = LiveFrames(timeout, lambda: f"{self._camera.topic} fell silent.", self._node.store)
         try:
             self._start(
                 Request(task, frames, video=True, skipped=frames.skipped, release=frames.end)

@@ -102,7 +102,11 @@ class Manager(Base):
                 if ignored := self._registry.fixed_settings():
                     self._warnings.append(ignored)
                     log.warning("%s", ignored)
+            try:
                 self._registry.adopt_pixel_range()
+            except EbllError as error:
+                self._warnings.append(f"pixel_range is not set. {error}")
+                log.warning("%s", self._warnings[-1])
             self._opened.set()
             self._publish()
         except Exception as error:

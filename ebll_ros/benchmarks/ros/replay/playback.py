@@ -9,6 +9,7 @@ from ebll_ros.errors import EbllError
 from ebll_ros.images.decode import decode
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Annotation
+from ebll_ros.settings.pixels import PixelRange
 from ebll_ros.sources.bags.reader import Bag, BagError
 from ebll_ros.store.catalog import clean_name
 
@@ -23,6 +24,7 @@ class Playback:
     `lossless` sends each frame once the last is answered. Otherwise frames keep their recorded
     pace, or come at `rate` if that is not 0. `wait` pauses the bag after a lesson until its job has
     ended. Without `teach`, TEACH frames are marked IGNORE. `clock` publishes /clock.
+    `pixel_range` is the store's, which decides whether the nodes take 16UC1 for a picture.
     """
 
     lossless: bool = False
@@ -31,6 +33,7 @@ class Playback:
     wait: bool = True
     teach: bool = True
     clock: bool = False
+    pixel_range: PixelRange = None
 
     def __post_init__(self) -> None:
         if self.lossless and self.rate:
@@ -81,10 +84,10 @@ def events(bag: Bag, playback: Playback) -> Iterator[BagFrame | LessonEnd]:
             yield LessonEnd()
 
 
-def decoding_error(image: Any) -> str:
+def decoding_error(image: Any, playback: Playback) -> str:
     """Why a frame cannot be decoded, or "" if it can."""
     try:
-        decode(image)
+        decode(image, playback.pixel_range)
     except ImageError as error:
         return str(error)
     return ""
@@ -97,6 +100,6 @@ def check_bag(bag: Bag, playback: Playback) -> Any:
             clean_name(annotation.lesson, "task")
     fault = ""
     for record in bag.images():
-        if not (fault := decoding_error(record.message)):
+        if not (fault := decoding_error(record.message, playback)):
             return record.message
     raise BagError(f"No frame on {bag.topic} in {bag.path} can be used. {fault}")

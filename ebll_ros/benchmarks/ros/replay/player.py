@@ -133,7 +133,11 @@ class Player:
         if not self._playback.wait:
             return
         repeated = cycle(
-            [recorded for recorded in last_frames.values() if not decoding_error(recorded.image)]
+            [
+                recorded
+                for recorded in last_frames.values()
+                if not decoding_error(recorded.image, self._playback)
+            ]
         )
         usual = (lesson.last_frame - lesson.began) / max(lesson.frames - 1, 1)
         gap = _LOSSLESS_REPEAT_SECONDS if self._playback.lossless else min(usual or self._gap, 1)
@@ -185,7 +189,7 @@ class Player:
             with suppress(EbllError):
                 self._ros.until(lambda: frame.answered, _POLL_SECONDS, "")
             if not frame.answered:
-                frame.error = decoding_error(recorded.image)
+                frame.error = decoding_error(recorded.image, self._playback)
                 self._await(lambda: not frame.dropped, f"an answer to frame {recorded.number}")
 
     def _let_learner_catch_up(self, ahead: int) -> None:

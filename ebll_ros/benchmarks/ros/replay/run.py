@@ -88,7 +88,7 @@ def _result(
     gate: GateSummary,
 ) -> ReplayResult:
     frames, lessons = trace.frames, trace.lessons
-    warnings = describe_skipped(_undecodable(bag, frames))
+    warnings = describe_skipped(_undecodable(bag, playback, frames))
     tested = scores.tested(frames)
     version = (tested[-1].version if tested else None) or max(trace.models)
     model = trace.models.get(version) or trace.models[max(trace.models)]
@@ -123,7 +123,7 @@ def _result(
     )
 
 
-def _undecodable(bag: Bag, frames: list[SentFrame]) -> list[Skipped]:
+def _undecodable(bag: Bag, playback: Playback, frames: list[SentFrame]) -> list[Skipped]:
     """Find the unanswered frames that cannot be decoded, so that they do not count as dropped.
 
     This is done afterwards, because decoding during the run would have disturbed its timing.
@@ -131,7 +131,11 @@ def _undecodable(bag: Bag, frames: list[SentFrame]) -> list[Skipped]:
     silent = [frame for frame in frames if not frame.answered]
     wanted = {frame.index for frame in silent}
     records = enumerate(bag.images() if wanted else ())
-    faults = {index: decoding_error(record.message) for index, record in records if index in wanted}
+    faults = {
+        index: decoding_error(record.message, playback)
+        for index, record in records
+        if index in wanted
+    }
     for frame in silent:
         frame.error = faults[frame.index]
     return [Skipped(f"frame {i} on {bag.topic}", fault) for i, fault in faults.items() if fault]
