@@ -97,6 +97,11 @@ def test_no_overwriting_and_no_partial_bag(tmp_path, dataset, kind):
     assert out.read_text() == "mine"
 
 
+def test_a_path_that_sqlite_would_misread_is_refused(tmp_path, dataset):
+    with pytest.raises(BagError, match="cannot hold #"):
+        write_bag(plan_curriculum(dataset, True), tmp_path / "run#1", Recording())
+
+
 @pytest.mark.parametrize("options", [{"rate": 0}, {"rate": float("nan")}, {"pause": -1}])
 def test_bad_timing_is_refused(options):
     with pytest.raises(EbllError, match="must be from"):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from rosbags import rosbag2
-from rosbags.typesys import get_types_from_msg
+from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from ebll_ros.errors import EbllError
 from ebll_ros.images.compressed import VIDEO_TYPES
@@ -184,8 +184,10 @@ def test_a_compressed_bag_with_no_metadata_is_not_called_damaged(record, compres
 @pytest.mark.parametrize("kind", VIDEO_TYPES)
 @pytest.mark.parametrize("beside_images", [False, True])
 def test_a_video_topic_is_named_with_the_way_out(tmp_path, kind, beside_images):
+    types = get_typestore(Stores.EMPTY)
+    types.register(get_types_from_msg("uint8[] data", kind))
     with rosbag2.Writer(tmp_path / "run", version=8) as writer:
-        video = writer.add_connection("/cam/h264", kind, msgdef="uint8[] data", rihs01="RIHS01_00")
+        video = writer.add_connection("/cam/h264", kind, typestore=types)
         writer.write(video, 1, bytes(8))
         if beside_images:
             link = writer.add_connection("/image", IMAGE, typestore=typestore(False))

@@ -65,6 +65,9 @@ def write_bag(
 def _new_bag(out: Path, bag_format: BagFormat) -> Iterator[Any]:
     if bag_format is BagFormat.ROS1 and out.suffix != ".bag":
         raise BagError(f"A ROS 1 bag's name ends in .bag: write to {out}.bag.")
+    # rosbags gives SQLite the path as a URI, so the messages would go to another file.
+    if bag_format is BagFormat.SQLITE3 and set(str(out)) & set("#?%"):
+        raise BagError(f"A sqlite3 bag's path cannot hold #, ? or %: rename {out}, or write MCAP.")
     try:
         _refuse_existing(out)
         out.parent.mkdir(parents=True, exist_ok=True)
