@@ -75,7 +75,7 @@
           <services request="ALLOW">
             <service>/robot*/lesson_frames</service>
             <service>submit_candidate</service>
-            <service>recent_frames</service>
+            <service>matching_frames</service>
           </services>
           <actions execute="ALLOW">
             <action>teach</action>
@@ -202,7 +202,7 @@
           <services request="ALLOW">
             <service>get_blob</service>
             <service>prepare_model</service>
-            <service>recent_frames</service>
+            <service>matching_frames</service>
           </services>
         </profile>
       </profiles>

@@ -12,9 +12,13 @@ import select
 import signal
 import subprocess
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+import psutil
 
 from ebll_ros.errors import EbllError
 from ebll_ros.progress import Progress, silent
@@ -32,6 +36,24 @@ _START = (
 
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def end_with_launcher() -> None:
+    """If one of our launch files started this process, send it SIGTERM once the launch has gone.
+
+    On SIGTERM, which is how systemd and Docker stop it, `ros2 launch` exits and leaves its nodes.
+    """
+    if not (launcher := os.environ.get("EBLL_LAUNCH_PID", "")):
+        return
+
+    def watch() -> None:
+        with suppress(psutil.NoSuchProcess):
+            process = psutil.Process(int(launcher))
+            while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.2)
+        os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=watch, name="launcher", daemon=True).start()
 
 
 def run_child(

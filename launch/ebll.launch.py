@@ -1,5 +1,7 @@
 """Start the classifier, the learner and the manager from one parameter file."""
 
+import os
+
 from ament_index_python import get_package_share_path
 from launch import LaunchContext, LaunchDescription
 from launch.actions import DeclareLaunchArgument, OpaqueFunction, Shutdown
@@ -69,6 +71,8 @@ def nodes(context: LaunchContext) -> list[Node]:
             remappings=remappings,
             ros_arguments=["--log-level", given["log_level"]],
             output="screen",
+            # On SIGTERM, launch exits without stopping its nodes, so they watch for that.
+            additional_env={"EBLL_LAUNCH_PID": str(os.getpid())},
             respawn=respawn,
             respawn_delay=2.0,
             on_exit=Shutdown() if name == NODES[role][0] and not respawn else None,

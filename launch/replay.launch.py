@@ -1,5 +1,6 @@
 """Start the nodes on simulated time, learning from the label topic, and play a bag to them."""
 
+import os
 from pathlib import Path
 
 from ament_index_python import get_package_prefix
@@ -35,7 +36,8 @@ def player(context: LaunchContext) -> list[ExecuteProcess]:
         "--",
         str(Path(given["bag"]).expanduser()),
     ]
-    return [ExecuteProcess(cmd=command, name="player", output="screen", on_exit=Shutdown())]
+    options = {"output": "screen", "additional_env": {"EBLL_LAUNCH_PID": str(os.getpid())}}
+    return [ExecuteProcess(cmd=command, name="player", on_exit=Shutdown(), **options)]
 
 
 def generate_launch_description() -> LaunchDescription:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ebll_ros.child import usable_cores
 from ebll_ros.cli.common import open_version, overrides, progress_bars, warn
+from ebll_ros.cli.target import folder_of
 from ebll_ros.errors import EbllError
 from ebll_ros.images.errors import describe_skipped
 from ebll_ros.images.frame import Frame
@@ -13,18 +14,20 @@ from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.settings.pixels import PixelSettings
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.frames import open_source
-from ebll_ros.store.store import Store
 
 
 class Answering:
     """Opens the store and every source at once, so that a bad one is refused before any work."""
 
     def __init__(
-        self, store: Path, sources: list[Path], topic: str, settings: list[str] | None
+        self, store: Path | str, sources: list[Path], topic: str, settings: list[str] | None
     ) -> None:
         pairs = [f"threads={min(4, usable_cores())}", *(settings or ())]
         values = overrides(pairs, EngineSettings, AnswerSettings, PixelSettings)
-        folder = Store(store)
+        if not (folder := folder_of(str(store))):
+            raise EbllError(
+                "This command needs a store's folder. Running nodes publish boxes on `objects`."
+            )
         self.version = open_version(folder)
         if not self.version.manifest.catalog.labels:
             raise EbllError(f"Nothing has been taught to {store} yet.")

@@ -2,34 +2,63 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ebll_ros.cli.common import JsonFlag, SetOption, StoreArgument, TopicOption, out
+from ebll_ros.cli.common import JsonFlag, SetOption, TopicOption, out, warn
+from ebll_ros.cli.target import StoreOrNodes, folder_of, refuse_settings, running
+from ebll_ros.errors import EbllError
+
+if TYPE_CHECKING:
+    from ebll_ros.nodes.client.replies import Recognition
+    from ebll_ros.recognition.decoder import Answer
 
 
 def command(
-    store: StoreArgument,
+    store: StoreOrNodes,
     sources: Annotated[list[Path], typer.Argument(help="Photos, folders, videos or bags.")],
     topic: TopicOption = "",
     settings: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Name the main object of each photo or frame, one line for each."""
+    if not folder_of(store):
+        refuse_settings(settings)
+        _through_nodes(store, sources, topic, as_json)
+        return
     from ebll_ros.cli.answering import Answering
 
     answering = Answering(store, sources, topic, settings)
     for frame, results in answering.results("classifying"):
-        (answer,) = results.answers
-        guesses = [{"label": each.label, "score": round(each.score, 4)} for each in answer.guesses]
-        line = {
-            "source": frame.source,
-            **guesses[0],
-            "known": answer.known,
-            "version": answering.version.number,
-            "familiarity": round(answer.familiarity, 4),
-            "runners_up": guesses[1:],
-        }
-        words = answer.label if answer.known else f"unknown (nearest: {answer.label})"
-        out.print(json.dumps(line) if as_json else f"{frame.source}: {words} {line['score']:.2f}")
+        _print(frame.source, results.answers[0], answering.version.number, as_json)
+
+
+def _through_nodes(address: str, paths: list[Path], topic: str, as_json: bool) -> None:
+    """The files are read here, and each frame is sent to the classifier."""
+    from ebll_ros.images.errors import describe_skipped
+    from ebll_ros.sources.frames import open_source
+
+    sources = [open_source(path, topic, label="any") for path in paths]
+    with running(address).connect() as client:
+        for frame in (frame for source in sources for frame in source):
+            answer = client.classify(frame.pixels)
+            if not answer.guesses:
+                raise EbllError("Nothing has been taught to these nodes yet.")
+            _print(frame.source, answer, answer.version, as_json)
+    warn([each for source in sources for each in source.warnings][:1])
+    warn(describe_skipped([each for source in sources for each in source.skipped]))
+
+
+def _print(source: str, answer: "Answer | Recognition", version: int, as_json: bool) -> None:
+    guesses = [{"label": each.label, "score": round(each.score, 4)} for each in answer.guesses]
+    line = {
+        "source": source,
+        **guesses[0],
+        "known": answer.known,
+        "version": version,
+        "familiarity": round(answer.familiarity, 4),
+        "runners_up": guesses[1:],
+    }
+    words = line["label"] if answer.known else f"unknown (nearest: {line['label']})"
+    out.print(json.dumps(line) if as_json else f"{source}: {words} {line['score']:.2f}")

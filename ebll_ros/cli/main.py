@@ -13,8 +13,10 @@ def main() -> None:
         signal.signal(stop, signal.default_int_handler)
     try:
         # Imported here, so that an early Ctrl-C shows no traceback either.
+        from ebll_ros.child import end_with_launcher
         from ebll_ros.cli.app import app
 
+        end_with_launcher()
         app()
     except KeyboardInterrupt:
         sys.exit(130)

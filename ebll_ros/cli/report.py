@@ -1,14 +1,13 @@
 """`ebll report`"""
 
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ebll_ros.cli.common import (
     JsonFlag,
     SetOption,
-    StoreArgument,
     TopicOption,
     open_version,
     out,
@@ -16,11 +15,18 @@ from ebll_ros.cli.common import (
     progress_bars,
     warn,
 )
+from ebll_ros.cli.target import StoreOrNodes, folder_of, refuse_settings, running
 from ebll_ros.errors import EbllError
+
+if TYPE_CHECKING:
+    from ebll_ros.evaluation.reports.report import Report
+    from ebll_ros.store.store import Store
+
+_FALSE_NAMES = 0.05
 
 
 def command(
-    store: StoreArgument,
+    store: StoreOrNodes,
     data: Annotated[
         Path | None,
         typer.Option(help="A labelled folder or bag to score, in place of the holdout."),
@@ -40,25 +46,54 @@ def command(
             help="With --data, suggest a strictness that names at most this share of the "
             "strangers and empty scenes in it.",
         ),
-    ] = 0.05,
+    ] = _FALSE_NAMES,
     settings: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Show accuracy by task and condition."""
     from ebll_ros.evaluation import survey
     from ebll_ros.evaluation.reports.terminal import print_report
+
+    if data and stress:
+        raise EbllError("--stress works on the holdout, so it cannot be used with --data.")
+    if folder := folder_of(store):
+        report = _report_here(folder, data, topic, stress, version, false_names, settings)
+    else:
+        refuse_settings(settings)
+        if false_names != _FALSE_NAMES:
+            raise EbllError("--false-names needs a store's folder, and not running nodes.")
+        with running(store).connect() as client:
+            if data:
+                report = client.evaluate(data, version=version, image_topic=topic)
+            else:
+                report = client.report(version, "stress" if stress else "holdout")
+    for form, path in (("html", html), ("csv", csv)):
+        if path:
+            path.write_bytes(survey.FORMS[form](report).encode())
+    if as_json:
+        out.print(survey.FORMS["json"](report))
+    else:
+        print_report(report, out)
+
+
+def _report_here(
+    folder: "Store",
+    data: Path | None,
+    topic: str,
+    stress: bool,
+    version: int,
+    false_names: float,
+    settings: list[str] | None,
+) -> "Report":
+    from ebll_ros.evaluation import survey
     from ebll_ros.images.errors import describe_skipped
     from ebll_ros.progress import counted
     from ebll_ros.settings.pixels import PixelSettings
     from ebll_ros.settings.serving import UnknownSettings
     from ebll_ros.sources.frames import open_test_source
-    from ebll_ros.store.store import Store
 
-    if data and stress:
-        raise EbllError("--stress works on the holdout, so it cannot be used with --data.")
     values = overrides(settings, UnknownSettings, PixelSettings)
     strictness = UnknownSettings.pick(values).strictness
-    folder = Store(store)
     chosen = open_version(folder, version)
     with progress_bars() as progress:
         if data:
@@ -71,10 +106,4 @@ def command(
             report = survey.stress_report(folder, chosen, strictness, progress)
         else:
             report = survey.stored_report(chosen)
-    for form, path in (("html", html), ("csv", csv)):
-        if path:
-            path.write_bytes(survey.FORMS[form](report).encode())
-    if as_json:
-        out.print(survey.FORMS["json"](report))
-    else:
-        print_report(report, out)
+    return report

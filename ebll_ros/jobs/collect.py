@@ -79,6 +79,11 @@ class FrameFilter:
         return [text for fault, text in _WARNINGS.items() if self._kept[fault] > frames / 2]
 
 
+def frames_to_record(wanted: int) -> int:
+    """So many frames of a camera give `wanted`, however many of them the filter drops."""
+    return wanted * (_MOST_DROPPED_IN_A_ROW + 1)
+
+
 def collect(job: Job, request: Request, size: int, check: Callable[[], None]) -> CaptureBatch:
     """Spool the frames, fitted to the network's `size`. `check` raises to stop early."""
     spool = job.spool

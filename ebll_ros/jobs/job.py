@@ -74,6 +74,8 @@ class Request:
     release: Callable[[], None] = lambda: None
     total: int = 0
     quick_only: bool = False
+    recorded: Callable[[], int] | None = None
+    """For a camera: how many frames wait to be read."""
 
 
 @dataclass(frozen=True)
@@ -118,6 +120,7 @@ class Job:
     suspended: bool = False
     """Set at shutdown: the job stops, but keeps its frames for the next start."""
     done: threading.Event = field(default_factory=threading.Event)
+    first_request: Request | None = None
     _accepted: int = 0
     _lock: threading.Lock = field(default_factory=threading.Lock)
     _reported: Status | None = None
@@ -130,6 +133,7 @@ class Job:
                 return 0
             # In this order, because the job's thread ends once it finds a closed, empty queue.
             self.quick_only = request.quick_only
+            self.first_request = self.first_request or request
             self.requests.put(request)
             self.accepting = request.more_follow
             self._accepted += 1

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from ebll_ros.child import run_child, usable_cores
 from ebll_ros.errors import EbllError
 from ebll_ros.jobs import time_left
-from ebll_ros.jobs.collect import collect
+from ebll_ros.jobs.collect import collect, frames_to_record
 from ebll_ros.jobs.job import Code, Job, JobError, Request, State
 from ebll_ros.registry.registry import QUICK, Decision, decision_on
 from ebll_ros.settings.model import RANDOM
@@ -33,7 +33,7 @@ _POLL_SECONDS = 0.1
 _MOST_RESTARTS = 3
 _READ_RETRIES = 8
 """Each waits twice as long as the one before: 25 seconds in all."""
-_STORE_WAIT_SECONDS = 300
+_STORE_WAIT_SECONDS, _WAIT_REPORT_SECONDS = 300, 0.5
 _ROLLED_BACK = "The model was rolled back."
 
 
@@ -115,11 +115,8 @@ class JobRunner:
         """Collect the frames of each request, and have a quick version made of each."""
         job, store = self._job, self._store
         if not store.exists():
-            job.report(message="Waiting for the manager to create the store.")
-            deadline = time.monotonic() + _STORE_WAIT_SECONDS
-            self._wait(lambda: store.exists() or time.monotonic() > deadline)
-            if not store.exists():
-                raise StoreError(f"No manager has created the store {store.path}. Is it running?")
+            self._await_store()
+        job.first_request = None
         pointer = store.pointer()
         manifest = store.version(pointer.staged).manifest
         size = manifest.architecture.image_size
@@ -149,6 +146,28 @@ class JobRunner:
                 job.report(state=State.OPEN, error_code=_code_of(error), message=message)
         if failure and not job.status.quick_version:
             raise failure
+
+    def _await_store(self) -> None:
+        """A camera is recorded meanwhile, and the status says when there are frames enough."""
+        job, deadline = self._job, time.monotonic() + _STORE_WAIT_SECONDS
+        request, reported = job.first_request, 0.0
+        assert request
+        while not self._store.exists():
+            self._check()
+            if time.monotonic() > deadline:
+                path = self._store.path
+                raise StoreError(f"No manager has created the store {path}. Is it running?")
+            if time.monotonic() > reported + _WAIT_REPORT_SECONDS:
+                reported, message = time.monotonic(), "Waiting for the manager to create the store."
+                seen = request.recorded() if request.recorded else 0
+                if 0 < frames_to_record(request.wanted) <= seen:
+                    request.release()
+                    message += " The lesson has been recorded, so the object can be put down."
+                elif request.recorded:
+                    message += " The lesson is being recorded: hold the object in view."
+                counts = {"frames_wanted": request.wanted, "frames_seen": seen}
+                job.report(label=request.label, message=message, **counts)
+            time.sleep(_POLL_SECONDS)
 
     def _drop_batch(self, number: int, label: str, error: EbllError) -> None:
         """Give up one request's frames. The warning stays in the status until the job ends."""
@@ -185,7 +204,9 @@ class JobRunner:
             message="",
         )
         try:
-            collect(job, request, size, self._check).write(self._spool.batch_file(number))
+            known = self._store.version(self._store.pointer().staged).manifest.catalog
+            batch = collect(job, request, size, self._check)
+            batch.knowing(known).write(self._spool.batch_file(number))
         finally:
             request.release()
         return self._make_quick_version(State.OPEN if request.more_follow else State.QUEUED)

@@ -17,7 +17,7 @@ from ebll_ros.store.blobs import StoredArrays
 from ebll_ros.store.files import DamagedError
 from ebll_ros.store.manifest import Manifest, Pointer, QuickLesson, Sample
 from ebll_ros.store.model_state import ModelState, is_finite, is_needed
-from ebll_ros.store.spool import Spool, SpooledFrame, lesson_frames, running_jobs
+from ebll_ros.store.spool import CaptureBatch, Spool, SpooledFrame, lesson_frames, running_jobs
 from ebll_ros.store.store import Store
 from ebll_ros.store.summed_statistics import read_statistics
 from ebll_ros.store.version import (
@@ -58,11 +58,14 @@ class Candidates:
         base = self._settled(base, _MOST_ENDED_LESSONS)
         model = model_of(base, self._blobs)
         task, batch = spool.spec().task, max(spool.batches(), default=0)
-        frames = spool.frames([batch])
-        names = list(dict.fromkeys(frame.label for frame in frames if frame.label))
-        catalog = base.catalog.taught(task, names)
+        captured = CaptureBatch.read(spool.batch_file(batch))
+        frames, names = captured.entries, captured.names_now(base.catalog)
+        if task not in base.catalog.task_names():
+            # A task that is named after its label follows a rename.
+            task = names.get(task, task)
+        catalog = base.catalog.taught(task, list(names.values()))
         ids = {name: label for label, name in catalog.labels.items()}
-        labels = {"": BACKGROUND} | {name: ids[name] for name in names}
+        labels = {"": BACKGROUND} | {old: ids[new] for old, new in names.items()}
 
         earlier = base.lessons.get(spool.job)
         taught, taught_labels = lesson_frames(spool, {batch: labels}, catalog)

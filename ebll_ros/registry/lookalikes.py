@@ -18,10 +18,11 @@ def lookalike_warnings(
     """Warn of each label in a job's newest batch that the model `before` takes for another."""
     if not before.catalog.labels:
         return ()
-    frames = defaultdict(list)
-    for frame in spool.frames(spool.batches()[-1:]):
+    frames, batch = defaultdict(list), spool.newest_batch()
+    names = batch.names_now(before.catalog)
+    for frame in batch.entries:
         if not frame.held:
-            frames[frame.label].append(frame.image)
+            frames[names.get(frame.label, "")].append(frame.image)
     chosen = [
         (label, image)
         for label, images in frames.items()

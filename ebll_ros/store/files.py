@@ -4,6 +4,7 @@ After a power cut a file is either complete or absent. A read can fail in two wa
 damaged, which is permanent, or it is unreadable, which may pass.
 """
 
+import errno
 import hashlib
 import json
 import os
@@ -184,6 +185,22 @@ def write_atomically(path: Path, data: bytes) -> None:
             temporary.unlink(missing_ok=True)
             raise
     sync_folder(path.parent)
+
+
+def write_into_reserve(path: Path, data: bytes, reserve: Path) -> None:
+    """As `write_atomically`, on a full disk: `reserve` is overwritten, and then renamed."""
+    with writing(path):
+        with reserve.open("r+b") as file:
+            file.write(data)
+            file.truncate()
+            os.fsync(file.fileno())
+        reserve.replace(path)
+    sync_folder(path.parent)
+
+
+def is_disk_full(error: StoreError) -> bool:
+    cause = error.__cause__
+    return isinstance(cause, OSError) and cause.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def sync_folder(folder: Path) -> None:

@@ -8,6 +8,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import overload
 
+from pydantic import Field
+
 from ebll_ros.images.frame import Condition, Rgb
 from ebll_ros.images.png import from_png
 from ebll_ros.settings.training import TrainingSettings
@@ -56,9 +58,23 @@ class SpooledFrame(Record):
 
 
 class CaptureBatch(Record):
-    """The frames of one request, in capture order. Until this is written they do not count."""
+    """The frames of one request, in capture order. Until this is written they do not count.
+
+    `known` has the IDs of those of its labels that existed when the capture began.
+    """
 
     entries: tuple[SpooledFrame, ...]
+    known: dict[str, int] = Field(default_factory=dict)
+
+    def knowing(self, catalog: Catalog) -> "CaptureBatch":
+        names = {each.label for each in self.entries}
+        known = {name: key for key, name in catalog.labels.items() if name in names}
+        return self.model_copy(update={"known": known})
+
+    def names_now(self, catalog: Catalog) -> dict[str, str]:
+        """For each of its labels, the name that it has now, which a rename may have changed."""
+        names = (each.label for each in self.entries if each.label)
+        return {name: catalog.labels.get(self.known.get(name, 0), name) for name in names}
 
 
 class Spool:
@@ -110,6 +126,9 @@ class Spool:
     def frames(self, batches: Sequence[int]) -> list[SpooledFrame]:
         files = map(self.batch_file, batches)
         return [frame for file in files for frame in CaptureBatch.read(file).entries]
+
+    def newest_batch(self) -> CaptureBatch:
+        return CaptureBatch.read(self.batch_file(max(self.batches(), default=0)))
 
     def image_digests(self) -> list[str]:
         """The checksums of all images so far, also those of a batch that is being collected."""

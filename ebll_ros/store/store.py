@@ -38,6 +38,7 @@ class Store:
         self.incoming = self.path / "incoming"
         self.replica_file = self.path / "replica.json"
         self.fleet_file = self.path / "fleet.json"
+        self.reserve_file = self.path / "locks" / "reserve"
         self.pause_file = self.path / "locks" / "paused"
         self.initial_manifest_file = self.cache / "first.json"
         self.identity_file = self.path / "store.json"

@@ -5,6 +5,7 @@ counts until the last step, which is atomic, so a crash leaves the old version o
 """
 
 import logging
+import os
 import uuid
 from contextlib import suppress
 
@@ -13,8 +14,10 @@ from ebll_ros.store.files import (
     DamagedError,
     StoreError,
     UnreadableError,
+    is_disk_full,
     list_folder,
     sync_folder,
+    write_into_reserve,
     writing,
 )
 from ebll_ros.store.locks import claim
@@ -26,6 +29,7 @@ from ebll_ros.store.version import Version
 log = logging.getLogger(__name__)
 
 ROLE = "manager"
+_RESERVE_BYTES = 16_384
 
 
 class Writer:
@@ -129,7 +133,10 @@ class Writer:
         # Falling back is a rollback to the jobs in progress, whose quick versions may be gone.
         rollbacks = self.pointer.rollbacks + (staged != self.pointer.staged)
         changes = {"staged": staged, "rollbacks": rollbacks}
-        self.commit(self.pointer.with_live(live.number).model_copy(update=changes))
+        repaired = self.pointer.with_live(live.number).model_copy(update=changes)
+        if repaired != self._pointer_on_disk() or self.store.uncommitted:
+            self.commit(repaired)
+        self._keep_reserve()
         self.ensure_id()
         if repair_blobs:
             for digest in live.manifest.essential_blobs():
@@ -173,13 +180,37 @@ class Writer:
         self.undo_failed_commits()
         self._pointer_in_doubt = True
         try:
-            pointer.write(self.store.pointer_file)
+            self._write_pointer(pointer)
         except StoreError as error:
             # If only the final sync failed, readers already see the new pointer, so it stands.
             if self._pointer_on_disk() != pointer:
                 raise
             log.warning("%s", error)
         self._record_commit(pointer)
+        self._keep_reserve()
+
+    def _write_pointer(self, pointer: Pointer) -> None:
+        """A rollback must work on a full disk, which is when it is most needed."""
+        store = self.store
+        try:
+            pointer.write(store.pointer_file)
+        except StoreError as error:
+            if self._pointer_on_disk() == pointer or not is_disk_full(error):
+                raise
+            with suppress(StoreError):
+                return write_into_reserve(
+                    store.pointer_file, pointer.to_bytes(), store.reserve_file
+                )
+            raise
+
+    def _keep_reserve(self) -> None:
+        """Replacing the pointer frees the old one's space, so this often works on a full disk."""
+        reserve = self.store.reserve_file
+        with suppress(OSError):
+            if not reserve.exists() or reserve.stat().st_size < _RESERVE_BYTES:
+                with reserve.open("ab", buffering=0) as file:
+                    # Random, or a file system that compresses would set nothing aside.
+                    file.write(os.urandom(_RESERVE_BYTES))
 
     def abandon(self, number: int) -> None:
         """Clean up after an exception in the commit of version `number`.

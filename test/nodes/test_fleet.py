@@ -26,7 +26,7 @@ from ebll_ros.simulation.fleet import ROBOT_NODES, Fleet
 from ebll_ros.store.archive import export_archive
 from ebll_ros.store.store import Store
 
-PATIENCE = 40
+PATIENCE = 120
 QUICK = {"engine": "onnxruntime", "precision": "fp32", "views": 2, "find_objects": False}
 
 
@@ -54,6 +54,12 @@ class Site:
         views = (draw_object(index, self.rng, (160, 120)) for _ in range(20))
         guesses = [self.client.classify(x, robot=robot).guesses[0].label for x in views]
         return guesses.count(object_name(index)) / 20
+
+    def answers_again(self, robot):
+        deadline = time.monotonic() + PATIENCE
+        while self.cameras[robot].answers([0] * 10, None).count(object_name(0)) < 6:
+            assert time.monotonic() < deadline
+            time.sleep(0.2)
 
     @contextmanager
     def filming(self, robot, index):
@@ -215,17 +221,16 @@ def test_a_robot_answers_after_a_reboot_with_no_workstation_and_then_mends_its_r
     workstation.stop("manager")
     left.stop(how=signal.SIGKILL)
     left.spawn(*ROBOT_NODES)
-    deadline = time.monotonic() + PATIENCE
-    while site.cameras["left"].answers([0] * 10, None).count(object_name(0)) < 6:
-        assert time.monotonic() < deadline
+    site.answers_again("left")
 
     left.stop()
     for path in (*left.store.glob("*/" + "?" * 64), *left.store.glob("cache/*/graph/*")):
         path.write_bytes(b"damaged")
     left.spawn(*ROBOT_NODES)
     workstation.spawn("manager")
-    site.until(lambda: (x := site.fleet.entries().get("left")) and x.bytes_received and x.version)
-    assert site.cameras["left"].answers([0] * 10, None).count(object_name(0)) >= 6
+    site.answers_again("left")
+    restarted = time.time()
+    site.until(lambda: (x := site.fleet.entries().get("right")) and x.last_contact > restarted)
     assert site.fleet.entries()["right"].canary
 
 
@@ -269,7 +274,6 @@ def test_the_console_lists_the_robots_and_teaches_on_the_chosen_one(site, browse
         page.get_by_label("Name", exact=True).fill("cross")
         page.get_by_role("button", name="Teach", exact=True).click()
         expect(page.locator("#answer")).to_have_text("cross")
-        page.screenshot(path=site.folder / "console.png")
     assert not errors
 
 

@@ -10,7 +10,9 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
+from ebll_ros import srv
 from ebll_ros.benchmarks.detection.metrics import matches
+from ebll_ros.client import Ticket
 from ebll_ros.images.decode import decode
 from ebll_ros.images.drawn_rooms import Placement, Room
 from ebll_ros.masks.advice import TURN_IT
@@ -140,3 +142,16 @@ def test_a_lesson_shows_its_cut_outs_gives_advice_and_keeps_the_depths_hint(robo
     assert TURN_IT in advice[-1].data
     tile = decode(strips[-1])[:, :160]
     assert tile[50:70, 70:90].mean() > 1.5 * tile[:15].mean()
+
+
+def test_a_correction_leaves_out_the_empty_scene_before_the_object_and_says_so(robot):
+    room, rng = Room(3), np.random.default_rng(0)
+    for view in [room.view([], rng) for _ in range(20)] + [room.holding(6, rng) for _ in range(10)]:
+        robot.camera.show(view.pixels)
+    response = robot.ros.call(srv.Correct, "correct", label="arrow", frames=30)
+    assert "10 of the last 30 frames show what the newest one shows" in response.message
+    status = robot.client.wait(Ticket(response.job_id, response.request), trained=False)
+    robot.client.cancel()
+    robot.serves(status.quick_version)
+    assert status.frames_kept == 10
+    assert not any(robot.camera.show(room.view([], rng).pixels).label for _ in range(10))

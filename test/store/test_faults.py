@@ -1,5 +1,6 @@
 """Kills, full disks and damage. The store must open as one whole version, and go on."""
 
+import errno
 import json
 import os
 import resource
@@ -77,7 +78,7 @@ def files_of_at_most(size):
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
 
 
-@pytest.mark.parametrize("size", [0, 5000])
+@pytest.mark.parametrize("size", [0, 2000])
 def test_a_job_that_cannot_write_says_so_and_leaves_nothing(taught, size):
     with files_of_at_most(size):
         status = taught.teach("hall", {"key": 4})
@@ -184,3 +185,21 @@ def test_no_store_is_made_among_other_files(tmp_path):
     with pytest.raises(StoreError, match=r"not a store.*thesis\.tex"):
         Writer(Store(tmp_path))
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.tex"]
+
+
+def test_a_rollback_works_on_a_full_disk_even_if_the_store_is_opened_then(taught, monkeypatch):
+    taught.close()
+    opened = Path.open
+
+    def no_new_file(path, mode="r", *arguments, **options):
+        if mode[0] in "wxa":
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        return opened(path, mode, *arguments, **options)
+
+    monkeypatch.setattr(Path, "open", no_new_file)
+    taught.open()
+    assert taught.registry.rollback(3).live and taught.store.pointer().live == 3
+    # Here the space that the old pointer has freed cannot be had, so no reserve is left.
+    with pytest.raises(StoreError, match="No space left"):
+        taught.registry.rollback(2)
+    assert taught.store.pointer().live == 3

@@ -10,12 +10,13 @@ from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 from std_msgs.msg import String
 from vision_msgs.msg import LabelInfo, VisionClass, VisionInfo
 
 from ebll_ros.errors import EbllError
 from ebll_ros.msg import ModelStatus, RobotStatus
-from ebll_ros.nodes.classifier.stream import Stream, recognition_message
+from ebll_ros.nodes.classifier.stream import RecentFrame, Stream, recognition_message
 from ebll_ros.nodes.common.base import Base, Health, run
 from ebll_ros.nodes.common.camera import camera_names
 from ebll_ros.nodes.common.messages import image_message
@@ -23,6 +24,7 @@ from ebll_ros.nodes.common.threaded import LATCHED, Pool, cause_of, printable
 from ebll_ros.recognition.live_model import LiveModel
 from ebll_ros.recognition.pipeline import recognise
 from ebll_ros.recognition.recognizer import Recognizer
+from ebll_ros.recognition.view_change import last_change
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import CameraSettings
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
@@ -67,7 +69,9 @@ class Classifier(Base):
         self.serve(PrepareModel, "prepare_model", self._prepare, loader)
         self.serve(ClassifyImage, "classify_image", self._classify, Pool(1, "classify"))
         self.serve(GetRecentFrames, "recent_frames", self._recent_frames)
-        self.serve(GetRecentFeatures, "recent_features", self._recent_features, Pool(1, "features"))
+        recent = Pool(1, "recent")
+        self.serve(GetRecentFrames, "matching_frames", self._matching_frames, recent)
+        self.serve(GetRecentFeatures, "recent_features", self._recent_features, recent)
         threading.Thread(target=self._serve_frames, name="serving", daemon=True).start()
 
     def close(self) -> None:
@@ -194,6 +198,21 @@ class Classifier(Base):
         )
 
     def _recent_frames(self, request: Any, response: Any) -> None:
+        response.images = [image_message(x.pixels, x.header) for x in self._recent(request)]
+
+    def _matching_frames(self, request: Any, response: Any) -> None:
+        """Only those since the view last changed, which show what the newest one shows."""
+        recent = self._recent(request)
+        # Features of another network cannot be compared.
+        frames = [each for each in recent if each.network == recent[-1].network]
+        frames = frames[last_change(np.stack([each.features for each in frames])) :]
+        response.images = [image_message(x.pixels, x.header) for x in frames]
+        response.message = (
+            f"{len(frames)} of the last {len(recent)} frames show what the newest one shows, and "
+            "only those are used."
+        )
+
+    def _recent(self, request: Any) -> list[RecentFrame]:
         name = request.camera or next(iter(self._streams))
         check_names([name], self._streams, "camera")
         until = request.until.sec * 10**9 + request.until.nanosec or float("inf")
@@ -202,7 +221,7 @@ class Classifier(Base):
         ]
         if not frames:
             raise EbllError("The classifier holds no frame from that time (recent_frames).")
-        response.images = [image_message(x.pixels, x.header) for x in frames[-request.frames :]]
+        return frames[-request.frames :]
 
     def _recent_features(self, request: Any, response: Any) -> None:
         recent = (each for stream in self._streams.values() for each in list(stream.recent))

@@ -17,6 +17,7 @@ from rclpy.signals import SignalHandlerOptions
 from std_msgs.msg import Header
 from threadpoolctl import threadpool_limits
 
+from ebll_ros.child import end_with_launcher
 from ebll_ros.nodes.common.parameters import Parameters
 from ebll_ros.nodes.common.threaded import Pool, ThreadedNode, cause_of, log_unexpected, printable
 from ebll_ros.settings.nodes import EVERY_NODE, StoreSettings
@@ -133,6 +134,7 @@ def run(kind: Callable[[], Base]) -> None:
     signalled: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: signalled.append(number))
+    end_with_launcher()
     # Idle worker threads spin, and would take cores from the rest of the robot.
     threadpool_limits(1)
     cv2.setNumThreads(1)

@@ -45,7 +45,7 @@ class LiveFrames:
         )
         self._alive = 0.0
         self.skipped: list[Skipped] = []
-        self.closed = self.timed_out = False
+        self.closed = self.timed_out = self._is_read = False
         self.depth: dict[str, DepthFeed] = {}
         """By image topic."""
 
@@ -55,8 +55,15 @@ class LiveFrames:
         # When full it keeps the oldest, which show what the person held up when they asked.
         if self._queue.qsize() * max(len(synced.image.data), 2**14) < _MOST_BYTES:
             self._queue.put((topic, synced, annotation))
+        elif not self._is_read:
+            # Nobody reads yet. By the time that someone does, the view may be another.
+            self.end()
         else:
             self._skip(topic, synced, "Frames came faster than they could be stored.")
+
+    def waiting(self) -> int:
+        """How many frames have been recorded, and not yet read."""
+        return self._queue.qsize()
 
     def keep_alive(self) -> None:
         self._alive = time.monotonic()
@@ -67,7 +74,7 @@ class LiveFrames:
 
     def __iter__(self) -> Iterator[Frame | None]:
         self.keep_alive()
-        usable = False
+        self._is_read, usable = True, False
         while time.monotonic() - self._alive < self._timeout:
             try:
                 item = self._queue.get(timeout=_POLL_SECONDS)
@@ -122,11 +129,14 @@ def _source(topic: str, synced: SyncedFrame) -> str:
 
 
 def recent_frames(node: Base, client: Any, request: Any, annotation: Annotation) -> list[Frame]:
-    """What the classifier's service `recent_frames` gives for `request`."""
+    """What the classifier's service `matching_frames` gives. Each one's warning says how many."""
     recent = node.call(client, request, within(5, "The classifier does not answer. Is it running?"))
     if not recent.success:
         raise JobError(Code.NO_IMAGES, recent.message)
-    return [Frame(decode(image), "a recent frame", annotation) for image in recent.images]
+    return [
+        Frame(decode(image), "a recent frame", annotation, warning=recent.message)
+        for image in recent.images
+    ]
 
 
 DEPTH = 30

@@ -66,6 +66,9 @@ class RobotCapture:
         }
         threading.Thread(target=self._run, name="robot capture", daemon=True).start()
 
+    def waiting(self) -> int:
+        return self._queue.qsize()
+
     def release(self) -> None:
         self.closed = True
 

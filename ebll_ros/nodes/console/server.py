@@ -9,6 +9,7 @@ from pathlib import Path
 import cv2
 from aiohttp import web
 
+from ebll_ros.child import end_with_launcher
 from ebll_ros.errors import EbllError
 from ebll_ros.nodes.client.client import Client
 from ebll_ros.nodes.common.parameters import Parameters
@@ -22,6 +23,7 @@ _MAX_REQUEST_BYTES = 2**16
 
 def main() -> None:
     """Run the console as a ROS node, taking its settings from ROS parameters."""
+    end_with_launcher()
     try:
         # The first remapping of the node's name wins, so one in sys.argv overrides this default.
         with Client(ros_args=[*sys.argv, "--ros-args", "-r", "__node:=console"]) as client:

@@ -48,7 +48,7 @@ class Learner(Base):
         self._paused = self.create_publisher(Bool, "training_paused", LATCHED)
         self._paused.publish(Bool(data=self._scheduler.restore_pause()))
         self._manager = self.create_client(SubmitCandidate, "submit_candidate")
-        self._classifier = self.create_client(GetRecentFrames, "recent_frames")
+        self._classifier = self.create_client(GetRecentFrames, "matching_frames")
         self._label_topic, self._robots = LabelTopic(self), Robots(self)
         self._captures: list[Capture | RobotCapture] = []
         self._failure = ""
@@ -58,7 +58,7 @@ class Learner(Base):
 
         # One thread, so that requests join their task in the order in which they came.
         pool = Pool(1, "requests")
-        self.serve(LearnTask, "learn_task", self._service_for(self._learn), pool)
+        self.serve(LearnTask, "learn_task", self._service_for(self._begin), pool)
         self.serve(Correct, "correct", self._service_for(self._correct), pool)
         self.serve(CancelJob, "cancel_job", self._cancel)
         self.serve(SetBool, "pause_training", self._pause)
@@ -85,13 +85,23 @@ class Learner(Base):
             plain = Code.STORE if isinstance(error, StoreError) else Code.BAD_REQUEST
             response.error_code = int(error.code if isinstance(error, JobError) else plain)
 
-    def _service_for(self, start: Callable[[Any], tuple[Job, int]]) -> Callable[[Any, Any], None]:
+    def _service_for(
+        self, start: Callable[[Any], tuple[Job, int, str]]
+    ) -> Callable[[Any, Any], None]:
+        """`start` also gives a remark for the response."""
+
         def handler(request: Any, response: Any) -> None:
-            job, response.request = start(request)
+            job, response.request, remark = start(request)
             response.job_id = job.status.job_id
-            response.message = f"Job {response.job_id} has begun. Follow it on job_status."
+            response.message = f"Job {response.job_id} has begun. {remark}Follow it on job_status."
 
         return handler
+
+    def _begin(self, message: Any) -> tuple[Job, int, str]:
+        remark = "" if self.store.exists() else "It waits for the manager to create the store. "
+        if remark and not message.source:
+            remark += "The camera is recorded from now on, so hold the object in view. "
+        return (*self._learn(message), remark)
 
     def _learn(self, message: Any) -> tuple[Job, int]:
         """Start or join a job, for a LearnTask request or a Teach goal."""
@@ -135,6 +145,7 @@ class Learner(Base):
                 video=True,
                 skipped=capture.frames.skipped,
                 release=capture.release,
+                recorded=capture.frames.waiting,
             )
         try:
             return self._scheduler.start(replace(request, more_follow=message.more_labels_follow))
@@ -158,7 +169,7 @@ class Learner(Base):
         )
         return self._captures[-1]
 
-    def _correct(self, message: Any) -> tuple[Job, int]:
+    def _correct(self, message: Any) -> tuple[Job, int, str]:
         if not message.background:
             clean_name(message.label, "label")
         annotation, settings = _annotation(message), self.settings.of(LessonSettings)
@@ -169,9 +180,17 @@ class Learner(Base):
         else:
             request = GetRecentFrames.Request(camera=message.camera, frames=count, until=until)
             frames = recent_frames(self, self._classifier, request, annotation)
-        return self._scheduler.start(
-            Request(annotation.task, frames, annotation.label, wanted=len(frames))
-        )
+        used = frames[0].warning
+        if len(frames) < settings.min_frames <= count:
+            raise JobError(
+                Code.TOO_FEW_FRAMES,
+                f"{used} A label needs {settings.min_frames} (min_frames): hold the object in "
+                "view for longer.",
+            )
+        if len(frames) == count:
+            frames = [replace(frame, warning="") for frame in frames]
+        lesson = Request(annotation.task, frames, annotation.label, wanted=len(frames))
+        return (*self._scheduler.start(lesson), f"{used} ")
 
     def _cancel(self, request: Any, response: Any) -> None:
         count = self._scheduler.cancel(request.job_id, "Cancelled on request.")

@@ -11,7 +11,7 @@ from ebll_ros.action import Teach
 from ebll_ros.jobs.job import Code, Job, State, Status
 from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.messages import job_message
-from ebll_ros.nodes.common.threaded import Pool
+from ebll_ros.nodes.common.threaded import CALLS, Pool
 
 _CANCELLED = "Cancelled on request."
 
@@ -36,6 +36,9 @@ class TeachAction:
             self._execute,
             callback_group=node.reentrant,
             cancel_callback=self._cancel,
+            goal_service_qos_profile=CALLS,
+            result_service_qos_profile=CALLS,
+            cancel_service_qos_profile=CALLS,
         )
 
     def publish(self, status: Status) -> None:

@@ -64,6 +64,7 @@ class Manager(Base):
         self._collecting = ""
         self._classifier_settings: DecisionSettings | None = None
         self._submissions: dict[tuple[str, str, int], Future[tuple[Any, list[str]]]] = {}
+        self._decided: dict[tuple[str, str], tuple[Any, list[str]]] = {}
         serves_fleet = self.settings.of(FleetSettings).serve_fleet
         self._fleet = FleetServer(self, self._registry) if serves_fleet else None
 
@@ -139,12 +140,17 @@ class Manager(Base):
     async def _shared_submission(self, request: Any) -> Any:
         # Each batch of an open task gets a quick version of its own.
         batches = Spool(self.store, request.job_id).batches() if request.job_id.isalnum() else []
+        if not batches and (request.job_id, request.method) in self._decided:
+            # The job had its response and ended while this repeat was on its way.
+            return self._decided[request.job_id, request.method]
         key = request.job_id, request.method, max(batches, default=0)
         if key not in self._submissions or self._submissions[key].done():
             self._submissions[key] = self._submission_pool.submit(self._submit, request)
         work = self._submissions[key]
         try:
-            return await self.result_of(work)
+            decided = (key[:2], await self.result_of(work))
+            self._decided = dict([*self._decided.items(), decided][-MAX_QUEUED_JOBS:])
+            return decided[1]
         finally:
             if self._submissions.get(key) is work:
                 del self._submissions[key]

@@ -86,7 +86,7 @@ class LessonFrameService:
 
     def __init__(self, node: Base) -> None:
         self._node, self._label_topic = node, LabelTopic(node)
-        self._classifier = node.create_client(GetRecentFrames, "recent_frames")
+        self._classifier = node.create_client(GetRecentFrames, "matching_frames")
         self._recordings: dict[str, _Recording] = {}
         self._stopped: deque[str] = deque(maxlen=100)
         self._lock = threading.Lock()

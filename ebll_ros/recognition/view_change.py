@@ -1,0 +1,32 @@
+"""Finds where a run of frames began to show what its newest frame shows."""
+
+import numpy as np
+
+from ebll_ros.readout.statistics import Floats
+
+_CLEAR = 0.75
+"""The squared distance between two parts' means, as a multiple of the variance within them, from
+which they count as showing different things."""
+_LEAST_SPREAD = 0.02
+"""As a share of the features' squared length, since a still camera's frames hardly differ."""
+_FEWEST = 3
+
+
+def last_change(features: Floats) -> int:
+    """The index of the first frame after the last clear change. `features` are oldest first.
+
+    This is binary segmentation: split where the means of the two parts differ most for their
+    sizes, and go on in the newer part.
+    """
+    count = len(features)
+    if count <= _FEWEST:
+        return 0
+    centred, sizes = features - features.mean(0), np.arange(1, count)
+    explained = np.square(centred.cumsum(0)[:-1]).sum(1) * count / (sizes * (count - sizes))
+    split = int(explained.argmax()) + 1
+    within = (np.square(centred).sum() - explained.max()) / (count - 2)
+    # Noise alone sets the means apart by `within` for each part's size.
+    between = (explained.max() - within) * count / (split * (count - split))
+    if between <= _CLEAR * max(within, _LEAST_SPREAD * np.square(features).sum(1).mean()):
+        return 0
+    return split + last_change(features[split:])
