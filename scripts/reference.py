@@ -42,7 +42,9 @@ def interface() -> Iterator[str]:
     facts = (ROOT / "test" / "promises" / "interface.txt").read_text()
     for node in EVERY_NODE:
         yield from (f"\n## The {node}\n", "| | Name | Type |", "|---|---|---|")
-        for verb, name, kind in re.findall(rf"(?m)^graph {node} (\w+) (\S+) (\S+)$", facts):
+        for verb, name, kind in re.findall(
+            rf"(?m)^(?:graph|fleet) {node} (\w+) (\S+) (\S+)$", facts
+        ):
             if "/_action/" not in name:
                 yield f"| {verb} | `{name}` | `{kind}` |"
     yield "\n## Types"

@@ -12,8 +12,8 @@ from ebll_ros.store.files import digest_of, reading
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version, network_key
 
-CHUNK_BYTES = 60_000
-"""With its headers it fits one UDP datagram, so DDS need not split it."""
+CHUNK_BYTES = 120_000
+"""Two UDP datagrams. More would overflow a socket's default buffer, and be sent again."""
 
 
 class ReleasedVersion(NamedTuple):

@@ -10,8 +10,10 @@ from ebll_ros.engines.graph import graph_blobs
 from ebll_ros.errors import EbllError
 from ebll_ros.fleet.releases import ReleasedVersion
 from ebll_ros.limits import MAX_ARCHIVE_BYTES, MAX_BLOB_BYTES, MAX_MANIFEST_BYTES
+from ebll_ros.recognition.decoder import LabelDecoder
 from ebll_ros.registry.housekeeping import prune_store
 from ebll_ros.settings.lessons import RegistrySettings
+from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.downloads import Downloads, Fetch, TooLargeError
 from ebll_ros.store.files import DamagedError, StoreError, digest_of, is_present
@@ -150,11 +152,15 @@ class Replica(Writer):
         self.commit(before.with_live(number).model_copy(update=changes))
 
     def _compile(self, number: int) -> None:
-        """So that a new network is served as fast as the old one, from its first frame on."""
+        """So that a new network is served as fast as the old one, from its first frame on.
+
+        Its readouts are solved here too, which would slow the classifier's answers meanwhile.
+        """
         with suppress(DamagedError):
             old, new = (self.store.version(x) for x in (self.pointer.live, number))
             if network_key(old.manifest) != network_key(new.manifest):
                 carry_over(self.store, old.model, new.model, cpu_share=_COMPILING_SHARE)
+                LabelDecoder(new.model, AnswerSettings(), self.store)
 
 
 def _followed(store: Store) -> str:

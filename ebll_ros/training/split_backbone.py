@@ -10,6 +10,7 @@ import torch
 from torch import Tensor
 
 from ebll_ros.engines.machine import cpu_flags
+from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Rgb
 from ebll_ros.model.network import Features, cells_of, embedder, pool
 from ebll_ros.readout.adapter import OBJECT_ADAPTER, PICTURE_ADAPTER
@@ -56,6 +57,11 @@ class SplitBackbone:
             self.start = max(self.start, self._adapted)
         elif self.start < self._adapted or not settings.most_adapter_units():
             self._adapted = 0
+        if not self.start and settings.method == "ebll-rehearsal":
+            raise EbllError(
+                "With so many trained_stages, ebll-rehearsal would keep the pictures themselves. "
+                "Train fewer stages."
+            )
         self.adapted_channels = sum(self._widths[: self._adapted])
         stages[self.start :].requires_grad_()
         self.shared: dict[str, Tensor] = {

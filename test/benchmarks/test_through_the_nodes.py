@@ -191,3 +191,14 @@ def test_a_short_soak_accounts_for_every_frame_and_every_byte():
         parts = [each[part] for part in ("holdout", "quick_version", "trained_version")]
         assert min(parts) > 0 and sum(parts) == each["blobs"]
     assert result["store"]["final_bytes"]["blobs"] > added[-1]["blobs"]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_a_small_fleet_agrees_after_faults():
+    sizes = ["--robots=2", "--lessons=4", "--labels=8", "--rounds=1", "--replicas=4"]
+    result = ebll("bench", "fleet", *sizes, "--json")
+    assert (result["robots_in_agreement"], result["lessons_lost"]) == (2, 0)
+    assert result["lessons_reported_live"] == 4 <= sum(result["faults"].values())
+    assert 0 < result["quick_version_bytes"] < result["model_bytes"] / 10
+    assert [row["replicas"] for row in result["scale"]["rows"]] == [0, 1, 2, 4]

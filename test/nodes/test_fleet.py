@@ -13,6 +13,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
+import public_interface
 import pytest
 from console_process import console
 from playwright.sync_api import expect
@@ -275,6 +276,17 @@ def test_the_console_lists_the_robots_and_teaches_on_the_chosen_one(site, browse
         page.get_by_role("button", name="Teach", exact=True).click()
         expect(page.locator("#answer")).to_have_text("cross")
     assert not errors
+
+
+def test_the_promised_topics_and_services_are_offered(site):
+    node, fleet = site.client.ros.node, site.fleet.workstation.namespace
+    offered = {
+        line.replace("graph", "fleet", 1).replace(fleet, "FLEET").replace("/left/", "/ROBOT/")
+        for namespace in (fleet, "/left")
+        for line in public_interface.graph(node, namespace)
+    }
+    promised = {line for line in public_interface.promised() if line.startswith("fleet ")}
+    assert promised and promised <= offered
 
 
 def test_the_sros2_policy_allows_all_that_the_nodes_use(site):

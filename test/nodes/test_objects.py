@@ -1,6 +1,11 @@
 """The `objects` topic, positions and a lesson's preview, with a depth camera of known geometry."""
 
+import os
+import re
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -155,3 +160,19 @@ def test_a_correction_leaves_out_the_empty_scene_before_the_object_and_says_so(r
     robot.serves(status.quick_version)
     assert status.frames_kept == 10
     assert not any(robot.camera.show(room.view([], rng).pixels).label for _ in range(10))
+
+
+def test_the_manuals_example_gets_an_objects_position(robot):
+    page = (Path(__file__).parents[2] / "docs" / "example.md").read_text()
+    program = page.partition("```python\n")[2].partition("```")[0]
+    command = [sys.executable, "-c", program, "red star", "--ros-args", "-r"]
+    with subprocess.Popen(
+        [*command, f"__ns:={robot.stack.namespace}"],
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"ROS_DOMAIN_ID": str(robot.stack.domain_id)},
+    ) as finder:
+        film(robot, Room(2).view([STAR, RING], robot.rng), lambda: finder.poll() is not None)
+        said = finder.stdout.read()
+    position = re.fullmatch(r"The red star is at (\S+) (\S+) (\S+) m in camera.\n", said).groups()
+    assert tuple(map(float, position)) == pytest.approx(STAR.centre, abs=0.03)

@@ -4,7 +4,9 @@ import public_interface
 
 
 def test_nothing_that_was_promised_has_gone_or_changed():
-    promised = {line for line in public_interface.promised() if not line.startswith("graph ")}
+    promised = {
+        line for line in public_interface.promised() if not line.startswith(("graph ", "fleet "))
+    }
     assert promised - public_interface.facts() == set()
 
 

@@ -9,6 +9,7 @@ from lessons import TINY, features, pictures, taught, untaught
 from typer.testing import CliRunner
 
 from ebll_ros.cli.app import app
+from ebll_ros.errors import EbllError
 from ebll_ros.images.drawn import object_name
 from ebll_ros.images.frame import Annotation, Frame
 from ebll_ros.jobs.job import Request, State
@@ -151,3 +152,8 @@ def test_an_export_holds_maps_only_when_asked(store, tmp_path, flags, labels):
     names = {name.removeprefix("blobs/") for name in zipfile.ZipFile(file).namelist()}
     assert len(names & (digests(store, 1) | digests(store, 2))) == len(labels)
     assert sorted(label_parts(Store(other).open_live()[0].model.parts, MAPS)) == labels
+
+
+def test_it_refuses_to_keep_the_pictures_themselves(tmp_path):
+    with pytest.raises(EbllError, match="would keep the pictures themselves"):
+        taught(untaught(), "desk", [0], tmp_path, method=METHOD, trained_stages=10)

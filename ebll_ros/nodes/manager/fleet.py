@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 from rclpy.exceptions import InvalidNamespaceException
@@ -27,6 +28,7 @@ from ebll_ros.store.fleet_record import FleetRecord, RobotContact
 log = logging.getLogger(__name__)
 
 _FORGET_SECONDS = 30 * 86400
+_QUIET_SECONDS, _LONGEST_WAIT_SECONDS = 1.5, 20
 
 
 class FleetServer:
@@ -44,6 +46,7 @@ class FleetServer:
         self._services: dict[str, Any] = {}
         self._releases = Releases(node.store)
         self._released: Any = None
+        self._sent_at = 0.0
         self._release = node.create_publisher(msg.Release, "release", LATCHED)
         self._status = node.create_publisher(msg.FleetStatus, "fleet_status", LATCHED)
         self._senders, pool = Pool(2, "blobs"), Pool(1, "fleet")
@@ -54,6 +57,14 @@ class FleetServer:
         node.every(1.0, self._publish_status)
         node.every(5.0, self.release)
         node.every(600.0, self._save_soon)
+
+    def await_deliveries(self) -> None:
+        """For work that can wait, and would slow the robots' downloads of a new version."""
+        start = time.monotonic()
+        while time.monotonic() < min(
+            max(start, self._sent_at) + _QUIET_SECONDS, start + _LONGEST_WAIT_SECONDS
+        ):
+            time.sleep(0.1)
 
     def _read_record(self) -> FleetRecord:
         try:
@@ -105,8 +116,8 @@ class FleetServer:
         status.last_contact, status.connected = time_message(time.time_ns()), True
         if self._released and status.store_id == self._released.store_id:
             # DDS sends each response to every client of a service, so each robot gets its own.
-            self._services[name] = self._services.get(name) or self._node.serve(
-                GetBlob, f"/{name}/get_blob", self._send_chunk, self._senders
+            self._services[name] = self._services.get(name) or self._node.serve_async(
+                GetBlob, f"/{name}/get_blob", self._send_chunk
             )
         if not (before and before.connected):
             log.info("Robot %s is in contact.", name)
@@ -121,9 +132,12 @@ class FleetServer:
                 return
         raise EbllError(f"A robot is refused: {name!r} is not a namespace.")
 
-    def _send_chunk(self, request: Any, response: Any) -> None:
-        response.size, data = self._releases.chunk(request.checksum, request.offset)
-        response.data = array.array("B", data)
+    async def _send_chunk(self, request: Any, response: Any) -> None:
+        """Only a first chunk is worth a thread, since its whole blob is checked."""
+        self._sent_at = time.monotonic()
+        read = partial(self._releases.chunk, request.checksum, request.offset)
+        chunk = read() if request.offset else await self._node.offload(self._senders, read)
+        response.size, response.data = chunk.size, array.array("B", chunk.data)
 
     def _publish_status(self) -> None:
         release = self._released or msg.Release()

@@ -172,6 +172,8 @@ class Manager(Base):
         return self._classifier_settings or self.settings.of(DecisionSettings)
 
     def _score_and_prune(self) -> None:
+        if self._fleet:
+            self._fleet.await_deliveries()
         self._registry.score_holdout()
         self._registry.tidy()
 

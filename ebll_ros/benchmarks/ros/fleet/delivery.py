@@ -1,5 +1,6 @@
 """What it takes to get a version to a robot: bytes, time, and the robot's latency meanwhile."""
 
+import os
 import shutil
 import time
 from collections.abc import Callable
@@ -24,12 +25,13 @@ from ebll_ros.jobs.local import teach
 from ebll_ros.nodes.client.client import Client
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.fleet import Fleet, SimulatedRobot
+from ebll_ros.simulation.processes import NodeProcesses
 from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store
 
 _FRAMES_OF_LABEL = 10
 _ANSWER_SECONDS = 15
-_IDLE_SECONDS = 3
+_IDLE_SECONDS, _SETTLE_SECONDS = 3, 2
 _QUIET_SHARE = 0.1
 
 
@@ -98,7 +100,7 @@ def _received(fleet: Fleet, robot: SimulatedRobot) -> tuple[int, int]:
     return fleet.entries()[robot.name].bytes_received, robot.host.sent_bytes() if robot.host else 0
 
 
-def _await_quiet(machines: list[Any]) -> None:
+def _await_quiet(machines: list[NodeProcesses]) -> None:
     """Until no engine is being tuned, and no manager scores its holdout."""
     for machine in machines:
         for name, node in machine.processes.items():
@@ -111,7 +113,7 @@ def _await_quiet(machines: list[Any]) -> None:
 
 def _first_answer(
     client: Client,
-    machines: list[Any],
+    machines: list[NodeProcesses],
     taught: CameraProcess,
     watching: CameraProcess,
     index: int,
@@ -120,7 +122,7 @@ def _first_answer(
     """Seconds from the last teaching frame to the first right answer. The lesson does not train."""
     name = object_name(index)
     watching.answers([index], 0)
-    time.sleep(1)
+    time.sleep(_SETTLE_SECONDS)
     _await_quiet(machines)
     if watching is not taught:
         watching.show(index)
@@ -172,6 +174,7 @@ def _while_downloading(
     versions = [status.quick_version, client.model().version]
     _received(fleet, robot)
     fleet.robots.pop("taught").stop()
+    _yield_cores(fleet.workstation)
     camera.show(index)
     idle: list[tuple[float, float]] = []
     busy: list[tuple[float, float]] = []
@@ -183,7 +186,7 @@ def _while_downloading(
         _delete_version(replica, wanted)
         client.promote(wanted)
         busy.append(_span(lambda v=wanted: _await_version(fleet, robot, v)))  # type: ignore[misc]
-        time.sleep(1)
+        time.sleep(_SETTLE_SECONDS)
         sizes.append(_received(fleet, robot)[0] - before)
     camera.stop()
     time.sleep(0.5)
@@ -199,6 +202,14 @@ def _while_downloading(
         },
         "p99_ratio": round(loaded["p99_ms"] / quiet["p99_ms"], 2),
     }
+
+
+def _yield_cores(machine: NodeProcesses) -> None:
+    """A real workstation has cores of its own, so this one gets only what the robot leaves."""
+    for node in machine.processes.values():
+        for thread in psutil.Process(node.pid).threads():
+            with suppress(OSError):
+                os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
 
 
 def _await_version(fleet: Fleet, robot: SimulatedRobot, version: int) -> None:

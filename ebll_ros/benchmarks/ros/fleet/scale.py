@@ -13,6 +13,7 @@ from ebll_ros.simulation.fleet import Fleet
 from ebll_ros.store.store import Store
 
 _IDLE_SECONDS = 10
+_SCORING_BEGINS_SECONDS = 4
 _LESSON_FRAMES = 10
 _STARTED_TOGETHER = 4
 COSTS = ("idle_cpu_share", "quick_version_cpu_s", "memory_mb")
@@ -75,7 +76,7 @@ def _cpu(process: psutil.Process) -> float:
 
 def _await_quiet(manager: psutil.Process) -> None:
     """After each version, the manager scores its holdout again."""
-    while manager.cpu_percent(1) > 30:
+    while manager.cpu_percent(_SCORING_BEGINS_SECONDS) > 30:
         pass
 
 
