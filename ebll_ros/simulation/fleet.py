@@ -12,6 +12,7 @@ from ebll_ros.nodes.client.replies import RobotEntry
 from ebll_ros.simulation.network import Host, is_private
 from ebll_ros.simulation.processes import NodeProcesses
 from ebll_ros.simulation.stack import Stack
+from ebll_ros.store.store import Store
 
 ROBOT_NODES = ("classifier", "replica")
 _START_SECONDS = 600
@@ -60,6 +61,7 @@ class Fleet:
             self.client = undo.enter_context(self.workstation).client
             topics, count = ("job_status", "model_status"), self.client.ros.node.count_publishers
             self.until(lambda: all(map(count, topics)), "the workstation to start")
+            self.until(Store(self.workstation.store).exists, "the manager to create the store")
             self._undo = undo.pop_all()
         return self
 

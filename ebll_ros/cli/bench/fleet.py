@@ -1,6 +1,7 @@
 """`ebll bench fleet`"""
 
 import json
+import os
 import tempfile
 from pathlib import Path
 from typing import Annotated, Any
@@ -67,7 +68,9 @@ def command(
     with needing_ros():
         from ebll_ros.benchmarks.ros.fleet.run import Setup, run_with_nodes, targets
 
-    enter_private_network()
+    if not is_private():
+        _download(values, bool(halves))
+        enter_private_network()
     result: dict[str, Any] = {
         "machine": {"cpu": cpu_name(), "cores": usable_cores()},
         "network": "namespaces" if is_private() else "loopback",
@@ -83,6 +86,21 @@ def command(
         out.print(json.dumps(result))
     else:
         _print(result)
+
+
+def _download(values: dict[str, Any], with_segmenter: bool) -> None:
+    """Now, since nothing can be reached from the private network."""
+    from ebll_ros.masks.segmenter import Segmenter
+    from ebll_ros.model.create import new_model
+    from ebll_ros.settings.model import ModelSettings
+    from ebll_ros.settings.training import TrainingSettings
+
+    new_model(ModelSettings.pick(values))
+    if (with_segmenter or "segmenter" in values) and (
+        name := TrainingSettings.pick(values).segmenter
+    ):
+        Segmenter(name)
+    os.environ["HF_HUB_OFFLINE"] = "1"
 
 
 def _print(result: dict[str, Any]) -> None:
