@@ -58,16 +58,17 @@ class Candidates:
         base = self._settled(base, _MOST_ENDED_LESSONS)
         model = model_of(base, self._blobs)
         task, batch = spool.spec().task, max(spool.batches(), default=0)
-        captured = CaptureBatch.read(spool.batch_file(batch))
+        captured, earlier = CaptureBatch.read(spool.batch_file(batch)), base.lessons.get(spool.job)
         frames, names = captured.entries, captured.names_now(base.catalog)
-        if task not in base.catalog.task_names():
-            # A task that is named after its label follows a rename.
+        # A task that is named after its label is renamed with it, which may have happened since.
+        if earlier and earlier.task in base.catalog.tasks:
+            task = base.catalog.tasks[earlier.task].name
+        elif task not in base.catalog.task_names():
             task = names.get(task, task)
         catalog = base.catalog.taught(task, list(names.values()))
         ids = {name: label for label, name in catalog.labels.items()}
         labels = {"": BACKGROUND} | {old: ids[new] for old, new in names.items()}
 
-        earlier = base.lessons.get(spool.job)
         taught, taught_labels = lesson_frames(spool, {batch: labels}, catalog)
         statistics = self._statistics_of(model, spool, taught, taught_labels, progress)
         found = self.quick_objects.learn_newest(model, spool, taught, taught_labels, progress)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ebll_ros.child import run_child
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator, FeatureSource
-from ebll_ros.evaluation.reports.report import build_report
+from ebll_ros.evaluation.reports.report import build_report, with_trends_renamed
 from ebll_ros.evaluation.survey import stored_report
 from ebll_ros.progress import Progress, silent
 from ebll_ros.registry.assessment import Assessment, Assessor
@@ -481,6 +481,9 @@ class ModelRegistry:
     def _with_number_and_report(self, candidate: Assessment, base: Version | None) -> Manifest:
         draft, number = candidate.manifest, self.writer.next_number()
         previous = stored_report(base) if base and draft.origin.kind != "import" else None
+        if base and previous and draft.origin.kind == "rename":
+            names = zip(base.manifest.catalog.task_names(), draft.catalog.task_names(), strict=True)
+            previous = with_trends_renamed(previous, dict(names))
         tasks = draft.catalog.task_names()
         report = build_report(candidate.outcomes, tasks, number, "holdout", previous)
         if candidate.unscored:

@@ -93,10 +93,19 @@ class Catalog(BaseModel):
         )
 
     def renamed(self, old: str, new: str) -> Catalog:
+        """A task that has only this label, and is named after it, takes the new name too."""
         label, new = self.label_id(old), clean_name(new, "new label")
         if new in self.labels.values():
             raise EbllError(f"There is already a label named {new!r}.")
-        return self.model_copy(update={"labels": {**self.labels, label: new}})
+        namesake, is_free = (
+            Task(name=self.labels[label], labels=(label,)),
+            new not in self.task_names(),
+        )
+        tasks = {
+            key: Task(name=new, labels=task.labels) if is_free and task == namesake else task
+            for key, task in self.tasks.items()
+        }
+        return self.model_copy(update={"labels": {**self.labels, label: new}, "tasks": tasks})
 
     def without(self, label: int) -> Catalog:
         """A copy without this label, and without any task that had no other label."""

@@ -152,3 +152,13 @@ def test_a_quick_version_takes_the_features_that_the_classifier_has(taught, is_e
     last = [taught.live().manifest.holdout[-1].image]
     cached = registry.evaluator.features(model, taught.store.blobs, last)
     np.testing.assert_allclose(cached[0], computed[-1] - (not is_exact), atol=1e-3)
+
+
+def test_a_task_that_is_renamed_with_its_label_keeps_its_history_and_its_open_job(taught):
+    job = taught.start("key", {"key": 4}, State.OPEN, more_follow=True)
+    taught.registry.rename("key", "latchkey")
+    trend = stored_report(taught.live()).trends[-1]
+    assert (trend.task, trend.accuracies[-2:]) == ("latchkey", (1, 1))
+    taught.teach("key", {"padlock": 5})
+    assert job.status.trained_version
+    assert taught.live().manifest.catalog.task_names() == ["kitchen", "desk", "latchkey"]

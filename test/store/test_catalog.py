@@ -36,3 +36,10 @@ def test_renaming():
         catalog.renamed("cup", "pen")
     with pytest.raises(EbllError, match="Did you mean 'cup'"):
         catalog.renamed("cupp", "mug")
+
+
+def test_a_task_that_is_named_after_its_only_label_is_renamed_with_it():
+    catalog = Catalog().taught("cup", ["cup"]).taught("pen", ["pen", "ink"]).taught("desk", ["cup"])
+    assert catalog.renamed("cup", "mug").task_names() == ["mug", "pen", "desk"]
+    assert catalog.renamed("pen", "biro").tasks == catalog.tasks
+    assert catalog.renamed("cup", "desk").tasks == catalog.tasks

@@ -1,7 +1,7 @@
 """Accuracy by task and condition, and how it changed from version to version."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from math import sqrt
 
 from pydantic import BaseModel, ConfigDict
@@ -185,6 +185,12 @@ def build_report(
         notes=_notes(cells, data),
         new_places=next((x for x in cells if (x.factor, x.level, x.source) == ELSEWHERE), None),
     )
+
+
+def with_trends_renamed(report: Report, names: Mapping[str, str]) -> Report:
+    """A copy from which `build_report` continues the history of tasks under their new `names`."""
+    trends = (x.model_copy(update={"task": names.get(x.task, x.task)}) for x in report.trends)
+    return report.model_copy(update={"trends": tuple(trends)})
 
 
 def _cells(outcomes: Sequence[Outcome], rows: list[str]) -> list[Cell]:
