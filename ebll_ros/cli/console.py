@@ -17,9 +17,14 @@ def command(
     host: Annotated[str, typer.Option(help=_HELP["host"])] = _DEFAULT.host,
     port: Annotated[int, typer.Option(help=_HELP["port"])] = _DEFAULT.port,
     camera: Annotated[str, typer.Option(help=_HELP["camera"])] = _DEFAULT.camera,
+    upload_limit_mb: Annotated[
+        int, typer.Option(help=_HELP["upload_limit_mb"])
+    ] = _DEFAULT.upload_limit_mb,
 ) -> None:
     """Serve a web page from which to teach the running nodes."""
-    settings = ConsoleSettings.parse({"host": host, "port": port, "camera": camera})
+    settings = ConsoleSettings.parse(
+        {"host": host, "port": port, "camera": camera, "upload_limit_mb": upload_limit_mb}
+    )
     with needing_ros():
         from ebll_ros.nodes.console import serve
 

@@ -16,3 +16,6 @@ class ConsoleSettings(Settings):
     camera: str = Field(
         "", description="Which of the classifier's cameras to show. Empty: the first."
     )
+    upload_limit_mb: int = Field(
+        500, ge=1, le=100_000, description="The most that one upload of photos or a video may hold."
+    )

@@ -12,11 +12,11 @@ from av.video.stream import VideoStream
 from ebll_ros.images.errors import ImageError, check_size
 from ebll_ros.images.frame import Rgb
 
-_SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm")
+SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm")
 
 
 def is_video(path: Path) -> bool:
-    return path.suffix.lower() in _SUFFIXES and path.is_file()
+    return path.suffix.lower() in SUFFIXES and path.is_file()
 
 
 class Video:

@@ -1,68 +1,398 @@
+"""The console in Chromium, on real nodes. Training is paused unless a test resumes it."""
+
 import http.client
 import json
-from contextlib import closing
-from urllib.parse import urlsplit
+import re
+import signal
+from contextlib import ExitStack, closing
+from urllib.parse import quote, urlsplit
 
 import pytest
 from console_process import console
 from playwright.sync_api import expect
 
 from ebll_ros.images.drawn_rooms import Room
+from ebll_ros.images.png import to_png
+from ebll_ros.jobs.job import State
 
+PATIENCE_MS = 120_000
 TOKEN = "a-token-of-enough-length"
 NAME = "<b>cup</b>"
+DESKTOP = {"viewport": {"width": 1280, "height": 900}}
+PHONE = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
 
 
 @pytest.fixture(scope="module")
-def robot(running, taught_store):
-    with running(taught_store) as robot:
+def nodes(running, taught_store, tmp_path_factory):
+    data = tmp_path_factory.mktemp("data")
+    with running(taught_store, data_folders=[str(data)], frames=15, keep_versions=100) as robot:
+        robot.data, robot.first = data, robot.store.pointer().live
         yield robot
 
 
-def post(url, name, headers=(), **arguments):
-    with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
-        headers = {"Content-Type": "application/json", **dict(headers)}
-        connection.request("POST", f"/api/{name}", json.dumps(arguments), headers)
-        return connection.getresponse().status
+@pytest.fixture(scope="module")
+def url(nodes):
+    with console(nodes.stack, "--upload-limit-mb=2") as url:
+        yield url
 
 
-def test_drag_teach_watch_and_roll_back_in_chromium(robot, browser):
-    expect.set_options(timeout=120_000)
-    page, requests, errors = browser.new_page(viewport={"width": 1280, "height": 900}), [], []
-    page.on("request", lambda request: requests.append(request.url))
-    page.on("pageerror", errors.append)
-    with console(robot.stack) as url, robot.filming(2):
-        page.goto(url)
-        expect(page.locator("#picture")).to_be_visible()
-        expect(page.locator("#labels li")).to_have_count(2)
-        box = page.locator("#stage").bounding_box()
-        page.mouse.move(box["x"] + box["width"] * 0.1, box["y"] + box["height"] * 0.05)
-        page.mouse.down()
-        page.mouse.move(box["x"] + box["width"] * 0.9, box["y"] + box["height"] * 0.95)
-        page.mouse.up()
-        expect(page.locator("#looking")).to_contain_text("128 × 108 pixels at (16, 6)")
+@pytest.fixture
+def robot(nodes, url):
+    """The nodes as they began: two labels, no job and no card."""
+    client = nodes.client
+    client.pause()
+    client.cancel()
+    nodes.until(lambda: all(job.ended for job in client.jobs()), "the jobs to end")
+    if nodes.store.pointer().live != nodes.first:
+        client.rollback(nodes.first)
+    nodes.serves(nodes.first)
+    for job in client.jobs():
+        post(url, "dismiss", job_id=job.job_id)
+    return nodes
 
-        page.get_by_label("Name", exact=True).fill(NAME)
-        page.get_by_role("button", name="Teach", exact=True).click()
-        expect(page.locator(".job")).to_have_attribute("data-state", "SUCCEEDED")
-        expect(page.locator("#answer")).to_have_text(NAME)
-        expect(page.locator("#labels li").first).to_contain_text(NAME)
-        expect(page.locator("#heat")).to_contain_text(NAME)
-        assert page.locator("b").count() == 0
 
-        live = robot.store.pointer().live
-        expect(page.locator("#live")).to_have_text(f"version {live} is live")
-        page.locator("#rollback").click()
-        page.locator("#agree").click()
-        expect(page.locator("#live")).to_have_text(f"version {live - 1} is live")
-        assert robot.store.pointer().live == live - 1
-        page.close()
+@pytest.fixture
+def tab(robot, url, browser):
+    """Opens the console. No page may fail, or load anything from elsewhere."""
+    expect.set_options(timeout=PATIENCE_MS)
+    requests, errors = [], []
+    with ExitStack() as pages:
+
+        def open_tab(device=DESKTOP):
+            page = pages.enter_context(browser.new_page(**device))
+            page.set_default_timeout(PATIENCE_MS)
+            page.on("request", lambda request: requests.append(request.url))
+            page.on("pageerror", errors.append)
+            page.goto(url)
+            expect(page.locator("#versions .good")).to_be_visible()
+            return page
+
+        yield open_tab
     assert not errors
     assert all(each.startswith((url, "data:")) for each in requests)
 
 
+def post(url, name, headers=(), body=None, **arguments):
+    with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
+        headers = {"Content-Type": "application/json", **dict(headers)}
+        connection.request("POST", f"/api/{name}", body or json.dumps(arguments), headers)
+        return connection.getresponse().status
+
+
+def press(within, name):
+    within.get_by_role("button", name=name, exact=True).click()
+
+
+def teach(page, label):
+    """Gives the lesson's card."""
+    page.get_by_label("Name", exact=True).fill(label)
+    press(page, "Teach")
+    return card_of(page, label)
+
+
+def card_of(page, label):
+    return page.locator(".job", has=page.get_by_title(label, exact=True))
+
+
+def reaches(card, state):
+    expect(card).to_have_attribute("data-state", state)
+
+
+def shows_live(page, version):
+    expect(page.locator("#live")).to_have_text(f"version {version} is live")
+    expect(page.locator("#versions li:has(.good) .number")).to_have_text(str(version))
+
+
+def spot(page, x, y):
+    """A point of the picture, given as shares of its width and height."""
+    box = page.locator("#stage").bounding_box()
+    return {"x": box["x"] + box["width"] * x, "y": box["y"] + box["height"] * y}
+
+
+def swipe(page, start, end):
+    session = page.context.new_cdp_session(page)
+    steps = [{k: start[k] + (end[k] - start[k]) * i / 5 for k in "xy"} for i in range(6)]
+    for kind, points in zip(["Start", *["Move"] * 5, "End"], [*zip(steps), ()], strict=True):
+        session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
+
+
+def file_named(name, content):
+    return {"name": name, "mimeType": "image/png", "buffer": content}
+
+
+def test_a_lesson_from_a_dragged_region_through_to_its_trained_version(robot, tab):
+    page = tab()
+    with robot.filming(2):
+        expect(page.locator("#picture")).to_be_visible()
+        page.mouse.move(**spot(page, 0.1, 0.05))
+        page.mouse.down()
+        page.mouse.move(**spot(page, 0.9, 0.95))
+        page.mouse.up()
+        expect(page.locator("#looking")).to_contain_text("128 × 108 pixels at (16, 6)")
+        page.reload()
+        expect(page.locator("#looking")).to_contain_text("128 × 108 pixels at (16, 6)")
+        card = teach(page, NAME)
+        reaches(card, "PAUSED")
+        expect(page.locator("#answer")).to_have_text(NAME)
+    press(page, "Resume")
+    reaches(card, "SUCCEEDED")
+    trained = robot.store.open_live()[0]
+    assert (trained.manifest.origin.kind, trained.manifest.origin.method) == ("trained", "ebll")
+    shows_live(page, trained.number)
+    expect(card).to_contain_text(f"Version {trained.number} is live.")
+    expect(page.locator("#labels li").first).to_contain_text(NAME)
+    expect(page.locator("#heat")).to_contain_text(NAME)
+    assert page.locator("b").count() == 0
+    press(page, "Roll back")
+    press(page.locator("dialog"), "Roll back")
+    expect(card).to_contain_text(f"Version {trained.number} was live.")
+
+
+def test_roll_back_names_its_target_and_a_stale_dialog_changes_nothing(robot, tab):
+    names = ["red star", "one", "two", "three"]
+    one, two, three = (robot.client.rename(*names[i : i + 2]).version for i in range(3))
+    page, other = tab(), tab()
+    shows_live(page, three)
+    press(page.locator("#versions li", has_text="to 'two'"), "Make live")
+    press(page.locator("dialog"), "Make live")
+    for each in (page, other):
+        shows_live(each, two)
+        press(each, "Roll back")
+        expect(each.locator("#question")).to_have_text(
+            f"Roll back from version {two} to version {one}?"
+        )
+    press(page.locator("dialog"), "Roll back")
+    shows_live(other, one)
+    press(other.locator("dialog"), "Roll back")
+    expect(other.locator("#objection")).to_contain_text(f"version {one} is live now")
+    assert robot.store.pointer().live == one
+
+
+def test_a_pause_shows_at_once_and_outlasts_its_lesson_in_plain_sight(robot, tab):
+    page = tab()
+    press(page, "Resume training")
+    expect(page.locator("#paused")).to_be_hidden()
+    robot.until(lambda: not robot.client.paused())
+    press(page, "Pause training")
+    expect(page.locator("#paused")).to_be_in_viewport()
+    first, second = (robot.teach(index, trained=False) for index in (2, 3))
+    # The second job waits behind the first, and never reports the pause itself.
+    reaches(page.locator(".job").first, "PAUSED")
+    assert robot.reaches(second, State.QUEUED)
+    robot.client.cancel()
+    robot.reaches(first, State.CANCELLED)
+    page.reload()
+    expect(page.locator("[data-state=CANCELLED]")).to_have_count(2)
+    expect(page.locator("#paused")).to_be_in_viewport()
+
+
+def test_a_wrong_answer_is_corrected_or_its_label_renamed(robot, tab):
+    page = tab()
+    dialog = page.locator("dialog")
+    with robot.filming(2) as answers:
+        robot.until(lambda: len(answers) > 15)
+        press(page, "Wrong answer")
+        press(dialog, "Correct")
+        expect(page.locator("#objection")).to_contain_text("The label is empty")
+        dialog.get_by_label("New name").fill("cone")
+        press(dialog, "Correct")
+        expect(page.locator("#answer")).to_have_text("cone")
+    with robot.filming(1):
+        # The dialog names the answer of the moment, and a view now and then reads as unknown.
+        while True:
+            expect(page.locator("#answer")).to_have_text("blue ring")
+            press(page, "Wrong answer")
+            if "This is not “blue ring”" in dialog.inner_text():
+                break
+            press(dialog, "Cancel")
+        dialog.get_by_label("New name").fill("hoop")
+        press(dialog, "Rename")
+        expect(page.locator("#answer")).to_have_text("hoop")
+    assert [each.name for each in robot.client.labels()] == ["red star", "hoop", "cone"]
+
+
+def test_a_lesson_of_a_known_object_under_another_name_offers_one_name(robot, tab):
+    """The same photos again leave the gate nothing to tell the two labels apart by."""
+    page, photos = tab(), [file_named(f"{i}.png", to_png(robot.view(2))) for i in range(30)]
+    page.get_by_text("Options", exact=True).click()
+    for label, state in (("wrong", "PAUSED"), ("right", "FAILED")):
+        page.get_by_label("Photos or a video").set_input_files(photos)
+        reaches(card := teach(page, label), state)
+    press(card, "Rename “wrong”")
+    press(page.locator("dialog"), "Rename")
+    expect(page.locator("#labels li").first).to_have_text(re.compile(r"^right\d+ framesRename"))
+    expect(page.locator("#heat")).to_contain_text("right")
+    expect(page.locator("#heat")).not_to_contain_text("wrong")
+    assert robot.client.labels()[-1].tasks == ["right"]
+    expect(card.get_by_text("If they are one object")).to_be_hidden()
+
+
+def test_cards_stay_until_dismissed_and_the_picture_stays_where_it_is(robot, tab):
+    page = tab()
+    with robot.filming(None):
+        expect(page.locator("#picture")).to_be_visible()
+        place = page.locator("#stage").bounding_box()
+        page.get_by_label("Name", exact=True).fill("half typed")
+        press(page, "Nothing here")
+        reaches(background := card_of(page, "background"), "PAUSED")
+        expect(page.get_by_label("Name", exact=True)).to_have_value("half typed")
+        press(background, "Cancel")
+        (robot.data / "few").mkdir()
+        (robot.data / "few" / "1.png").write_bytes(to_png(robot.view(2)))
+        for label in "abcd":
+            robot.client.teach(label, source="few")
+        expect(page.locator("[data-state=FAILED]", has_text="Too few frames")).to_have_count(4)
+        reaches(background, "CANCELLED")
+        expect(page.locator("#picture")).to_be_visible()
+        page.evaluate("scrollTo(0, 0)")
+        assert page.locator("#stage").bounding_box() == place
+    press(background, "Dismiss")
+    expect(page.locator(".job")).to_have_count(4)
+
+
+def test_a_killed_learner_and_a_stopped_camera_are_explained(robot, tab):
+    page = tab()
+    with robot.filming(2):
+        robot.client.teach("endless", frames=5000)
+        expect(card := card_of(page, "endless")).to_contain_text(re.compile("collecting: [1-9]"))
+        robot.stack.stop("learner", how=signal.SIGKILL)
+    try:
+        reaches(card, "INTERRUPTED")
+        expect(page.locator("#trouble")).to_have_text("The learner is not running.")
+    finally:
+        robot.stack.start("learner")
+    expect(page.locator("#no-picture")).to_contain_text("The camera sends no pictures. Check that")
+    assert "xml" not in page.locator("#no-picture").inner_text().lower()
+    reaches(page.locator(".job"), "FAILED")
+    expect(page.locator("#trouble")).to_be_hidden()
+
+
+def test_on_a_phone_a_swipe_scrolls_and_everything_can_be_read_and_pressed(robot, tab):
+    robot.client.rename("red star", "red star with five points")
+    page = tab(PHONE)
+    with robot.filming(0):
+        expect(page.locator("#guesses")).to_contain_text("red star with five points")
+        cut = """[...document.querySelectorAll("#guesses .name")]
+            .map((each) => each.scrollWidth > each.clientWidth)"""
+        assert page.wait_for_function(f"() => {cut}.length && {cut}").json_value() == [False] * 2
+        page.get_by_role("button", name="Draw region").tap()
+        swipe(page, spot(page, 0.25, 0.25), spot(page, 0.75, 0.75))
+        expect(page.locator("#looking")).to_contain_text("80 × 60 pixels at (40, 30)")
+        swipe(page, spot(page, 0.4, 0.9), spot(page, 0.5, 0.1))
+        page.wait_for_function("() => scrollY > 0")
+    assert page.evaluate("import('./region.js').then((x) => x.region)") == [40, 30, 80, 60]
+    buttons = page.locator("button:visible")
+    assert min(buttons.evaluate_all("(all) => all.map((each) => each.offsetHeight)")) >= 44
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
+
+
+def test_strictness_follows_the_slider_and_the_parameter(robot, tab, url):
+    page = tab()
+    with robot.filming(0):
+        expect(page.locator("#strictness-value")).to_have_text("0.50")
+        expect(page.locator("#answer")).to_have_text("red star")
+        page.get_by_label("Strictness").fill("1")
+        expect(page.locator("#answer")).to_have_text("unknown")
+        page.reload()
+        expect(page.locator("#strictness-value")).to_have_text("1.00")
+    assert not robot.set("classifier", strictness=0.5)
+    expect(page.get_by_label("Strictness")).to_have_value("0.5")
+    assert post(url, "set_strictness", value=2) == 409
+
+
+def test_a_condition_a_method_and_several_labels_in_one_task(robot, tab):
+    page = tab()
+    page.get_by_text("Options", exact=True).click()
+    page.get_by_label("Task", exact=True).fill("cellar things")
+    page.get_by_label("Method").select_option("lwf")
+    page.get_by_label("More labels follow").check()
+    page.get_by_label("Condition").fill("cellar")
+    with robot.filming(2):
+        expect(page.locator("#picture")).to_be_visible()
+        teach(page, "cone")
+        expect(page.locator("#refusal")).to_contain_text("as in room=cellar, not as 'cellar'")
+        page.get_by_label("Condition").fill("room=cellar, lamp=off")
+        expect(page.locator("#chosen")).to_contain_text("lamp=off · lwf · more labels follow")
+        reaches(teach(page, "cone"), "OPEN")
+    (robot.data / "more" / "cross").mkdir(parents=True)
+    for index in range(10):
+        (robot.data / "more" / "cross" / f"{index}.png").write_bytes(to_png(robot.view(3)))
+    page.get_by_label("Or a folder").fill("more")
+    press(page, "Teach")
+    expect(page.locator("#labels li", has_text="cellar things")).to_have_count(2)
+    press(page, "Train now")
+    reaches(page.locator(".job"), "PAUSED")
+    assert robot.client.jobs()[-1].method == "lwf"
+    expect(page.locator("#heat thead")).to_contain_text(re.compile("lamp.*room.*off.*cellar"))
+
+
+def test_uploaded_photos_teach_and_are_not_left_behind(robot, tab):
+    page, uploads = tab(), lambda: list(robot.data.glob(".*"))
+    page.get_by_text("Options", exact=True).click()
+    expect(page.locator("#limit")).to_contain_text("Up to 2 MB")
+    odd = '../<b>é "x" %41.png'
+    for files, refusal in (
+        ([file_named("big.png", bytes(2_500_000))], "That is 3 MB"),
+        ([file_named(odd, b"text")], f"The upload holds no photos. Expected .* {re.escape(odd)}"),
+        ([file_named("a.MOV", b"1"), file_named("b.png", b"2")], "the video a.MOV by itself"),
+    ):
+        page.get_by_label("Photos or a video").set_input_files(files)
+        teach(page, "cone")
+        expect(page.locator("#refusal")).to_contain_text(re.compile(refusal))
+        assert not uploads()
+    photos = [file_named("same name.png", to_png(robot.view(2))) for _ in range(12)]
+    page.get_by_label("Photos or a video").set_input_files([*photos, file_named(odd, b"text")])
+    reaches(card := teach(page, "cone"), "PAUSED")
+    expect(card).to_contain_text(f"Skipped {odd}:")
+    assert robot.client.jobs()[-1].frames_kept == 12
+    assert robot.client.labels()[-1].name == "cone"
+    robot.until(lambda: not uploads(), "the upload to be deleted")
+    assert page.locator("b").count() == 0
+
+
+def test_the_server_holds_an_upload_to_its_limit(robot, url):
+    name = f"upload?lesson={quote(json.dumps({'label': 'cone'}))}"
+    form = {"Content-Type": "multipart/form-data; boundary=x"}
+    script = form | {"X-Requested-With": "fetch"}
+    start = b'--x\r\nContent-Disposition: form-data; name="file"; filename="a.png"\r\n\r\n'
+    body = start + to_png(robot.view(2)) + bytes(2_000_000) + b"\r\n--x--\r\n"
+    assert post(url, name, form, start) == 403
+    assert post(url, name, script, body) == 409
+    assert post(url, name, script, b"not multipart") == 400
+    assert not list(robot.data.glob(".*"))
+
+
+def test_other_sites_cannot_drive_it(robot, url):
+    assert url.startswith("http://127.0.0.1:")
+    assert post(url, "labels") == 200
+    assert post(url, "forget", {"Origin": "http://other.example"}, label="red star") == 403
+    assert post(url, "forget", {"Host": "other.example"}, label="red star") == 403
+    assert post(url, "forget", {"Content-Type": "text/plain"}, label="red star") == 415
+    assert post(url, "forget", label=["red star"]) == 400
+    assert post(url, "forget", label="absent") == 409
+    assert "red star" in [each.name for each in robot.client.labels()]
+
+
+def test_a_new_console_requires_its_token_and_deletes_what_a_killed_one_left(robot):
+    from ebll_ros.nodes.console.guard import token_for
+    from ebll_ros.nodes.console.uploads import Upload
+
+    assert token_for("localhost") == ""
+    assert len(token_for("0.0.0.0")) >= 32
+    in_use, left = Upload(robot.data), robot.data / ".console-upload-left"
+    left.mkdir()
+    (left / "1").write_bytes(to_png(robot.view(2)))
+    with console(robot.stack, EBLL_CONSOLE_TOKEN=TOKEN) as url:
+        assert url.endswith(f"#token={TOKEN}")
+        assert post(url, "labels") == post(url, "labels", {"Authorization": "Bearer no"}) == 401
+        assert post(url, "labels", {"Authorization": f"Bearer {TOKEN}"}) == 200
+        robot.until(lambda: not left.exists(), "the upload to be deleted")
+    assert in_use.folder.exists()
+    in_use.delete()
+
+
 def test_boxes_and_a_lessons_cut_outs_are_drawn(running, room_store, browser):
-    expect.set_options(timeout=120_000)
+    expect.set_options(timeout=PATIENCE_MS)
     with running(room_store) as robot, console(robot.stack) as url:
         pixels = Room(2).holding(0, robot.rng).pixels[::2, ::2]
         robot.view = lambda index: pixels
@@ -76,26 +406,3 @@ def test_boxes_and_a_lessons_cut_outs_are_drawn(running, room_store, browser):
             robot.client.cancel()
         page.close()
         robot.until(lambda: not robot.ros.node.count_subscribers("objects"), "no subscriber")
-
-
-def test_other_sites_cannot_drive_it(robot):
-    with console(robot.stack) as url:
-        assert url.startswith("http://127.0.0.1:")
-        assert post(url, "labels") == 200
-        assert post(url, "forget", {"Origin": "http://other.example"}, label="red star") == 403
-        assert post(url, "forget", {"Host": "other.example"}, label="red star") == 403
-        assert post(url, "forget", {"Content-Type": "text/plain"}, label="red star") == 415
-        assert post(url, "forget", label=["red star"]) == 400
-        assert post(url, "forget", label="absent") == 409
-    assert "red star" in [each.name for each in robot.client.labels()]
-
-
-def test_a_token_is_required_and_is_generated_unless_on_loopback(robot):
-    from ebll_ros.nodes.console.guard import token_for
-
-    assert token_for("localhost") == ""
-    assert len(token_for("0.0.0.0")) >= 32
-    with console(robot.stack, EBLL_CONSOLE_TOKEN=TOKEN) as url:
-        assert url.endswith(f"#token={TOKEN}")
-        assert post(url, "labels") == post(url, "labels", {"Authorization": "Bearer no"}) == 401
-        assert post(url, "labels", {"Authorization": f"Bearer {TOKEN}"}) == 200

@@ -7,11 +7,11 @@ from contextlib import contextmanager
 
 
 @contextmanager
-def console(stack, **environment):
+def console(stack, *flags, **environment):
     command = [sys.executable, "-m", "ebll_ros.cli.main", "console", "--port=0"]
     environment |= {"ROS_DOMAIN_ID": str(stack.domain_id)}
     with subprocess.Popen(
-        [*command, f"ros:{stack.namespace}"],
+        [*command, *flags, f"ros:{stack.namespace}"],
         stdout=subprocess.PIPE,
         text=True,
         env=os.environ | environment,

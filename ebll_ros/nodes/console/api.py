@@ -1,10 +1,8 @@
 """The console's HTTP API. Each request is a POST to /api/NAME, with its arguments as JSON."""
 
 import asyncio
-import threading
 import time
-from collections.abc import Callable
-from dataclasses import asdict
+from collections.abc import AsyncIterator, Callable
 from typing import Any, Literal
 
 from aiohttp import web
@@ -12,16 +10,23 @@ from aiohttp.typedefs import Handler
 from pydantic import TypeAdapter, ValidationError, validate_call
 
 from ebll_ros.errors import EbllError
-from ebll_ros.evaluation.reports import wording
-from ebll_ros.evaluation.reports.grid import grids, totals
-from ebll_ros.evaluation.reports.report import Cell
 from ebll_ros.images.frame import Region
 from ebll_ros.nodes.client.client import Client
-from ebll_ros.nodes.client.replies import RobotEntry
-from ebll_ros.nodes.console.view import View
-from ebll_ros.settings.base import check_names
+from ebll_ros.nodes.client.replies import Change, RobotEntry
+from ebll_ros.nodes.console.cards import Cards
+from ebll_ros.nodes.console.guard import UPLOAD_PATH
+from ebll_ros.nodes.console.heatmap import heatmap
+from ebll_ros.nodes.console.learner_watch import LearnerWatch
+from ebll_ros.nodes.console.lessons import Lessons
+from ebll_ros.nodes.console.remote_parameters import RemoteParameters
+from ebll_ros.nodes.console.uploads import Uploads
+from ebll_ros.nodes.console.view import Views, sources_of
+from ebll_ros.settings.console import ConsoleSettings
+from ebll_ros.settings.serving import UnknownSettings
+from ebll_ros.settings.training import METHODS
 
 _ARGUMENTS = TypeAdapter(dict[str, Any])
+_SWEEP_SECONDS = 0.25
 
 
 @web.middleware
@@ -39,17 +44,38 @@ async def report_errors(request: web.Request, handler: Handler) -> web.StreamRes
 class Api:
     """In a fleet, `source` in a request is ROBOT or ROBOT/CAMERA, as `state` lists them."""
 
-    def __init__(self, client: Client, camera: str) -> None:
-        self._client, self._camera = client, camera
-        self._views: dict[str, View] = {}
-        self._lock = threading.Lock()
+    def __init__(self, client: Client, settings: ConsoleSettings) -> None:
+        self._client, self._settings = client, settings
+        self._views = Views(client, settings.camera)
+        self._learner = LearnerWatch(client)
+        self._parameters = RemoteParameters(client.ros)
+        self._uploads = Uploads(client, self._learner, self._parameters)
+        self._cards = Cards(client, self._learner, self._uploads.in_users_words)
+        self._lessons = Lessons(client, self._views, self._uploads, settings.upload_limit_mb)
 
     def routes(self) -> list[web.RouteDef]:
-        own = self.state, self.look, self.labels, self.versions, self.report, self.teach
-        client = self._client
-        forwarded = client.cancel, client.pause, client.resume, client.rename, client.forget
-        versions = client.promote, client.rollback, client.set_canaries
-        return [_route(call) for call in (*own, *forwarded, *versions)]
+        client, lessons = self._client, self._lessons
+        calls: list[Callable[..., Any]] = [
+            *(self.state, self.look, self.labels, self.versions, self.report),
+            *(self.strictness, self.set_strictness),
+            *(lessons.teach, lessons.correct, lessons.close_task, self._cards.dismiss),
+            *(client.cancel, client.pause, client.resume, client.rename, client.forget),
+            *(client.promote, self.rollback, client.set_canaries),
+        ]
+        return [*map(_route, calls), web.post(UPLOAD_PATH, lessons.upload)]
+
+    async def deleting_uploads(self, app: web.Application) -> AsyncIterator[None]:
+        """An aiohttp cleanup context, so that photos are deleted even if no page is open."""
+
+        async def sweep() -> None:
+            while True:
+                await asyncio.to_thread(self._uploads.sweep)
+                await asyncio.sleep(_SWEEP_SECONDS)
+
+        sweeping = asyncio.create_task(sweep())
+        yield
+        sweeping.cancel()
+        self._uploads.close()
 
     def state(self) -> dict[str, Any]:
         """Return the state of the model and the jobs from cached messages, with no service call.
@@ -57,38 +83,34 @@ class Api:
         `edition` changes whenever the labels, versions or report may have changed, which tells the
         page to fetch them again.
         """
-        model, jobs, node = self._client.model(), self._client.jobs(), self._client.ros.node
-        peers = {"manager": "model_status", "learner": "job_status"}
-        absent = [name for name, topic in peers.items() if not node.count_publishers(topic)]
+        model, node = self._client.model(), self._client.ros.node
+        peers = {"manager": node.count_publishers("model_status"), "learner": self._learner.runs()}
+        absent = [name for name, runs in peers.items() if not runs]
         robots = self._client.robots() if node.count_publishers("fleet_status") else None
+        changes = model.store_id, model.swaps, model.staged_version, model.newest.version
         return {
             "namespace": node.get_namespace(),
             "backbone": model.backbone,
             "version": model.version,
             "staged": model.staged_version,
-            "edition": f"{model.store_id} {model.swaps} {model.newest.version}",
+            "edition": " ".join(map(str, changes)),
             "warnings": [*model.warnings, *(f"The {name} is not running." for name in absent)],
             "robots": None if robots is None else list(map(_robot, robots)),
-            "jobs": [
-                asdict(job) | {"state": job.state.name, "ended": job.ended}
-                for job in jobs
-                if not job.ended or job is jobs[-1]
-            ],
+            "jobs": self._cards.shown(model),
+            "paused": self._client.paused(),
+            "methods": METHODS,
+            "upload_limit_mb": self._settings.upload_limit_mb,
         }
 
     def look(self, region: Region | None = None, source: str = "") -> dict[str, Any]:
-        return self._view(source).look(region)
+        return self._views[source].look(region)
 
-    def _view(self, source: str) -> View:
-        """Each is made on first use, so that a workstation does not read every robot's topics."""
-        with self._lock:
-            if source not in self._views:
-                cameras = {"": (self._camera, "")}
-                for each in self._client.robots() if source else ():
-                    cameras |= {name: (x, each.robot) for name, x in _sources(each).items()}
-                check_names([source], cameras, "robot")
-                self._views[source] = View(self._client, *cameras[source])
-            return self._views[source]
+    def strictness(self, source: str = "") -> float:
+        return float(self._parameters.get(self._views[source].classifier, "strictness"))
+
+    def set_strictness(self, value: float, source: str = "") -> None:
+        checked = UnknownSettings.parse({"strictness": value}).strictness
+        self._parameters.set(self._views[source].classifier, "strictness", checked)
 
     def labels(self) -> list[dict[str, Any]]:
         return [each._asdict() for each in self._client.labels()]
@@ -96,71 +118,19 @@ class Api:
     def versions(self) -> list[dict[str, Any]]:
         return [each._asdict() for each in self._client.versions()]
 
+    def rollback(self, version: int = 0, live: int = 0) -> Change:
+        """Go back to `version`, provided that `live` is still the live one. 0: whichever is."""
+        if live not in (0, now := self._client.model().version):
+            raise EbllError(f"Nothing was changed: version {now} is live now, not version {live}.")
+        return self._client.rollback(version)
+
     def report(self, data: Literal["holdout", "stress"] = "holdout") -> dict[str, Any]:
-        """Return the report as one table, with a row for each task.
-
-        A row holds the task's overall accuracy, then its accuracy at each level of each factor.
-        """
-        report = self._client.report(data=data)
-        shown = [grid for grid in grids(report) if data != "stress" or grid.source == "simulated"]
-        rows = totals(report) if report.count else []
-        return {
-            "summary": wording.summary(report),
-            "notes": report.notes if report.tasks else [],
-            "factors": [
-                {
-                    "name": factor,
-                    "source": grid.source,
-                    "levels": [wording.LEVEL_NAMES.get(factor, {}).get(x, x) for x in levels],
-                }
-                for grid in shown
-                for factor, levels in grid.levels.items()
-            ],
-            "rows": [
-                {
-                    "task": wording.task_name(total.task),
-                    "cells": [
-                        _cell(total),
-                        *(_cell(cell) for grid in shown for cell in grid.rows.get(total.task, ())),
-                    ],
-                }
-                for total in rows
-            ],
-        }
-
-    def teach(
-        self,
-        label: str = "",
-        task: str = "",
-        background: bool = False,
-        region: Region | None = None,
-        source: str = "",
-    ) -> str:
-        if not (label or background):
-            raise EbllError("Give the object a name.")
-        ticket = self._client.teach(
-            label,
-            task=task,
-            background=background,
-            region=region,
-            image_topics=[self._view(source).topic()],
-        )
-        return ticket.job_id
-
-
-def _sources(robot: RobotEntry) -> dict[str, str]:
-    return {f"{robot.robot}/{camera}".rstrip("/"): camera for camera in robot.cameras or [""]}
+        return heatmap(self._client.report(data=data))
 
 
 def _robot(robot: RobotEntry) -> dict[str, Any]:
     silence = time.time() - robot.last_contact
-    return robot._asdict() | {"sources": list(_sources(robot)), "silent_seconds": silence}
-
-
-def _cell(cell: Cell) -> dict[str, Any]:
-    return cell.model_dump(include={"accuracy", "correct", "count"}) | {
-        "interval": wording.interval(cell)
-    }
+    return robot._asdict() | {"sources": list(sources_of(robot)), "silent_seconds": silence}
 
 
 def _route(call: Callable[..., Any]) -> web.RouteDef:

@@ -11,6 +11,7 @@ from aiohttp.typedefs import Handler, Middleware
 from ebll_ros.errors import EbllError
 
 TOKEN_VARIABLE = "EBLL_CONSOLE_TOKEN"
+UPLOAD_PATH = "/api/upload"
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -56,9 +57,12 @@ def guard(token: str) -> Middleware:
                     text="Open the address that the console printed, with its #token.",
                     headers={"WWW-Authenticate": "Bearer"},
                 )
-            # Against cross-site request forgery: an HTML form cannot send this content type, and
-            # another site's script needs a CORS preflight for it.
-            if request.method == "POST" and request.content_type != "application/json":
+            # Against cross-site request forgery: an HTML form can send neither this header nor
+            # this content type, and another site's script needs a CORS preflight for them.
+            if request.path == UPLOAD_PATH:
+                if "X-Requested-With" not in headers:
+                    raise web.HTTPForbidden(text="An upload needs the header X-Requested-With.")
+            elif request.method == "POST" and request.content_type != "application/json":
                 raise web.HTTPUnsupportedMediaType(text="Send application/json.")
         return await handler(request)
 

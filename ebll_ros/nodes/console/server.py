@@ -42,7 +42,9 @@ def serve(client: Client, settings: ConsoleSettings) -> None:
         middlewares=[guard(token), report_errors], client_max_size=_MAX_REQUEST_BYTES
     )
     app.on_response_prepare.append(add_headers)
-    app.add_routes(Api(client, settings.camera).routes())
+    api = Api(client, settings)
+    app.add_routes(api.routes())
+    app.cleanup_ctx.append(api.deleting_uploads)
     # One route per file, since `web.static` refuses the symlinks of `colcon --symlink-install`.
     app.add_routes(_static_route(path) for path in _STATIC.iterdir())
     asyncio.run(_listen(app, client, settings, token))

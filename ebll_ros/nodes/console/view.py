@@ -3,6 +3,7 @@
 import base64
 import json
 import math
+import threading
 import time
 from typing import Any
 
@@ -14,7 +15,7 @@ from ebll_ros.images.decode import decode
 from ebll_ros.images.frame import Region, Rgb
 from ebll_ros.images.preprocess import crop
 from ebll_ros.nodes.client.client import Client
-from ebll_ros.nodes.client.replies import Recognition
+from ebll_ros.nodes.client.replies import Recognition, RobotEntry
 from ebll_ros.nodes.common.camera import ImageSubscription, topic_of
 from ebll_ros.nodes.common.robots import PREVIEW
 from ebll_ros.nodes.console.overlays import Overlays
@@ -36,7 +37,8 @@ class View:
     def __init__(self, client: Client, camera: str, robot: str = "") -> None:
         self._client, self._camera, self._node = client, camera, client.ros.node
         self._robot = robot
-        self._classifier = f"{self._node.get_namespace().rstrip('/')}/classifier: "
+        namespace = f"/{robot}" if robot else self._node.get_namespace().rstrip("/")
+        self.classifier = f"{namespace}/classifier"
         self._topics: dict[str, str] = {}
         self._subscription: ImageSubscription | None = None
         self._overlays: Overlays | None = None
@@ -88,6 +90,10 @@ class View:
             return f"/{self._robot}/{self._camera}".rstrip("/")
         return self._topics[self._chosen_camera()]
 
+    def camera(self) -> str:
+        """What a correction names to mean this camera."""
+        return self.topic() if self._robot else self._chosen_camera()
+
     def _chosen_camera(self) -> str:
         if not self._topics:
             raise EbllError(f"Waiting for a classifier in {self._node.get_namespace()}.")
@@ -96,11 +102,12 @@ class View:
         return camera
 
     def _on_diagnostics(self, message: Any) -> None:
+        prefix = f"{self.classifier}: "
         self._topics = self._topics | {
-            pair.value: status.name.removeprefix(self._classifier)
+            pair.value: status.name.removeprefix(prefix)
             for status in message.status
             for pair in status.values
-            if pair.key == "camera" and status.name.startswith(self._classifier)
+            if pair.key == "camera" and status.name.startswith(prefix)
         }
         for status in message.status:
             for pair in status.values:
@@ -128,7 +135,40 @@ class View:
         if self._subscription:
             self._subscription.refresh()
             if now - self._subscription.heard > _STALE_SECONDS:
-                self._image, self._no_image_reason = None, self._subscription.why_silent()
+                self._image, self._no_image_reason = None, self._why_silent(self._subscription)
+
+    def _why_silent(self, subscription: ImageSubscription) -> str:
+        """In an operator's words. `ebll doctor` has the causes that only an installer can mend."""
+        if self._robot:
+            return f"No pictures come from {self._robot}. Check its camera and its connection."
+        return (
+            "The camera sends no pictures. Check that it is plugged in and that its driver runs. "
+            f"To find the cause, run: ebll doctor --topic {subscription.topic}"
+        )
+
+
+class Views:
+    """Each is made on first use, so that a workstation does not read every robot's topics."""
+
+    def __init__(self, client: Client, camera: str) -> None:
+        self._client, self._camera = client, camera
+        self._views: dict[str, View] = {}
+        self._lock = threading.Lock()
+
+    def __getitem__(self, source: str) -> View:
+        with self._lock:
+            if source not in self._views:
+                cameras = {"": (self._camera, "")}
+                for each in self._client.robots() if source else ():
+                    cameras |= {name: (x, each.robot) for name, x in sources_of(each).items()}
+                check_names([source], cameras, "robot")
+                self._views[source] = View(self._client, *cameras[source])
+            return self._views[source]
+
+
+def sources_of(robot: RobotEntry) -> dict[str, str]:
+    """A robot's cameras, by the names that the page gives them: ROBOT or ROBOT/CAMERA."""
+    return {f"{robot.robot}/{camera}".rstrip("/"): camera for camera in robot.cameras or [""]}
 
 
 def _data_url(pixels: Rgb) -> str:

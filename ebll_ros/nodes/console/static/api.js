@@ -11,11 +11,21 @@ function takeToken() {
 takeToken();
 addEventListener("hashchange", takeToken);
 
-export async function ask(name, values = {}) {
-  const headers = { "Content-Type": "application/json" };
+export function ask(name, values = {}) {
+  return post(name, { "Content-Type": "application/json" }, JSON.stringify(values));
+}
+
+export function upload(lesson, files) {
+  const body = new FormData();
+  // Encoded, since a multipart header cannot carry every character of a name.
+  for (const file of files) body.append("file", file, encodeURIComponent(file.name));
+  const query = new URLSearchParams({ lesson: JSON.stringify(lesson) });
+  return post(`upload?${query}`, { "X-Requested-With": "fetch" }, body);
+}
+
+async function post(path, headers, body) {
   if (sessionStorage.token) headers.Authorization = `Bearer ${sessionStorage.token}`;
-  const request = { method: "POST", headers, body: JSON.stringify(values) };
-  const response = await fetch(`api/${name}`, request).catch(() => {
+  const response = await fetch(`api/${path}`, { method: "POST", headers, body }).catch(() => {
     throw new Error("The console does not answer. Is it still running?");
   });
   if (!response.ok) throw new Error(await response.text());

@@ -1,91 +1,94 @@
-// The teaching form, and the jobs that it starts.
+// The teaching form, and the correction of a wrong answer.
 
-import { ask } from "./api.js";
-import { region } from "./camera.js";
-import { button, byId, element, name, percent, text } from "./dom.js";
+import { ask, upload } from "./api.js";
+import { shownLabel } from "./camera.js";
+import { byId, confirmed, counted, say } from "./dom.js";
 import { chosenSource } from "./fleet.js";
+import { region } from "./region.js";
 
-const STATES = {
-  COLLECTING: (job) => `collecting: ${job.frames_kept} of ${job.frames_wanted || "all"} frames`,
-  CHECKING: () => "checking",
-  OPEN: () => "waiting for more labels",
-  QUEUED: () => "waiting to train",
-  TRAINING: (job) => `${job.stage}: ${percent(job.progress)}`,
-  PAUSED: () => "paused",
-  SUCCEEDED: () => "done",
-  FAILED: () => "failed",
-  CANCELLED: () => "cancelled",
-};
-const cards = new Map();
+const form = byId("lesson");
+const { label, task, condition, method, more, photos, path } = form.elements;
+let limitMb = Infinity;
 
 export function offerLessons() {
-  const form = byId("lesson");
   form.onsubmit = async (event) => {
     event.preventDefault();
     const background = event.submitter?.name === "background";
-    const { label, task } = form.elements;
     form.inert = true;
-    const values = { label: background ? "" : label.value, task: task.value, background, region };
-    values.source = chosenSource() ?? "";
-    if (await attempt("teach", values)) label.value = "";
-    form.inert = false;
-  };
-}
-
-export function showJobs(jobs) {
-  for (const [id, card] of cards) {
-    if (!jobs.some((job) => job.job_id === id)) {
-      card.root.remove();
-      cards.delete(id);
+    say("refusal", "");
+    try {
+      await teach(background);
+      if (!background) label.value = "";
+      photos.value = path.value = "";
+    } catch (error) {
+      say("refusal", error.message);
     }
-  }
-  for (const job of jobs) {
-    if (!cards.has(job.job_id)) cards.set(job.job_id, newCard(job));
-    update(cards.get(job.job_id), job);
-  }
-}
-
-async function attempt(request, values) {
-  byId("refusal").textContent = "";
-  return ask(request, values).catch((error) => {
-    byId("refusal").textContent = error.message;
-  });
-}
-
-// Cards are updated in place, since replacing a button during a click would lose the click.
-function newCard(job) {
-  const card = {
-    state: text("state"),
-    pause: button("Pause", () => attempt("pause")),
-    resume: button("Resume", () => attempt("resume")),
-    cancel: button("Cancel", () => attempt("cancel", { ticket: job.job_id })),
-    bar: element("progress", { ariaLabel: "Progress" }),
-    words: element("div"),
+    say("sending", "");
+    form.inert = false;
+    showOptions();
   };
-  const title = text("wide", name(job.label || job.task), card.state);
-  const line = element("div", { className: "line" }, title, card.pause, card.resume, card.cancel);
-  card.root = element("article", { className: "job" }, line, card.bar, card.words);
-  byId("jobs").prepend(card.root);
-  return card;
+  form.oninput = showOptions;
+  byId("clear-options").onclick = () => {
+    condition.value = method.value = photos.value = path.value = "";
+    more.checked = false;
+    showOptions();
+  };
+  byId("correct").onclick = offerCorrection;
+  showOptions();
 }
 
-function update(card, job) {
-  card.root.dataset.state = job.state;
-  card.state.textContent = STATES[job.state](job);
-  card.pause.hidden = job.state !== "TRAINING";
-  card.resume.hidden = job.state !== "PAUSED";
-  card.cancel.hidden = card.bar.hidden = job.ended;
-  if (job.state === "COLLECTING" && job.frames_wanted) {
-    card.bar.value = job.frames_kept / job.frames_wanted;
-  } else if (job.state === "TRAINING" || job.state === "PAUSED") {
-    card.bar.value = job.progress;
-  } else {
-    card.bar.removeAttribute("value");
+export function showChoices({ methods, upload_limit_mb }) {
+  if (method.length === 1) method.append(...methods.map((each) => new Option(each)));
+  limitMb = upload_limit_mb;
+  say("limit", `Up to ${limitMb} MB. The upload is deleted as soon as it has been read.`);
+}
+
+function teach(background) {
+  const lesson = {
+    label: background ? "" : label.value,
+    task: task.value,
+    background,
+    condition: condition.value,
+    method: method.value,
+    more_labels_follow: more.checked,
+  };
+  if (more.checked && !task.value) throw new Error("Name the task that the labels are to share.");
+  const files = [...photos.files];
+  if (!files.length) {
+    const source = chosenSource();
+    if (source === null && !path.value) throw new Error("There is no camera to teach from yet.");
+    return ask("teach", { ...lesson, region, source: source ?? "", path: path.value });
   }
-  if (card.words.textContent !== job.warnings.join("") + job.message) {
-    card.words.replaceChildren(
-      ...job.warnings.map((warning) => element("p", { className: "warning" }, warning)),
-      element("p", { className: "quiet" }, job.message),
-    );
-  }
+  if (path.value) throw new Error("Choose files or give a path, not both.");
+  const mb = files.reduce((sum, file) => sum + file.size, 0) / 1e6;
+  if (mb > limitMb) throw new Error(`That is ${Math.ceil(mb)} MB. An upload may hold at most ${limitMb} MB.`);
+  say("sending", `Uploading ${counted(files.length, "file")}.`);
+  return upload(lesson, files);
+}
+
+// Options apply even while they are folded away, so their heading lists them.
+function showOptions() {
+  const files = photos.files.length && counted(photos.files.length, "file");
+  const chosen = [condition.value, method.value, more.checked && "more labels follow", files, path.value];
+  say("chosen", chosen.filter(Boolean).join(" · "));
+}
+
+function offerCorrection() {
+  const [wrong, source] = [shownLabel(), chosenSource()];
+  const rename = wrong && {
+    verb: "Rename",
+    act: (new_label) => ask("rename", { label: wrong, new_label }),
+  };
+  const advice = `If “${wrong}” was this object all along, under a wrong name, choose Rename.`;
+  confirmed(
+    {
+      question: wrong ? `This is not “${wrong}”. What is it?` : "What is this?",
+      consequence: `Keep the object in view: Correct teaches what the camera sees. ${wrong && advice}`,
+      verb: "Correct",
+      typed: "",
+      suggests: true,
+      other: rename,
+    },
+    (right) => ask("correct", { label: right, region, source }),
+  );
 }

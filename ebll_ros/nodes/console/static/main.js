@@ -2,19 +2,18 @@
 
 import { ask, poll } from "./api.js";
 import { watchCamera } from "./camera.js";
-import { byId } from "./dom.js";
+import { byId, say } from "./dom.js";
 import { showFleet } from "./fleet.js";
 import { offerReports, showReport } from "./heatmap.js";
-import { offerLessons, showJobs } from "./lessons.js";
-import { offerRollback, showLabels, showVersions } from "./lists.js";
+import { offerPause, showJobs, showPause } from "./jobs.js";
+import { offerLessons, showChoices } from "./lessons.js";
+import { showLabels, showVersions } from "./lists.js";
+import { offerStrictness } from "./strictness.js";
 
 let state = null;
 let listed = null;
 
-function showTrouble(message) {
-  // Setting the same text again would make a screen reader repeat it.
-  if (byId("trouble").textContent !== message) byId("trouble").textContent = message;
-}
+const showTrouble = (message) => say("trouble", message);
 
 async function followState() {
   state = await ask("state");
@@ -22,6 +21,8 @@ async function followState() {
   Object.assign(byId("live"), { hidden: false, textContent: `version ${state.version} is live` });
   showTrouble(state.warnings.join(" "));
   showJobs(state.jobs);
+  showPause(state.paused);
+  showChoices(state);
   showFleet(state.robots);
 }
 
@@ -38,7 +39,8 @@ async function followLists() {
 
 watchCamera();
 offerLessons();
-offerRollback();
+offerPause();
+offerStrictness();
 offerReports();
 poll(250, followState, (error) => showTrouble(error.message));
 poll(100, followLists, (error) => showTrouble(error.message));
