@@ -3,14 +3,17 @@
 import http.client
 import json
 import re
+import shutil
 import signal
 from contextlib import ExitStack, closing
 from urllib.parse import quote, urlsplit
 
+import numpy as np
 import pytest
 from console_process import console
 from playwright.sync_api import expect
 
+from ebll_ros.images.drawn import draw_object
 from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.images.png import to_png
 from ebll_ros.jobs.job import State
@@ -26,7 +29,7 @@ PHONE = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touc
 def nodes(running, taught_store, tmp_path_factory):
     data = tmp_path_factory.mktemp("data")
     with running(taught_store, data_folders=[str(data)], frames=15, keep_versions=100) as robot:
-        robot.data, robot.first = data, robot.store.pointer().live
+        robot.data, robot.first, robot.lost_jobs = data, robot.store.pointer().live, set()
         yield robot
 
 
@@ -42,7 +45,7 @@ def robot(nodes, url):
     client = nodes.client
     client.pause()
     client.cancel()
-    nodes.until(lambda: all(job.ended for job in client.jobs()), "the jobs to end")
+    nodes.until(lambda: all(x.ended or x.job_id in nodes.lost_jobs for x in client.jobs()))
     if nodes.store.pointer().live != nodes.first:
         client.rollback(nodes.first)
     nodes.serves(nodes.first)
@@ -116,6 +119,21 @@ def swipe(page, start, end):
         session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
 
 
+def views(index, count):
+    """The same views in every run. `taught_store` was taught from those of object 0."""
+    rng = np.random.default_rng(0)
+    return [draw_object(index, rng, (160, 120)) for _ in range(count)]
+
+
+def hold_still(robot, monkeypatch):
+    """From now on each object has one view, with a camera's noise."""
+    still = {index: views(index, 1)[0] for index in (0, 2)}
+    noise = np.random.default_rng(0).integers
+    monkeypatch.setattr(
+        robot, "view", lambda i: still[i] ^ noise(2, size=(120, 160, 3), dtype="u1")
+    )
+
+
 def file_named(name, content):
     return {"name": name, "mimeType": "image/png", "buffer": content}
 
@@ -186,7 +204,8 @@ def test_a_pause_shows_at_once_and_outlasts_its_lesson_in_plain_sight(robot, tab
     expect(page.locator("#paused")).to_be_in_viewport()
 
 
-def test_a_wrong_answer_is_corrected_or_its_label_renamed(robot, tab):
+def test_a_wrong_answer_is_corrected_or_its_label_renamed(robot, tab, monkeypatch):
+    hold_still(robot, monkeypatch)
     page = tab()
     dialog = page.locator("dialog")
     with robot.filming(2) as answers:
@@ -197,25 +216,25 @@ def test_a_wrong_answer_is_corrected_or_its_label_renamed(robot, tab):
         dialog.get_by_label("New name").fill("cone")
         press(dialog, "Correct")
         expect(page.locator("#answer")).to_have_text("cone")
-    with robot.filming(1):
-        # The dialog names the answer of the moment, and a view now and then reads as unknown.
-        while True:
-            expect(page.locator("#answer")).to_have_text("blue ring")
-            press(page, "Wrong answer")
-            if "This is not “blue ring”" in dialog.inner_text():
-                break
-            press(dialog, "Cancel")
-        dialog.get_by_label("New name").fill("hoop")
+    with robot.filming(0):
+        expect(page.locator("#answer")).to_have_text("red star")
+        press(page, "Wrong answer")
+        expect(dialog).to_contain_text("This is not “red star”")
+        dialog.get_by_label("New name").fill("starfish")
         press(dialog, "Rename")
-        expect(page.locator("#answer")).to_have_text("hoop")
-    assert [each.name for each in robot.client.labels()] == ["red star", "hoop", "cone"]
+        expect(page.locator("#answer")).to_have_text("starfish")
+    assert [each.name for each in robot.client.labels()] == ["starfish", "blue ring", "cone"]
 
 
-def test_a_lesson_of_a_known_object_under_another_name_offers_one_name(robot, tab):
-    """The same photos again leave the gate nothing to tell the two labels apart by."""
-    page, photos = tab(), [file_named(f"{i}.png", to_png(robot.view(2))) for i in range(30)]
+def test_a_refused_lesson_of_a_mislabelled_object_offers_to_rename_it(robot, tab, monkeypatch):
+    hold_still(robot, monkeypatch)
+    # The second lesson shows just what the first one's holdout shows, so the gate must refuse it.
+    still = [robot.view(2) for _ in range(20)]
+    lessons = ("wrong", views(2, 12) + still[:10], "PAUSED"), ("right", still[10:], "FAILED")
+    page = tab()
     page.get_by_text("Options", exact=True).click()
-    for label, state in (("wrong", "PAUSED"), ("right", "FAILED")):
+    for label, pictures, state in lessons:
+        photos = [file_named("photo.png", to_png(each)) for each in pictures]
         page.get_by_label("Photos or a video").set_input_files(photos)
         reaches(card := teach(page, label), state)
     press(card, "Rename “wrong”")
@@ -253,17 +272,22 @@ def test_cards_stay_until_dismissed_and_the_picture_stays_where_it_is(robot, tab
 def test_a_killed_learner_and_a_stopped_camera_are_explained(robot, tab):
     page = tab()
     with robot.filming(2):
-        robot.client.teach("endless", frames=5000)
+        ticket = robot.client.teach("endless", frames=5000)
         expect(card := card_of(page, "endless")).to_contain_text(re.compile("collecting: [1-9]"))
+        expect(page.locator("#collecting")).to_contain_text("of 5000")
         robot.stack.stop("learner", how=signal.SIGKILL)
     try:
+        # With no spool, the next learner cannot even report that the job has failed.
+        shutil.rmtree(robot.store.spool / ticket.job_id)
+        robot.lost_jobs.add(ticket.job_id)
         reaches(card, "INTERRUPTED")
         expect(page.locator("#trouble")).to_have_text("The learner is not running.")
     finally:
         robot.stack.start("learner")
     expect(page.locator("#no-picture")).to_contain_text("The camera sends no pictures. Check that")
     assert "xml" not in page.locator("#no-picture").inner_text().lower()
-    reaches(page.locator(".job"), "FAILED")
+    reaches(card, "FAILED")
+    expect(card).to_contain_text("this lesson was lost")
     expect(page.locator("#trouble")).to_be_hidden()
 
 
@@ -286,7 +310,8 @@ def test_on_a_phone_a_swipe_scrolls_and_everything_can_be_read_and_pressed(robot
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
 
 
-def test_strictness_follows_the_slider_and_the_parameter(robot, tab, url):
+def test_strictness_follows_the_slider_and_the_parameter(robot, tab, url, monkeypatch):
+    hold_still(robot, monkeypatch)
     page = tab()
     with robot.filming(0):
         expect(page.locator("#strictness-value")).to_have_text("0.50")

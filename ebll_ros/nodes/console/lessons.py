@@ -114,4 +114,5 @@ class Lessons:
         raise EbllError(f"An upload may hold at most {MAX_FRAMES_PER_TASK:,} files.")
 
     def _start(self, form: LessonForm, **origin: Any) -> Ticket:
-        return self._client.teach(**form.model_dump() | {"condition": form.levels()}, **origin)
+        fields = form.model_dump(exclude={"condition"})
+        return self._client.teach(condition=form.levels(), **fields, **origin)

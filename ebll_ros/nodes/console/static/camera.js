@@ -35,7 +35,7 @@ async function look() {
   if (source !== shownSource) return;
   hasPicture = true;
   fitRegion(seen.width, seen.height);
-  byId("camera").style.setProperty("--aspect", seen.width / seen.height);
+  stage.style.setProperty("--aspect", seen.width / seen.height);
   byId("picture").src = seen.picture;
   stage.hidden = byId("correct").disabled = false;
   byId("boxes").replaceChildren(...seen.objects.map(boxOf));
@@ -51,6 +51,8 @@ async function look() {
 
 function boxOf({ label, score, box }) {
   const made = element("div", { className: "box" }, text("", name(label), ` ${percent(score)}`));
+  // A caption can be wider than its box, so it grows towards the middle of the picture.
+  made.classList.toggle("right", 2 * box[0] + box[2] > size[0]);
   ["left", "top", "width", "height"].forEach((edge, index) => {
     made.style[edge] = `${(100 * box[index]) / size[index % 2]}%`;
   });

@@ -39,6 +39,9 @@ export function showJobs(jobs) {
     if (!cards.has(job.job_id)) cards.set(job.job_id, newCard(job));
     update(cards.get(job.job_id), job);
   }
+  // Whoever holds the object up looks at the picture, and on a phone the cards are out of sight.
+  const collecting = jobs.findLast((job) => job.state === "COLLECTING" && job.frames_wanted);
+  say("collecting", collecting ? `${collecting.label || collecting.task}: ${collecting.frames_kept} of ${collecting.frames_wanted}` : "");
 }
 
 function attempt(request, values) {

@@ -8,7 +8,7 @@ import { offerReports, showReport } from "./heatmap.js";
 import { offerPause, showJobs, showPause } from "./jobs.js";
 import { offerLessons, showChoices } from "./lessons.js";
 import { showLabels, showVersions } from "./lists.js";
-import { offerStrictness } from "./strictness.js";
+import { followRobot, offerStrictness } from "./strictness.js";
 
 let state = null;
 let listed = null;
@@ -24,6 +24,7 @@ async function followState() {
   showPause(state.paused);
   showChoices(state);
   showFleet(state.robots);
+  followRobot();
 }
 
 // Polled separately from the state, since these service calls can be slow while the manager is busy.

@@ -7,8 +7,16 @@ import { chosenSource } from "./fleet.js";
 const slider = byId("strictness");
 // Each move of the slider, and each change of robot, makes the readings that are under way stale.
 let turn = 0;
+let shownSource = null;
 let isHeld = false;
 let sent = Promise.resolve();
+
+export function followRobot() {
+  if (shownSource === chosenSource()) return;
+  [shownSource, turn] = [chosenSource(), turn + 1];
+  show(null);
+  read();
+}
 
 export function offerStrictness() {
   slider.oninput = () => {
@@ -24,11 +32,7 @@ export function offerStrictness() {
       .then(() => ask("set_strictness", values))
       .catch((error) => say("strictness-refusal", error.message));
   };
-  byId("source").addEventListener("change", () => {
-    turn += 1;
-    show(null);
-    read();
-  });
+  byId("source").addEventListener("change", followRobot);
   poll(1000, read, () => show(null));
 }
 
