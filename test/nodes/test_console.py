@@ -8,6 +8,7 @@ import signal
 from contextlib import ExitStack, closing
 from urllib.parse import quote, urlsplit
 
+import cv2
 import numpy as np
 import pytest
 from console_process import console
@@ -351,7 +352,7 @@ def test_a_condition_a_method_and_several_labels_in_one_task(robot, tab):
     expect(page.locator("#heat thead")).to_contain_text(re.compile("lamp.*room.*off.*cellar"))
 
 
-def test_uploaded_photos_teach_and_are_not_left_behind(robot, tab):
+def test_uploaded_photos_and_videos_teach_and_are_not_left_behind(robot, tab, tmp_path):
     page, uploads = tab(), lambda: list(robot.data.glob(".*"))
     page.get_by_text("Options", exact=True).click()
     expect(page.locator("#limit")).to_contain_text("Up to 2 MB")
@@ -369,9 +370,15 @@ def test_uploaded_photos_teach_and_are_not_left_behind(robot, tab):
     page.get_by_label("Photos or a video").set_input_files([*photos, file_named(odd, b"text")])
     reaches(card := teach(page, "cone"), "PAUSED")
     expect(card).to_contain_text(f"Skipped {odd}:")
-    assert robot.client.jobs()[-1].frames_kept == 12
+    robot.until(lambda: robot.client.jobs()[-1].frames_kept == 12)
     assert robot.client.labels()[-1].name == "cone"
-    robot.until(lambda: not uploads(), "the upload to be deleted")
+    video = cv2.VideoWriter(str(tmp_path / "a.AVI"), cv2.VideoWriter_fourcc(*"MJPG"), 5, (160, 120))
+    for each in views(3, 10):
+        video.write(each[..., ::-1])
+    video.release()
+    page.get_by_label("Photos or a video").set_input_files(tmp_path / "a.AVI")
+    reaches(teach(page, "cross"), "PAUSED")
+    robot.until(lambda: not uploads(), "the uploads to be deleted")
     assert page.locator("b").count() == 0
 
 

@@ -75,6 +75,8 @@ class Api:
         sweeping = asyncio.create_task(sweep())
         yield
         sweeping.cancel()
+        # The client is closed by now, which may have made the last sweep fail.
+        await asyncio.gather(sweeping, return_exceptions=True)
         self._uploads.close()
 
     def state(self) -> dict[str, Any]:

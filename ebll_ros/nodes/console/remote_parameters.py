@@ -42,7 +42,7 @@ class RemoteParameters:
                 self._clients[name] = own.create_client(kind, name)
             return self._clients[name]
 
-        client = self._clients.get(name) or own.call_soon(connect).result()
+        client = self._clients.get(name) or own.call_soon(connect).result(_SECONDS)
         self._ros.until(client.service_is_ready, _SECONDS, f"the node {node}")
         check = within(_SECONDS, f"The node {node} does not answer.")
         return own.call(client, request, check, again=_REPEAT_SECONDS)
