@@ -115,6 +115,7 @@
             <service>set_canaries</service>
             <service>get_report</service>
             <service>/*classifier/*_parameters</service>
+            <service>learner/get_parameters</service>
           </services>
         </profile>
       </profiles>

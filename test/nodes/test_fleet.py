@@ -278,6 +278,28 @@ def test_the_console_lists_the_robots_and_teaches_on_the_chosen_one(site, browse
     assert not errors
 
 
+@pytest.mark.slow
+def test_the_console_corrects_and_sets_strictness_on_the_chosen_robot(site, browser):
+    expect.set_options(timeout=1000 * PATIENCE)
+    page = browser.new_page()
+    with console(site.fleet.workstation) as url, site.filming("right", 2):
+        page.goto(url)
+        page.locator("#source").select_option("right")
+        expect(page.locator("#strictness-value")).to_have_text("0.50")
+        expect(page.locator("#picture")).to_be_visible()
+        page.get_by_label("Strictness").fill("0.25")
+        page.locator("#source").select_option("left")
+        expect(page.locator("#strictness-value")).to_have_text("0.50")
+        expect(page.locator("#no-picture")).to_contain_text("No pictures come from left")
+        page.locator("#source").select_option("right")
+        expect(page.locator("#strictness-value")).to_have_text("0.25")
+        page.get_by_role("button", name="Wrong answer").click()
+        page.get_by_label("New name").fill("cone")
+        page.get_by_role("button", name="Correct").click()
+        expect(page.locator("#answer")).to_have_text("cone")
+        page.get_by_label("Strictness").fill("0.5")
+
+
 def test_the_promised_topics_and_services_are_offered(site):
     node, fleet = site.client.ros.node, site.fleet.workstation.namespace
     offered = {
