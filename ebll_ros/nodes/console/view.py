@@ -111,7 +111,7 @@ class View:
         }
         for status in message.status:
             for pair in status.values:
-                if pair.key == "pixel_range" and status.name.startswith(self._classifier):
+                if pair.key == "pixel_range" and status.name.startswith(prefix):
                     self._pixel_range = tuple(json.loads(pair.value)) or None
 
     def _on_image(self, image: Any) -> None:
