@@ -7,6 +7,7 @@ A robot's torch, torchvision, OpenCV and ONNX Runtime are built for its GPU, and
 
 import re
 import sys
+from collections.abc import Callable
 from configparser import ConfigParser
 from importlib import metadata
 from importlib.util import find_spec
@@ -16,6 +17,9 @@ from pathlib import Path
 PINNED = ("numpy", "torch", "torchvision")
 # Builds of these go by other names or, like JetPack's OpenCV, by none: look for the module.
 LEFT_OUT = {"opencv-python-headless": "cv2", "onnxruntime": "onnxruntime"}
+
+# torch brings setuptools 77 or newer, and colcon's build then fails beside Ubuntu's packaging.
+FOR_COLCON = ["packaging>=24.2"]
 
 
 def declared(extras: list[str]) -> list[str]:
@@ -30,10 +34,9 @@ def declared(extras: list[str]) -> list[str]:
     return " ".join(lists).split()
 
 
-def pin(name: str) -> str:
-    """The requirement that only the installed build meets."""
+def installed_version(name: str) -> str:
     try:
-        return f"{name}=={metadata.version(name)}"
+        return metadata.version(name)
     except metadata.PackageNotFoundError:
         sys.exit(
             f"This Python has a {name} that pip cannot see and would install over. "
@@ -41,16 +44,37 @@ def pin(name: str) -> str:
         )
 
 
-def main() -> None:
+def numbers(version: str) -> list[int]:
+    return [int(each) for each in re.findall(r"\d+", version)]
+
+
+def pin(requirement: str, version: str) -> str:
+    """The requirement that only the installed build meets, unless that is a NumPy too old."""
+    name, _, oldest = requirement.partition(">=")
+    if name == "numpy" and numbers(version) < numbers(oldest):
+        # As on Ubuntu 22.04. What was built against one NumPy 1 runs on every later one.
+        return f"{requirement},<2"
+    return f"{name}=={version}"
+
+
+def recipe(
+    extras: list[str],
+    has_module: Callable[[str], object] = find_spec,
+    version_of: Callable[[str], str] = installed_version,
+) -> list[str]:
+    """The requirements for this Python, or for the one that the two functions describe."""
     lines = []
-    for requirement in declared(sys.argv[1:]):
+    for requirement in declared(extras):
         name = re.split(r"[<>=~]", requirement)[0]
-        if name in PINNED and find_spec(name):
-            lines.append(pin(name))
-        elif not (name in LEFT_OUT and find_spec(LEFT_OUT[name])):
+        if name in PINNED and has_module(name):
+            lines.append(pin(requirement, version_of(name)))
+        elif name == "transformers" and has_module("torch"):
+            # It switches off a torch that is too old for it. Only this extra tells pip which.
+            lines.append(requirement.replace(name, "transformers[torch]"))
+        elif not (name in LEFT_OUT and has_module(LEFT_OUT[name])):
             lines.append(requirement)
-    print("\n".join(lines))
+    return lines + FOR_COLCON
 
 
 if __name__ == "__main__":
-    main()
+    print("\n".join(recipe(sys.argv[1:])))

@@ -70,7 +70,12 @@ def test_its_onnx_graph_gives_the_same_embedding(first_task):
         ("test_efficientnet", {}, [16, 24, 32, 48, 256]),
         ("test_convnext", {}, [24, 32, 48, 64]),
         pytest.param("test_mambaout", {}, [16, 32, 48, 64], id="channels last"),
-        pytest.param("test_vit_relpos", {"img_size": 64}, [96] * 4, id="tokens"),
+        pytest.param(
+            "vit_relpos_small_patch16_224",
+            {"img_size": 64, "embed_dim": 96, "depth": 9},
+            [96] * 4,
+            id="tokens",
+        ),
     ],
 )
 def test_the_cuts_that_stores_rely_on_do_not_move(name, options, widths):
