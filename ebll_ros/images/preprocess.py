@@ -59,4 +59,7 @@ def _next_side(side: int, size: int) -> int:
 
 
 def _resize(pixels: Rgb, width: int, height: int) -> Rgb:
+    if pixels.shape[:2] == (1, 1):
+        # Ubuntu 22.04's OpenCV 4.5.4 refuses a single colour pixel.
+        pixels = pixels.repeat(2, 1)
     return cast(Rgb, cv2.resize(pixels, (width, height), interpolation=cv2.INTER_LINEAR))

@@ -156,4 +156,7 @@ def _planar_yuv(message: Any, conversion: int) -> Rgb:
 
 
 def _convert(pixels: Rgb, conversion: int) -> Rgb:
+    if pixels.shape[:2] == (1, 1):
+        # Ubuntu 22.04's OpenCV 4.5.4 refuses a single colour pixel.
+        return _convert(pixels.repeat(2, 1), conversion)[:, :1]
     return cast(Rgb, cv2.cvtColor(pixels, conversion))

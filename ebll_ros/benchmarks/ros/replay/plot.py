@@ -17,7 +17,8 @@ _MOST_SWAPS_NAMED = 30
 
 def save_timeline(frames: Sequence[SentFrame], samples: Sequence[Sample], path: Path) -> None:
     figure = Figure(figsize=(11, 7), layout="constrained")
-    latency, cpu, memory = axes = figure.subplots(3, sharex=True, height_ratios=(2, 1, 1))
+    grid = {"height_ratios": (2, 1, 1)}
+    latency, cpu, memory = axes = figure.subplots(3, sharex=True, gridspec_kw=grid)
     start = frames[0].sent
     for each in axes:
         _shade(each, frames, start, named=each is latency)

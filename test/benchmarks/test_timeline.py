@@ -1,0 +1,19 @@
+"""The replay's plot, without nodes, so that it is also drawn with the oldest matplotlib."""
+
+from PIL import Image
+
+from ebll_ros.benchmarks.ros.replay.plot import save_timeline
+from ebll_ros.benchmarks.ros.replay.records import Phase, SentFrame
+from ebll_ros.benchmarks.ros.replay.usage import Reading, Sample
+from ebll_ros.images.frame import Annotation
+
+
+def test_a_timeline_is_drawn(tmp_path):
+    frames = [
+        SentFrame(i, i, Annotation("cup"), 0, i, Phase(i % 4), 0.01, version=1 + i // 3)
+        for i in range(6)
+    ]
+    samples = [Sample(i, {"classifier": Reading(i / 2, 100)}) for i in range(6)]
+    save_timeline(frames, samples, tmp_path / "timeline.png")
+    with Image.open(tmp_path / "timeline.png") as picture:
+        assert picture.size == (1100, 700)
