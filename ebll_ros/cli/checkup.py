@@ -2,13 +2,14 @@
 
 import os
 import shutil
+import sys
 import warnings
 from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from ebll_ros.engines.runtimes import import_onnxruntime
+from ebll_ros.engines.runtimes import OfflineCoresError, import_onnxruntime
 from ebll_ros.errors import EbllError
 from ebll_ros.findings import Finding
 from ebll_ros.limits import LOW_DISK_MB
@@ -37,6 +38,10 @@ def check_library(name: str) -> Finding:
             module.zeros(1).numpy()
     except ModuleNotFoundError as error:
         return Finding(name, "problem", f"{error}.", _INSTALL_FIX)
+    except OfflineCoresError as error:
+        # Older releases of torch import it too, which would end the other checks.
+        sys.modules[name] = None  # type: ignore[assignment]
+        return Finding(name, "problem", error.cause, error.fix)
     except Exception as error:
         return Finding(
             name, "problem", f"It is installed, but fails: {error}", _VERSION_MISMATCH_FIX

@@ -2,18 +2,44 @@
 
 import importlib
 import os
+import platform
+import subprocess
 import sys
 from typing import Any
 
+from ebll_ros.engines.machine import offline_cores
+from ebll_ros.errors import EbllError
+
 _CONVERTER = "openvino.tools.ovc"
+
+
+class OfflineCoresError(EbllError):
+    fix = (
+        "Choose a power mode with every core on (on a Jetson: sudo nvpmodel -m NUMBER), "
+        "or install onnxruntime 1.27 or newer."
+    )
+
+    def __init__(self, cores: str) -> None:
+        self.cause = f"This onnxruntime aborts on import while the CPU cores {cores} are offline."
+        super().__init__(f"{self.cause} {self.fix}")
 
 
 def import_onnxruntime() -> Any:
     # Read once, as the library starts. The call below covers releases that predate it.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    if "onnxruntime" not in sys.modules:
+        _check_offline_cores()
     onnxruntime = importlib.import_module("onnxruntime")
     onnxruntime.disable_telemetry_events()
     return onnxruntime
+
+
+def _check_offline_cores() -> None:
+    """On ARM, releases before 1.27 can index past their table of cores. No abort can be caught."""
+    if platform.machine() == "aarch64" and (cores := offline_cores()):
+        trial = subprocess.run([sys.executable, "-c", "import onnxruntime"], capture_output=True)
+        if trial.returncode < 0:
+            raise OfflineCoresError(cores)
 
 
 def import_openvino() -> Any:
