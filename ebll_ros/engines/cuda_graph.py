@@ -12,6 +12,10 @@ from ebll_ros.images.frame import Rgb
 from ebll_ros.readout.cells import Outputs
 
 _WARM_UPS = 3
+# Before torch 2.7, a capture makes a replay in any other thread fail, even in thread_local mode.
+_CAPTURE_OR_REPLAY = threading.Lock()
+# A warm-up synchronises the whole device, which would spoil another engine's capture.
+_PREPARING = threading.Lock()
 
 
 def require_cuda() -> None:
@@ -28,31 +32,37 @@ class CudaGraphEngine(Engine):
         self.name = name
         # The graph holds bare addresses, so whatever owns that memory must live as long.
         self._forward = forward
-        self._lock = threading.Lock()
         self._stream = torch.cuda.Stream(priority=-1)
         self._graph = torch.cuda.CUDAGraph()
+        with _PREPARING, torch.no_grad():
+            self._warm_up(size)
+            self._capture()
+
+    def _warm_up(self, size: int) -> None:
+        """Libraries choose kernels and allocate on first use, which a capture forbids."""
         self._pinned_in = torch.zeros((1, size, size, 3), dtype=torch.uint8, pin_memory=True)
         self._image = self._pinned_in.cuda()
         self._stream.wait_stream(torch.cuda.current_stream())
-        # Libraries choose kernels and allocate on first use, which a capture forbids.
-        with torch.no_grad(), torch.cuda.stream(self._stream):
+        with torch.cuda.stream(self._stream):
             for _ in range(_WARM_UPS):
-                shapes = [output.shape for output in forward(self._image)]
+                shapes = [output.shape for output in self._forward(self._image)]
         self._stream.synchronize()
         self._pinned_out = [torch.zeros(x, dtype=torch.float32, pin_memory=True) for x in shapes]
-        # The old version goes on serving from another thread during the capture.
-        capture = torch.cuda.graph(
-            self._graph, stream=self._stream, capture_error_mode="thread_local"
-        )
-        with torch.no_grad(), capture:
-            self._results = [output.float().contiguous() for output in forward(self._image)]
         self._input = self._pinned_in.numpy()
         self._outputs = [each.numpy() for each in self._pinned_out]
 
+    def _capture(self) -> None:
+        # Another thread may be copying the next engine's weights to the GPU.
+        capture = torch.cuda.graph(
+            self._graph, stream=self._stream, capture_error_mode="thread_local"
+        )
+        with _CAPTURE_OR_REPLAY, capture:
+            self._results = [output.float().contiguous() for output in self._forward(self._image)]
+
     def run(self, images: Rgb) -> Outputs:
         batches = [np.empty((len(images), *each.shape[1:]), np.float32) for each in self._outputs]
-        with self._lock, torch.cuda.stream(self._stream):
-            for index, image in enumerate(images):
+        for index, image in enumerate(images):
+            with _CAPTURE_OR_REPLAY, torch.cuda.stream(self._stream):
                 self._input[0] = image
                 self._image.copy_(self._pinned_in, non_blocking=True)
                 self._graph.replay()

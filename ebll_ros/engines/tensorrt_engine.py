@@ -47,6 +47,9 @@ def compile_graph(graph: bytes, plan: Plan, threads: int, frames: Rgb) -> bytes:
     half, flag = plan.precision == "fp16", getattr(tensorrt.BuilderFlag, "FP16", None)
     if half and flag is not None:
         config.set_flag(flag)
+    if not half:
+        # TF32 is on by default, and rounds as coarsely as the fp16 that this plan stands in for.
+        config.clear_flag(tensorrt.BuilderFlag.TF32)
     flags = 0
     if tensorrt.__version__.startswith("8."):
         flags = 1 << int(tensorrt.NetworkDefinitionCreationFlag.EXPLICIT_BATCH)

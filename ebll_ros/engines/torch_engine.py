@@ -48,6 +48,8 @@ def load(compiled: bytes, model: ModelState, plan: Plan, threads: int) -> Engine
         return EagerEngine(str(plan), network)
     require_cuda()
     torch.backends.cudnn.benchmark = True
+    # By default, fp32 convolutions run in TF32, which rounds as coarsely as fp16.
+    torch.backends.cudnn.allow_tf32 = False
     if plan.precision == "fp16":
         network = HalfNetwork(network, torch.float16)
     return CudaGraphEngine(str(plan), network.cuda(), model.architecture.image_size)

@@ -209,7 +209,9 @@ def _optimiser(
 ) -> torch.optim.Optimizer:
     if settings.optimiser == "sgd":
         return torch.optim.SGD(weights, settings.learning_rate, _MOMENTUM, 0, _WEIGHT_DECAY)
-    return torch.optim.Adam(weights, fused=device.type == "cuda" or torch.__version__ >= "2.4")
+    # Older fused CUDA kernels refuse a gradient whose strides differ in a dimension of size 1.
+    oldest = "2.6" if device.type == "cuda" else "2.4"
+    return torch.optim.Adam(weights, fused=torch.__version__ >= oldest)
 
 
 def _schedule(step: int, total: int) -> float:

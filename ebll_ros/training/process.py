@@ -1,5 +1,6 @@
 """The training process. It reads a job's spool, and leaves its result there."""
 
+import gc
 import os
 import tempfile
 from dataclasses import replace
@@ -69,6 +70,9 @@ def train(arguments: list[str], progress: Progress) -> None:
             # The objects' adapter is no part of the graph.
             save_graph(store, final, load_graph(store, learned))
         if network_key(final) != network_key(model):
+            # The engine is built in another process, which cannot use what torch has cached here.
+            gc.collect()
+            torch.cuda.empty_cache()
             carry_over(store, model, final, progress)
         update.starting_from(version.manifest).save(Path(scratch, "update"))
         Path(scratch, "update").replace(spool.update_file(method))

@@ -94,18 +94,19 @@ def _features(engine: Engine, frames: Rgb) -> tuple[Floats, Floats]:
     return np.stack(embeddings), np.stack(middles)
 
 
-def _seconds(engine: Engine, frames: Rgb) -> float:
+def _seconds(engine: Engine, frames: Rgb, on_gpu: bool) -> float:
     """The usual time for one frame, with a pause before each, as between a camera's frames.
 
     Back to back, caches stay warm and engines rank differently. Where CPU time is the shorter, it
-    counts, since it leaves out waits for a core.
+    counts, since it leaves out waits for a core. It would leave out a GPU's work too.
     """
     times = []
     for frame in [*frames, *frames, *frames]:
         time.sleep(_PAUSE_SECONDS)
         wall, cpu = time.perf_counter(), time.process_time()
         engine.embed(frame[None])
-        times.append(min(time.perf_counter() - wall, time.process_time() - cpu))
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+        times.append(wall if on_gpu else min(wall, cpu))
     return float(np.percentile(times, 25))
 
 
@@ -134,7 +135,7 @@ def _try_plan(arguments: list[str], progress: Progress) -> None:
         or disagreement(feature_errors(middles, expected_middles))
         or changed_answers(*_in_common(staged, model, features, expected)),
         error=float(np.nan_to_num(errors.mean())),
-        seconds=_seconds(engine, checking[:_TIMED_FRAMES]),
+        seconds=_seconds(engine, checking[:_TIMED_FRAMES], plan.gpu),
         compiled=None if plan == PLAIN else Blobs(folder).put(compiled),
     ).write(folder / "trial.json")
 
