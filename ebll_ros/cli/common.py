@@ -1,6 +1,7 @@
 """What the subcommands share: consoles, progress bars and settings given as flags."""
 
 import json
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -148,3 +149,13 @@ def needing_ros() -> Iterator[None]:
             f"This needs ROS 2 and a colcon build of ebll_ros, but {error.name} is missing. "
             "Source your workspace, or run it through scripts/env in a checkout."
         ) from None
+
+
+@contextmanager
+def needing_own_nodes() -> Iterator[None]:
+    """As `needing_ros`, for a command that starts nodes of its own, apart from any robot's."""
+    # Zenoh would wait for a router, or join the robot's. Importing rclpy fixes the choice.
+    if "zenoh" in os.environ.get("RMW_IMPLEMENTATION", ""):
+        os.environ["RMW_IMPLEMENTATION"] = "rmw_fastrtps_cpp"
+    with needing_ros():
+        yield

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ebll_ros.cli.common import SetOption, needing_ros, out, overrides, progress_bars, warn
+from ebll_ros.cli.common import SetOption, needing_own_nodes, out, overrides, progress_bars, warn
 from ebll_ros.cli.following import show
 from ebll_ros.errors import EbllError
 
@@ -37,7 +37,7 @@ def command(
     from ebll_ros.sources.folders.curriculum import plan_curriculum, with_tasks
     from ebll_ros.sources.folders.datasets import read_dataset
 
-    with needing_ros():
+    with needing_own_nodes():
         from ebll_ros.benchmarks.ros.demo import Demo, shortfalls
         from ebll_ros.simulation.stack import Stack
 

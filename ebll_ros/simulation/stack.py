@@ -13,6 +13,7 @@ from typing import Any
 
 from ament_index_python import get_package_share_path
 from filelock import FileLock, Timeout
+from rclpy.utilities import get_rmw_implementation_identifier
 from vision_msgs.msg import VisionInfo
 
 from ebll_ros.errors import EbllError
@@ -31,6 +32,11 @@ def stay_on_loopback() -> None:
 
     In a private network namespace there is no such network, and all of its interfaces are used.
     """
+    if "zenoh" in get_rmw_implementation_identifier():
+        raise EbllError(
+            "Simulated nodes cannot use rmw_zenoh, which would wait for a router or join the "
+            "robot's. Set RMW_IMPLEMENTATION=rmw_fastrtps_cpp."
+        )
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "0" if is_private() else "1"
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SUBNET" if is_private() else "LOCALHOST"

@@ -10,7 +10,7 @@ import typer
 from ebll_ros.cli.common import (
     JsonFlag,
     SetOption,
-    needing_ros,
+    needing_own_nodes,
     out,
     overrides,
     print_table,
@@ -64,7 +64,7 @@ def command(
         raise EbllError("The part merge needs --data.")
     parts = only or _PARTS
     halves = halves_of(data, values) if data and "merge" in parts else None
-    with needing_ros():
+    with needing_own_nodes():
         from ebll_ros.benchmarks.ros.fleet.run import Setup, run_with_nodes, targets
 
     enter_private_network()

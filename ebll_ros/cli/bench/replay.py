@@ -13,6 +13,7 @@ from ebll_ros.cli.common import (
     SetOption,
     TopicOption,
     check_plot,
+    needing_own_nodes,
     needing_ros,
     out,
     overrides,
@@ -85,7 +86,7 @@ def command(
     from ebll_ros.settings.nodes import NODE_SETTINGS
     from ebll_ros.sources.bags.reader import Bag, is_bag
 
-    with needing_ros():
+    with needing_own_nodes():
         from ebll_ros.benchmarks.ros.replay.launch import copy_store, replay_on_new_nodes
 
     flags = {"method": method or None, "image_size": image_size}

@@ -8,7 +8,14 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
-from ebll_ros.cli.common import JsonFlag, SetOption, needing_ros, out, overrides, progress_bars
+from ebll_ros.cli.common import (
+    JsonFlag,
+    SetOption,
+    needing_own_nodes,
+    out,
+    overrides,
+    progress_bars,
+)
 
 _LESSONS_A_MINUTE = 0.8
 _FEWEST_LESSONS = 12
@@ -39,7 +46,7 @@ def command(
         raise typer.BadParameter("The benchmark uses a temporary store. Leave store out.")
     if not 1 <= rate <= 1000:
         raise typer.BadParameter(f"The rate is {rate:g} Hz; it must be from 1 to 1000.")
-    with needing_ros():
+    with needing_own_nodes():
         from ebll_ros.benchmarks.ros.soak import soak
         from ebll_ros.simulation.stack import Stack
 

@@ -10,7 +10,7 @@ from rich.table import Table
 from ebll_ros.cli.common import (
     JsonFlag,
     SetOption,
-    needing_ros,
+    needing_own_nodes,
     out,
     overrides,
     print_targets,
@@ -72,7 +72,7 @@ def command(
     if fixed := sorted(values.keys() & {"store", "cameras", "use_detections", "promotion"}):
         raise typer.BadParameter(f"The benchmark sets {fixed[0]} itself.")
     datasets = {folder.resolve().name: read_dataset(folder) for folder in data or ()}
-    with needing_ros():
+    with needing_own_nodes():
         from ebll_ros.benchmarks.ros.speed.run import QUICK, Setup, run_benchmark
 
     setup = (QUICK if quick else Setup())._replace(
