@@ -17,7 +17,7 @@ from ebll_ros.cli import (
     transfer,
     versions,
 )
-from ebll_ros.cli.bench import accuracy, detection, paper, replay, soak, speed, trust
+from ebll_ros.cli.bench import accuracy, detection, engines, paper, replay, soak, speed, trust
 from ebll_ros.cli.bench import fleet as fleet_bench
 
 app = typer.Typer(
@@ -55,6 +55,7 @@ app.command("doctor")(doctor.command)
 bench = typer.Typer(help="Measure accuracy and speed.", no_args_is_help=True)
 bench.command("accuracy")(accuracy.command)
 bench.command("detection")(detection.command)
+bench.command("engines")(engines.command)
 bench.command("paper")(paper.command)
 bench.command("replay")(replay.command)
 bench.command("speed")(speed.command)

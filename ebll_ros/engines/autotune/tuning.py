@@ -80,6 +80,25 @@ def best(trials: Sequence[EngineTrial]) -> EngineTrial | None:
     return min(near, key=lambda each: (round(each.error, 3), each.seconds), default=None)
 
 
+def try_plan(
+    store: Store,
+    model: ModelState,
+    plan: Plan,
+    threads: int,
+    scratch: str,
+    check: Callable[[], None] = lambda: None,
+    cpu_share: float = 1,
+) -> EngineTrial:
+    """Compile, check and time one plan in a child, which leaves what it compiled in `scratch`."""
+    arguments = [json.dumps(plan), str(threads), network_text(model), str(cpu_share)]
+    try:
+        command = [str(store.path), scratch, *arguments]
+        run_child("ebll_ros.engines.autotune.trial", command, silent, check, _TRIAL_SECONDS)
+        return EngineTrial.read(Path(scratch, "trial.json"))
+    except EbllError as error:
+        return EngineTrial(plan=plan, fault=str(error), crashed=True)
+
+
 def _try_plans(
     store: Store,
     model: ModelState,
@@ -94,13 +113,7 @@ def _try_plans(
     with writing(folder), tempfile.TemporaryDirectory(dir=folder) as scratch:
         trials = []
         for plan in plans:
-            arguments = [json.dumps(plan), str(settings.threads), network_text(model)]
-            try:
-                command = [str(store.path), scratch, *arguments, str(cpu_share)]
-                run_child("ebll_ros.engines.autotune.trial", command, silent, check, _TRIAL_SECONDS)
-                trial = EngineTrial.read(Path(scratch, "trial.json"))
-            except EbllError as error:
-                trial = EngineTrial(plan=plan, fault=str(error), crashed=True)
+            trial = try_plan(store, model, plan, settings.threads, scratch, check, cpu_share)
             trials.append(trial)
             if trial.fault:
                 log.warning("The engine %s gives way to the next. %s", plan, trial.fault)
