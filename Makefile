@@ -1,4 +1,4 @@
-.PHONY: demo test test-slow test-gpu lint
+.PHONY: demo test test-slow test-gpu check-install check-aarch64 lint
 
 demo:
 	@scripts/env ebll demo
@@ -14,8 +14,14 @@ test-slow:
 	scripts/env pytest -m slow
 
 test-gpu:
-	scripts/env pytest -m gpu
+	scripts/env scripts/checks/gpu
 	scripts/env ebll bench speed
+
+check-install:
+	scripts/checks/install
+
+check-aarch64:
+	scripts/env scripts/checks/aarch64
 
 lint:
 	scripts/env ruff check

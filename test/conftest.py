@@ -8,7 +8,6 @@ import pytest
 from engine_fixtures import first_store, stored, untaught  # noqa: F401
 from lessons import TINY, room_frames
 from picture_fixtures import photos, scene  # noqa: F401
-from playwright.sync_api import sync_playwright
 
 from ebll_ros.images.drawn import draw_object, object_name
 from ebll_ros.images.frame import Annotation, Frame
@@ -56,5 +55,6 @@ def browser():
     chromium = shutil.which("chromium")
     if chromium is None:
         pytest.skip("needs the optional package chromium")
-    with sync_playwright() as playwright:
+    api = pytest.importorskip("playwright.sync_api", reason="needs the optional package playwright")
+    with api.sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=chromium)

@@ -46,6 +46,7 @@ def test_torch_without_cuda_is_a_problem_only_beside_a_gpu(
     assert words in finding.fix
 
 
+@pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_working_gpu_is_named():
     assert torch.cuda.get_device_name() in checkup.check_gpu().message

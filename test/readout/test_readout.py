@@ -25,8 +25,9 @@ def answer(statistics, features, strictness=0.5, parts=None, tasks=None):
 def test_statistics_add_up_to_those_of_all_frames():
     first, second = frames([1, 2], 7), frames([2, 5], 11)
     whole = ClassStatistics.of(*map(np.concatenate, zip(first, second, strict=True)))
-    for name, array in vars(ClassStatistics.of(*first) + ClassStatistics.of(*second)).items():
-        np.testing.assert_allclose(array, getattr(whole, name), atol=1e-3)
+    summed = ClassStatistics.of(*first) + ClassStatistics.of(*second)
+    for name in ("labels", "counts", "means", "triangle"):
+        np.testing.assert_allclose(getattr(summed, name), getattr(whole, name), atol=1e-3)
 
 
 def test_the_scatter_is_stored_as_a_triangle_and_a_whole_one_is_still_read():

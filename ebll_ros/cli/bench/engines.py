@@ -34,7 +34,7 @@ def command(
     from ebll_ros.benchmarks.engines import drawn_store, measure_engines
     from ebll_ros.engines.machine import cpu_name, gpu_name
     from ebll_ros.engines.plans import plans_for
-    from ebll_ros.settings.model import ModelSettings
+    from ebll_ros.settings.model import RANDOM, ModelSettings
     from ebll_ros.settings.serving import EngineSettings
     from ebll_ros.store.store import Store
 
@@ -64,3 +64,5 @@ def command(
         ),
     )
     warn(f"{x.engine} would not be chosen. {x.fault}" for x in results if x.fault)
+    if not store and values.get("weights", RANDOM) == RANDOM:
+        out.print("Random weights magnify rounding errors. To judge those, give --store.")
