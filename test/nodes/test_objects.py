@@ -1,6 +1,11 @@
 """The `objects` topic, positions and a lesson's preview, with a depth camera of known geometry."""
 
+import os
+import re
+import subprocess
+import sys
 import time
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +15,9 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
+from ebll_ros import srv
 from ebll_ros.benchmarks.detection.metrics import matches
+from ebll_ros.client import Ticket
 from ebll_ros.images.decode import decode
 from ebll_ros.images.drawn_rooms import Placement, Room
 from ebll_ros.masks.advice import TURN_IT
@@ -140,3 +147,32 @@ def test_a_lesson_shows_its_cut_outs_gives_advice_and_keeps_the_depths_hint(robo
     assert TURN_IT in advice[-1].data
     tile = decode(strips[-1])[:, :160]
     assert tile[50:70, 70:90].mean() > 1.5 * tile[:15].mean()
+
+
+def test_a_correction_leaves_out_the_empty_scene_before_the_object_and_says_so(robot):
+    room, rng = Room(3), np.random.default_rng(0)
+    for view in [room.view([], rng) for _ in range(20)] + [room.holding(6, rng) for _ in range(10)]:
+        robot.camera.show(view.pixels)
+    response = robot.ros.call(srv.Correct, "correct", label="arrow", frames=30)
+    assert "10 of the last 30 frames show what the newest one shows" in response.message
+    status = robot.client.wait(Ticket(response.job_id, response.request), trained=False)
+    robot.client.cancel()
+    robot.serves(status.quick_version)
+    assert status.frames_kept == 10
+    assert not any(robot.camera.show(room.view([], rng).pixels).label for _ in range(10))
+
+
+def test_the_manuals_example_gets_an_objects_position(robot):
+    page = (Path(__file__).parents[2] / "docs" / "example.md").read_text()
+    program = page.partition("```python\n")[2].partition("```")[0]
+    command = [sys.executable, "-c", program, "red star", "--ros-args", "-r"]
+    with subprocess.Popen(
+        [*command, f"__ns:={robot.stack.namespace}"],
+        stdout=subprocess.PIPE,
+        text=True,
+        env=os.environ | {"ROS_DOMAIN_ID": str(robot.stack.domain_id)},
+    ) as finder:
+        film(robot, Room(2).view([STAR, RING], robot.rng), lambda: finder.poll() is not None)
+        said = finder.stdout.read()
+    position = re.fullmatch(r"The red star is at (\S+) (\S+) (\S+) m in camera.\n", said).groups()
+    assert tuple(map(float, position)) == pytest.approx(STAR.centre, abs=0.03)

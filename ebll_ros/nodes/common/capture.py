@@ -9,7 +9,7 @@ from functools import partial
 from typing import Any
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.decode import decode
+from ebll_ros.images.decode import decode, unpacked
 from ebll_ros.images.errors import ImageError, Skipped
 from ebll_ros.images.frame import Annotation, Depth, Frame, Region
 from ebll_ros.images.preprocess import clip
@@ -22,6 +22,7 @@ from ebll_ros.nodes.common.label_topic import LabelTopic
 from ebll_ros.nodes.common.threaded import within
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings
 from ebll_ros.sources.label_messages import stamp_of
+from ebll_ros.store.store import Store
 
 _MOST_BYTES = 256 * 2**20
 _MOST_SKIPS_NAMED = 1000
@@ -37,14 +38,14 @@ class LiveFrames:
     it raises with the cause.
     """
 
-    def __init__(self, timeout: float, why_silent: Callable[[], str]) -> None:
-        self._timeout, self._why_silent = timeout, why_silent
+    def __init__(self, timeout: float, why_silent: Callable[[], str], store: Store) -> None:
+        self._timeout, self._why_silent, self._store = timeout, why_silent, store
         self._queue: queue.SimpleQueue[tuple[str, SyncedFrame, Annotation] | None] = (
             queue.SimpleQueue()
         )
         self._alive = 0.0
         self.skipped: list[Skipped] = []
-        self.closed = self.timed_out = False
+        self.closed = self.timed_out = self._is_read = False
         self.depth: dict[str, DepthFeed] = {}
         """By image topic."""
 
@@ -54,8 +55,15 @@ class LiveFrames:
         # When full it keeps the oldest, which show what the person held up when they asked.
         if self._queue.qsize() * max(len(synced.image.data), 2**14) < _MOST_BYTES:
             self._queue.put((topic, synced, annotation))
+        elif not self._is_read:
+            # Nobody reads yet. By the time that someone does, the view may be another.
+            self.end()
         else:
             self._skip(topic, synced, "Frames came faster than they could be stored.")
+
+    def waiting(self) -> int:
+        """How many frames have been recorded, and not yet read."""
+        return self._queue.qsize()
 
     def keep_alive(self) -> None:
         self._alive = time.monotonic()
@@ -66,7 +74,7 @@ class LiveFrames:
 
     def __iter__(self) -> Iterator[Frame | None]:
         self.keep_alive()
-        usable = False
+        self._is_read, usable = True, False
         while time.monotonic() - self._alive < self._timeout:
             try:
                 item = self._queue.get(timeout=_POLL_SECONDS)
@@ -89,16 +97,18 @@ class LiveFrames:
         try:
             if synced.detections and not annotation.region:
                 if not (boxes := synced.boxes()):
-                    raise ImageError("The detector found no box.")
+                    raise ImageError(f"The detector found no box. {synced.warning}".strip())
                 annotation = replace(annotation, region=next(iter(boxes.values())))
-            pixels = decode(synced.image)
+            image = unpacked(synced.image, self._store.pixel_range())
+            pixels = image.owned_rgb()
             clip(annotation.region, pixels.shape[1], pixels.shape[0])
         except ImageError as error:
             self._skip(topic, synced, str(error))
             return None
         header = synced.image.header
         depth = self._depth_of(topic, header)
-        return Frame(pixels, _source(topic, synced), annotation, stamp_of(header), depth)
+        warning = image.warning or synced.warning
+        return Frame(pixels, _source(topic, synced), annotation, stamp_of(header), depth, warning)
 
     def _depth_of(self, topic: str, header: Any) -> Depth | None:
         """Depth only helps, so a lesson does without. The classifier reports what is wrong."""
@@ -119,11 +129,14 @@ def _source(topic: str, synced: SyncedFrame) -> str:
 
 
 def recent_frames(node: Base, client: Any, request: Any, annotation: Annotation) -> list[Frame]:
-    """What the classifier's service `recent_frames` gives for `request`."""
+    """What the classifier's service `matching_frames` gives. Each one's warning says how many."""
     recent = node.call(client, request, within(5, "The classifier does not answer. Is it running?"))
     if not recent.success:
         raise JobError(Code.NO_IMAGES, recent.message)
-    return [Frame(decode(image), "a recent frame", annotation) for image in recent.images]
+    return [
+        Frame(decode(image), "a recent frame", annotation, warning=recent.message)
+        for image in recent.images
+    ]
 
 
 DEPTH = 30
@@ -165,7 +178,9 @@ class Capture:
         self._follows = not (annotation.label or annotation.background)
         if self._follows and not label_topic.has_publisher():
             raise EbllError(f"The label is empty, and nothing publishes on {label_topic.topic}.")
-        self.frames = LiveFrames(timeout, lambda: node.call_soon(self._why_silent).result())
+        self.frames = LiveFrames(
+            timeout, lambda: node.call_soon(self._why_silent).result(), node.store
+        )
         self._unmarked = False
         settings = node.settings.of(CameraSettings)
         sources = sources_of(node, topics)
