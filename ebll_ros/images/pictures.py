@@ -70,11 +70,15 @@ def to_rgb(picture: Image.Image, drop_alpha: bool = False) -> Samples:
     """Convert the image to RGB, with transparent areas shown as white. 16-bit samples stay so."""
     if picture.mode == "F":
         raise ImageError("The picture holds floating-point values, such as depth, and not colours.")
-    if picture.mode.startswith("I"):
+    is_grey = picture.mode.startswith("I")
+    is_deep = picture.format in ("PNG", "TIFF") and ";16" in str(getattr(picture, "tile", ""))
+    if is_deep and not is_grey:
+        return _16_bit_colour(picture, drop_alpha)
+    # NumPy 1.21 would swallow the error of a damaged picture, and give an array of one object.
+    picture.load()
+    if is_grey:
         # Pillow's own conversion would clip 16-bit grey to white.
         return np.dstack([np.asarray(picture).clip(0, 65535).astype(np.uint16)] * 3)
-    if picture.format in ("PNG", "TIFF") and ";16" in str(getattr(picture, "tile", "")):
-        return _16_bit_colour(picture, drop_alpha)
     if not drop_alpha and ("transparency" in picture.info or picture.mode in ("RGBA", "LA", "PA")):
         white = Image.new("RGBA", picture.size, "white")
         picture = Image.alpha_composite(white, picture.convert("RGBA"))
