@@ -74,8 +74,8 @@ class Request:
     release: Callable[[], None] = lambda: None
     total: int = 0
     quick_only: bool = False
-    recorded: Callable[[], int] | None = None
-    """For a camera: how many frames wait to be read."""
+    recorded: Callable[[], tuple[int, bool]] | None = None
+    """For a camera: how many frames have been recorded, and whether that has ended."""
 
 
 @dataclass(frozen=True)

@@ -159,8 +159,8 @@ class JobRunner:
                 raise StoreError(f"No manager has created the store {path}. Is it running?")
             if time.monotonic() > reported + _WAIT_REPORT_SECONDS:
                 reported, message = time.monotonic(), "Waiting for the manager to create the store."
-                seen = request.recorded() if request.recorded else 0
-                if 0 < frames_to_record(request.wanted) <= seen:
+                seen, has_ended = request.recorded() if request.recorded else (0, False)
+                if (seen and has_ended) or 0 < frames_to_record(request.wanted) <= seen:
                     request.release()
                     message += " The lesson has been recorded, so the object can be put down."
                 elif request.recorded:

@@ -43,9 +43,11 @@ class LiveFrames:
         self._queue: queue.SimpleQueue[tuple[str, SyncedFrame, Annotation] | None] = (
             queue.SimpleQueue()
         )
-        self._alive = 0.0
+        self._alive, self._recorded = 0.0, 0
         self.skipped: list[Skipped] = []
         self.closed = self.timed_out = self._is_read = False
+        self.has_one_label = False
+        """Whether the request names the label, which the view may then cease to show."""
         self.depth: dict[str, DepthFeed] = {}
         """By image topic."""
 
@@ -55,15 +57,16 @@ class LiveFrames:
         # When full it keeps the oldest, which show what the person held up when they asked.
         if self._queue.qsize() * max(len(synced.image.data), 2**14) < _MOST_BYTES:
             self._queue.put((topic, synced, annotation))
-        elif not self._is_read:
+            self._recorded += 1
+        elif self.has_one_label and not self._is_read:
             # Nobody reads yet. By the time that someone does, the view may be another.
             self.end()
         else:
             self._skip(topic, synced, "Frames came faster than they could be stored.")
 
-    def waiting(self) -> int:
-        """How many frames have been recorded, and not yet read."""
-        return self._queue.qsize()
+    def recorded(self) -> tuple[int, bool]:
+        """How many frames have been recorded, and whether the recording has ended."""
+        return self._recorded, self.closed
 
     def keep_alive(self) -> None:
         self._alive = time.monotonic()
@@ -181,6 +184,7 @@ class Capture:
         self.frames = LiveFrames(
             timeout, lambda: node.call_soon(self._why_silent).result(), node.store
         )
+        self.frames.has_one_label = not self._follows
         self._unmarked = False
         settings = node.settings.of(CameraSettings)
         sources = sources_of(node, topics)

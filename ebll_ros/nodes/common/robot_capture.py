@@ -55,7 +55,7 @@ class RobotCapture:
         self.topics = cameras.full_topics()
         self.skipped: list[Skipped] = []
         self._queue: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._warning = ""
+        self._warning, self._received = "", 0
         self._fields = {
             "recording": uuid.uuid4().hex,
             "image_topics": cameras.topics,
@@ -66,8 +66,8 @@ class RobotCapture:
         }
         threading.Thread(target=self._run, name="robot capture", daemon=True).start()
 
-    def waiting(self) -> int:
-        return self._queue.qsize()
+    def recorded(self) -> tuple[int, bool]:
+        return self._received, self.closed
 
     def release(self) -> None:
         self.closed = True
@@ -111,7 +111,7 @@ class RobotCapture:
         node.call_soon(lambda: node.destroy_client(client))
 
     def _fetch(self, client: Any) -> None:
-        received, skips, started, heard = 0, 0, False, time.monotonic()
+        skips, started, heard = 0, False, time.monotonic()
 
         def check() -> None:
             if self.closed:
@@ -119,19 +119,22 @@ class RobotCapture:
             if time.monotonic() - heard > self._link_timeout:
                 raise JobError(
                     Code.NO_IMAGES,
-                    f"The link to robot {self._robot} was lost after {received} frames, for more "
-                    f"than {self._link_timeout:g} s (link_timeout). Teach it again in range.",
+                    f"The link to robot {self._robot} was lost after {self._received} frames, for "
+                    f"more than {self._link_timeout:g} s (link_timeout). Teach it again in range.",
                 )
 
         while True:
             while self._queue.qsize() > _MOST_WAITING and not self.closed:
                 time.sleep(_POLL_SECONDS)
                 heard = time.monotonic()
-            request = GetLessonFrames.Request(received=received, started=started, **self._fields)
+            request = GetLessonFrames.Request(
+                received=self._received, started=started, **self._fields
+            )
             response = self._node.call(client, request, check, _RESEND_SECONDS)
             if not response.success:
                 raise JobError(Code.NO_IMAGES, f"Robot {self._robot}: {response.message}")
-            received, started, heard = received + len(response.frames), True, time.monotonic()
+            self._received += len(response.frames)
+            started, heard = True, time.monotonic()
             texts, skips = response.skipped[skips:], len(response.skipped)
             self.skipped += map(Skipped, texts[::2], texts[1::2])
             self._warning = response.message

@@ -145,7 +145,7 @@ class Learner(Base):
                 video=True,
                 skipped=capture.frames.skipped,
                 release=capture.release,
-                recorded=capture.frames.waiting,
+                recorded=capture.frames.recorded,
             )
         try:
             return self._scheduler.start(replace(request, more_follow=message.more_labels_follow))
