@@ -7,6 +7,8 @@ from ebll_ros.readout.statistics import Floats
 _CLEAR = 0.75
 """The squared distance between two parts' means, as a multiple of the variance within them, from
 which they count as showing different things."""
+_CLEAR_FROM_FEW = 4.0
+"""The same if the newer part has one or two frames, which may only be blurred."""
 _LEAST_SPREAD = 0.02
 """As a share of the features' squared length, since a still camera's frames hardly differ."""
 _FEWEST = 3
@@ -23,10 +25,12 @@ def last_change(features: Floats) -> int:
         return 0
     centred, sizes = features - features.mean(0), np.arange(1, count)
     explained = np.square(centred.cumsum(0)[:-1]).sum(1) * count / (sizes * (count - sizes))
-    split = int(explained.argmax()) + 1
-    within = (np.square(centred).sum() - explained.max()) / (count - 2)
+    within = (np.square(centred).sum() - explained) / (count - 2)
     # Noise alone sets the means apart by `within` for each part's size.
-    between = (explained.max() - within) * count / (split * (count - split))
-    if between <= _CLEAR * max(within, _LEAST_SPREAD * np.square(features).sum(1).mean()):
+    between = (explained - within) * count / (sizes * (count - sizes))
+    needed = np.where(count - sizes < _FEWEST, _CLEAR_FROM_FEW, _CLEAR)
+    least = _LEAST_SPREAD * np.square(features).sum(1).mean()
+    if not (is_clear := between > needed * np.maximum(within, least)).any():
         return 0
+    split = int((explained * is_clear).argmax()) + 1
     return split + last_change(features[split:])
