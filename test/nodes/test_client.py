@@ -184,6 +184,8 @@ def test_teach_from_a_folder_while_paused(robot, ebll, data):
 
 
 def test_correct_teaches_what_was_just_seen(robot, ebll):
+    # A random network takes some runs of random backgrounds for a change of view.
+    robot.rng = np.random.default_rng(2)
     for _ in range(30):
         robot.camera.show(robot.view(3))
     status = json.loads(ebll("correct", "yellow cross", "--no-wait", "--json").stdout)

@@ -2,6 +2,7 @@ import itertools
 import threading
 from contextlib import contextmanager
 
+import numpy as np
 import pytest
 from action_msgs.msg import GoalStatus
 from PIL import Image as Picture
@@ -211,6 +212,8 @@ def test_cancelling_keeps_the_quick_version_and_says_so(robot):
 
 
 def test_a_correction_teaches_the_frames_just_answered(robot):
+    # A random network takes some runs of random backgrounds for a change of view.
+    robot.rng = np.random.default_rng(2)
     assert robot.named(2) == 0
     response = robot.ros.call(srv.Correct, "correct", label="green triangle", frames=20)
     ticket = Ticket(response.job_id, response.request)
