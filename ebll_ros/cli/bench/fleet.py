@@ -26,7 +26,10 @@ _PARTS = ("faults", "delivery", "scale", "merge")
 
 def command(
     robots: Annotated[int, typer.Option(min=1, max=16, help="Robots under faults.")] = 4,
-    lessons: Annotated[int, typer.Option(min=1, max=100, help="Lessons under faults.")] = 20,
+    lessons: Annotated[
+        int | None,
+        typer.Option(min=1, max=100, help="Lessons under faults.", show_default="5 for each robot"),
+    ] = None,
     labels: Annotated[
         int,
         typer.Option(min=1, max=120, help="Labels that the store knows for delivery and scale."),
@@ -77,7 +80,7 @@ def command(
         "robots": robots,
     }
     with progress_bars() as progress, tempfile.TemporaryDirectory(prefix="ebll-fleet-") as folder:
-        setup = Setup(robots, lessons, labels, rounds, replicas)
+        setup = Setup(robots, lessons or 5 * robots, labels, rounds, replicas)
         result |= run_with_nodes(parts, setup, Path(folder), values, progress)
         if halves:
             result["merge"] = measure_merge(halves, work or Path(folder), values, progress)
