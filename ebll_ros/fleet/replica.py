@@ -95,7 +95,6 @@ class Replica(Writer):
             self._make_live(manifest, prepare)
         self.ensure_id()
         self._downloads.keep_only(())
-        self._damage = []
         prune_store(self, _KEPT)
 
     def _held_manifest(self, released: ReleasedVersion) -> Manifest | None:

@@ -33,7 +33,7 @@ from ebll_ros.store.label_parts import label_of, task_of
 from ebll_ros.store.manifest import Manifest, Origin, Sample
 from ebll_ros.store.model_state import Arrays, ModelState, is_needed
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import holding, model_of
+from ebll_ros.store.version import holding, model_of, objects_of
 from ebll_ros.training.locator_schedule import trained_locator
 
 _FIXED = {
@@ -137,7 +137,7 @@ class Merge:
         )
         draft = holding(base, union, self._blobs)
         draft = draft.model_copy(update={"lessons": base.lessons, "locator": base.locator})
-        objects = model_of(draft, self._blobs).objects
+        objects = objects_of(draft, self._blobs)
         if theirs.objects and objects and objects.has_objects:
             locator = self._blobs.put_arrays(trained_locator(objects, {}, progress))
             draft = draft.model_copy(update={"locator": locator})

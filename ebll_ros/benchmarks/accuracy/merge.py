@@ -9,7 +9,7 @@ from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Frame
 from ebll_ros.jobs.job import Request
-from ebll_ros.jobs.local import GROUPS, teach
+from ebll_ros.jobs.local import teach
 from ebll_ros.progress import Progress
 from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.registry.registry import ModelRegistry
@@ -33,7 +33,6 @@ def measure_merge(
     dataset: Dataset, work: Path, values: dict[str, Any], progress: Progress
 ) -> dict[str, Any]:
     """Stores that `work` holds already are not taught again."""
-    values = {name: values[name] for g in GROUPS for name in g.model_fields if name in values}
 
     def taught(name: str, task: str, start: Store | None = None) -> Store:
         store, unfinished = Store(work / name), work / "unfinished"

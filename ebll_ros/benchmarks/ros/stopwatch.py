@@ -50,6 +50,11 @@ def quantiles_ms(seconds: Sequence[float]) -> dict[str, float]:
     return {name: round(float(value), 3) for name, value in zip(names, points, strict=True)}
 
 
+def latency_summary(frames: Sequence[TimedFrame]) -> dict[str, float]:
+    seconds = [frame.seconds for frame in frames if frame.seconds]
+    return {"frames": len(frames), "lost": len(frames) - len(seconds), **quantiles_ms(seconds)}
+
+
 class Stopwatch:
     """Times the node in the sub-namespace `name`. `check` raises if that node has exited.
 

@@ -19,6 +19,7 @@ from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.camera import Camera, SyncedFrame, camera_names, resolved, topic_of
 from ebll_ros.nodes.common.depth import DepthFeed
 from ebll_ros.nodes.common.label_topic import LabelTopic
+from ebll_ros.nodes.common.messages import source_of
 from ebll_ros.nodes.common.threaded import within
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings
 from ebll_ros.sources.label_messages import stamp_of
@@ -111,7 +112,7 @@ class LiveFrames:
         header = synced.image.header
         depth = self._depth_of(topic, header)
         warning = image.warning or synced.warning
-        return Frame(pixels, _source(topic, synced), annotation, stamp_of(header), depth, warning)
+        return Frame(pixels, source_of(topic, header), annotation, stamp_of(header), depth, warning)
 
     def _depth_of(self, topic: str, header: Any) -> Depth | None:
         """Depth only helps, so a lesson does without. The classifier reports what is wrong."""
@@ -123,12 +124,7 @@ class LiveFrames:
 
     def _skip(self, topic: str, synced: SyncedFrame, reason: str) -> None:
         if len(self.skipped) < _MOST_SKIPS_NAMED:
-            self.skipped.append(Skipped(_source(topic, synced), reason))
-
-
-def _source(topic: str, synced: SyncedFrame) -> str:
-    stamp = synced.image.header.stamp
-    return f"{topic}@{stamp.sec}.{stamp.nanosec:09d}"
+            self.skipped.append(Skipped(source_of(topic, synced.image.header), reason))
 
 
 def recent_frames(node: Base, client: Any, request: Any, annotation: Annotation) -> list[Frame]:

@@ -12,7 +12,7 @@ from ebll_ros.images.decode import decode
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Depth, Frame, Rgb
 from ebll_ros.msg import LessonFrame
-from ebll_ros.nodes.common.messages import label_message, time_message
+from ebll_ros.nodes.common.messages import label_message, source_of, time_message
 from ebll_ros.sources.label_messages import annotation_of, stamp_of
 
 _QUALITY = 92
@@ -42,7 +42,7 @@ def lesson_frame_message(frame: Frame) -> LessonFrame:
 
 def frame_of(message: Any) -> Frame:
     header = message.image.header
-    source = f"{header.frame_id}@{header.stamp.sec}.{header.stamp.nanosec:09d}"
+    source = source_of(header.frame_id, header)
     annotation, depth = annotation_of(message.label), _depth_of(message.depth.data)
     return Frame(decode(message.image), source, annotation, stamp_of(header), depth)
 

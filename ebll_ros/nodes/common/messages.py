@@ -28,6 +28,11 @@ def seconds_of(time: Time) -> float:
     return float(time.sec + time.nanosec / 1e9)
 
 
+def source_of(topic: str, header: Header) -> str:
+    """The `source` of a `Frame` from a live topic."""
+    return f"{topic}@{header.stamp.sec}.{header.stamp.nanosec:09d}"
+
+
 def image_message(pixels: Rgb, header: Header) -> Image:
     height, width = pixels.shape[:2]
     # Humble would check `bytes` one by one.

@@ -103,15 +103,11 @@ class View:
 
     def _on_diagnostics(self, message: Any) -> None:
         prefix = f"{self.classifier}: "
-        self._topics = self._topics | {
-            pair.value: status.name.removeprefix(prefix)
-            for status in message.status
-            for pair in status.values
-            if pair.key == "camera" and status.name.startswith(prefix)
-        }
-        for status in message.status:
+        for status in (each for each in message.status if each.name.startswith(prefix)):
             for pair in status.values:
-                if pair.key == "pixel_range" and status.name.startswith(prefix):
+                if pair.key == "camera":
+                    self._topics = self._topics | {pair.value: status.name.removeprefix(prefix)}
+                elif pair.key == "pixel_range":
                     self._pixel_range = tuple(json.loads(pair.value)) or None
 
     def _on_image(self, image: Any) -> None:

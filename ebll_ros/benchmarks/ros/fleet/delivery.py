@@ -5,6 +5,7 @@ import shutil
 import time
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -14,7 +15,7 @@ import psutil
 
 from ebll_ros.benchmarks.ros.fleet.camera import CameraProcess
 from ebll_ros.benchmarks.ros.speed.stores import copy_store
-from ebll_ros.benchmarks.ros.stopwatch import TimedFrame, quantiles_ms
+from ebll_ros.benchmarks.ros.stopwatch import TimedFrame, latency_summary
 from ebll_ros.engines.graph import graph_blobs
 from ebll_ros.errors import EbllError
 from ebll_ros.images.drawn import object_name
@@ -185,7 +186,7 @@ def _while_downloading(
         wanted, before = versions[turn % 2], _received(fleet, robot)[0]
         _delete_version(replica, wanted)
         client.promote(wanted)
-        busy.append(_span(lambda v=wanted: _await_version(fleet, robot, v)))  # type: ignore[misc]
+        busy.append(_span(partial(_await_version, fleet, robot, wanted)))
         time.sleep(_SETTLE_SECONDS)
         sizes.append(_received(fleet, robot)[0] - before)
     camera.stop()
@@ -233,6 +234,4 @@ def _span(work: Callable[[], None]) -> tuple[float, float]:
 
 
 def _summary(frames: list[TimedFrame], spans: list[tuple[float, float]]) -> dict[str, float]:
-    within = [x for x in frames if any(start <= x.sent <= end for start, end in spans)]
-    seconds = [each.seconds for each in within if each.seconds]
-    return {"frames": len(within), "lost": len(within) - len(seconds), **quantiles_ms(seconds)}
+    return latency_summary([x for x in frames if any(a <= x.sent <= b for a, b in spans)])

@@ -13,9 +13,8 @@ from ebll_ros.benchmarks.ros.speed.teaching import teach_from_folder
 from ebll_ros.benchmarks.ros.stopwatch import (
     CAMERA_PERIOD,
     Stopwatch,
-    TimedFrame,
     drawn_messages,
-    quantiles_ms,
+    latency_summary,
 )
 from ebll_ros.jobs.job import State, Status
 from ebll_ros.nodes.client.client import Ticket
@@ -78,7 +77,7 @@ def measure_under_load(
     small = _watch_job(stack, start_lesson(frames))
     progress("training on ten times the frames", 0, 0)
     large = _watch_job(stack, start_lesson(10 * frames))
-    quiet, busy = _summary(idle), _summary(sent_frames)
+    quiet, busy = latency_summary(idle), latency_summary(sent_frames)
     return {
         "rate_hz": round(1 / period, 1),
         "idle": quiet,
@@ -89,17 +88,8 @@ def measure_under_load(
             "while_serving": round(frames / (training[-1].sent - training[0].sent + period), 2),
             "alone": round(frames / small.training_seconds, 2),
         },
-        "swap": {**_summary(swap), "network_changed": bool(served.trained_version)},
+        "swap": {**latency_summary(swap), "network_changed": bool(served.trained_version)},
         "peak_memory_mb": {"lesson": small.peak_mb, "tenfold_lesson": large.peak_mb},
-    }
-
-
-def _summary(sent_frames: list[TimedFrame]) -> dict[str, float]:
-    seconds = [frame.seconds for frame in sent_frames if frame.seconds]
-    return {
-        "frames": len(sent_frames),
-        "lost": len(sent_frames) - len(seconds),
-        **quantiles_ms(seconds),
     }
 
 
