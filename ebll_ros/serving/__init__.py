@@ -1,1 +1,0 @@
-"""Import paths of the first release, kept for programs that use them. Add nothing here."""
