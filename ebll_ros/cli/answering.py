@@ -9,8 +9,8 @@ from ebll_ros.cli.target import folder_of
 from ebll_ros.errors import EbllError
 from ebll_ros.images.errors import describe_skipped
 from ebll_ros.images.frame import Frame
-from ebll_ros.recognition.pipeline import Results, recognise
-from ebll_ros.recognition.recognizer import Recognizer
+from ebll_ros.perception.pipeline import Results, recognise
+from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.settings.pixels import PixelSettings
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.frames import open_source

@@ -12,7 +12,7 @@ from ebll_ros.errors import EbllError
 
 if TYPE_CHECKING:
     from ebll_ros.nodes.client.replies import Recognition
-    from ebll_ros.recognition.decoder import Answer
+    from ebll_ros.perception.decoder import Answer
 
 
 def command(

@@ -31,7 +31,7 @@ def command(
     from PIL import Image
 
     from ebll_ros.cli.answering import Answering
-    from ebll_ros.recognition.overlay import overlaid
+    from ebll_ros.perception.overlay import overlaid
 
     answering = Answering(store, sources, topic, settings)
     _check_labels(answering.version.model)

@@ -48,7 +48,7 @@ def command(
 def _run_checks(
     topic: str, folder: Path | None, wait: float, settings: list[str] | None
 ) -> Iterator[Finding]:
-    from ebll_ros.cli import checkup
+    from ebll_ros.cli import diagnostics
     from ebll_ros.settings.model import ModelSettings
     from ebll_ros.settings.nodes import StoreSettings
     from ebll_ros.settings.training import TrainingSettings
@@ -57,18 +57,18 @@ def _run_checks(
     values = overrides(settings, ModelSettings, TrainingSettings)
     model = ModelSettings.pick(values)
     store = Store(folder or StoreSettings().store)
-    libraries = {name: checkup.check_library(name) for name in checkup.LIBRARIES}
+    libraries = {name: diagnostics.check_library(name) for name in diagnostics.LIBRARIES}
     yield from libraries.values()
     usable = {name for name, finding in libraries.items() if finding.status == "ok"}
     if "torch" in usable:
-        yield checkup.check_gpu()
+        yield diagnostics.check_gpu()
     if store.exists():
-        yield checkup.check_store(store)
+        yield diagnostics.check_store(store)
     elif "timm" in usable:
-        yield checkup.check_first_weights(model)
+        yield diagnostics.check_first_weights(model)
     if "timm" in usable:
-        yield checkup.check_segmenter(TrainingSettings.pick(values))
-    yield checkup.check_disk(store)
+        yield diagnostics.check_segmenter(TrainingSettings.pick(values))
+    yield diagnostics.check_disk(store)
     if "cv2" in usable:
         yield from _run_ros_checks(topic, wait, store.pixel_range())
 

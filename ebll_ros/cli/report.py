@@ -51,7 +51,7 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Show accuracy by task and condition."""
-    from ebll_ros.evaluation import survey
+    from ebll_ros.evaluation import version_reports
     from ebll_ros.evaluation.reports.terminal import print_report
 
     if data and stress:
@@ -69,9 +69,9 @@ def command(
                 report = client.report(version, "stress" if stress else "holdout")
     for form, path in (("html", html), ("csv", csv)):
         if path:
-            path.write_bytes(survey.FORMS[form](report).encode())
+            path.write_bytes(version_reports.FORMS[form](report).encode())
     if as_json:
-        out.print(survey.FORMS["json"](report))
+        out.print(version_reports.FORMS["json"](report))
     else:
         print_report(report, out)
 
@@ -85,7 +85,7 @@ def _report_here(
     false_names: float,
     settings: list[str] | None,
 ) -> "Report":
-    from ebll_ros.evaluation import survey
+    from ebll_ros.evaluation import version_reports
     from ebll_ros.images.errors import describe_skipped
     from ebll_ros.progress import counted
     from ebll_ros.settings.pixels import PixelSettings
@@ -100,10 +100,12 @@ def _report_here(
             source = open_test_source(data, topic)
             pixel_range = PixelSettings.pick(values).range_or(chosen.manifest.pixel_range)
             frames = counted(source.frames(pixel_range), "scoring", source.total, progress)
-            report = survey.evaluate(folder, chosen, frames, str(data), strictness, false_names)
+            report = version_reports.evaluate(
+                folder, chosen, frames, str(data), strictness, false_names
+            )
             warn([*source.warnings, *describe_skipped(source.skipped)])
         elif stress:
-            report = survey.stress_report(folder, chosen, strictness, progress)
+            report = version_reports.stress_report(folder, chosen, strictness, progress)
         else:
-            report = survey.stored_report(chosen)
+            report = version_reports.stored_report(chosen)
     return report

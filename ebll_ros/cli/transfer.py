@@ -45,7 +45,7 @@ def export(
                 with_holdout=with_holdout,
             )
     elif onnx:
-        from ebll_ros.recognition.onnx_export import WHOLE_PICTURES_ONLY, export_onnx
+        from ebll_ros.perception.onnx_export import WHOLE_PICTURES_ONLY, export_onnx
 
         export_onnx(folder, chosen := open_version(folder, version), file)
         objects = chosen.model.objects

@@ -7,10 +7,10 @@ from ebll_ros.engines.autotune.engine import REFERENCE, Engine, open_engine
 from ebll_ros.evaluation.embedding_cache import EmbeddingCache
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.images.png import from_png
+from ebll_ros.perception.decoder import Answer, LabelDecoder
+from ebll_ros.perception.pipeline import recognise
 from ebll_ros.progress import Progress, silent
 from ebll_ros.readout.statistics import Floats
-from ebll_ros.recognition.decoder import Answer, LabelDecoder
-from ebll_ros.recognition.pipeline import recognise
 from ebll_ros.settings.serving import AnswerSettings, DecisionSettings
 from ebll_ros.store.blobs import Blobs, arrays_digest
 from ebll_ros.store.catalog import Catalog

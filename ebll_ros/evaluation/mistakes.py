@@ -5,7 +5,7 @@ from math import floor
 from typing import NamedTuple
 
 from ebll_ros.evaluation.reports.report import Mistake, Report, Strangers, Suggestion
-from ebll_ros.recognition.decoder import Answer
+from ebll_ros.perception.decoder import Answer
 
 FALSE_NAMES = 0.05
 _MOST_MISTAKES = 1000

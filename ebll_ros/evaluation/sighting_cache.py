@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ebll_ros.recognition.sightings import Sighting
+from ebll_ros.perception.sightings import Sighting
 
 _LOCATORS = 2
 """A frame keeps the sightings of so many locators: the live version's, and a candidate's."""

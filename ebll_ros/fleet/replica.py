@@ -10,7 +10,7 @@ from ebll_ros.engines.graph import graph_blobs
 from ebll_ros.errors import EbllError
 from ebll_ros.fleet.releases import ReleasedVersion
 from ebll_ros.limits import MAX_ARCHIVE_BYTES, MAX_BLOB_BYTES, MAX_MANIFEST_BYTES
-from ebll_ros.recognition.decoder import LabelDecoder
+from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.registry.housekeeping import prune_store
 from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.serving import AnswerSettings

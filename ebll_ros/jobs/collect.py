@@ -21,7 +21,7 @@ from ebll_ros.masks.depth import nearest_object
 from ebll_ros.masks.lesson import spread_out
 from ebll_ros.store.catalog import clean_name
 from ebll_ros.store.spool import CaptureBatch, Spool, SpooledFrame, spooled_bytes
-from ebll_ros.training.objects import QUICK
+from ebll_ros.training.objects.learning import QUICK
 
 _THUMBNAIL = (24, 24)
 _ALIKE = 1.5  # mean difference between thumbnails, in grey levels: about a camera's noise

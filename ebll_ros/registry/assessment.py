@@ -11,8 +11,8 @@ from ebll_ros.evaluation.evaluator import Evaluator, check_frames
 from ebll_ros.evaluation.gate import Kind, Verdict, judge, resemblance
 from ebll_ros.evaluation.holdout import trim_holdout
 from ebll_ros.evaluation.outcomes import Outcome
+from ebll_ros.perception.decoder import answering_tasks
 from ebll_ros.progress import Progress
-from ebll_ros.recognition.decoder import answering_tasks
 from ebll_ros.registry.merging import Merged
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import RegistrySettings

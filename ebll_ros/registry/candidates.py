@@ -28,7 +28,7 @@ from ebll_ros.store.version import (
     put_objects,
     read_objects,
 )
-from ebll_ros.training.locator_schedule import adapted_locator
+from ebll_ros.training.objects.locator_schedule import adapted_locator
 from ebll_ros.training.update import Update
 
 _FRAMES_AT_A_TIME = 2048

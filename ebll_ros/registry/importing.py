@@ -11,10 +11,10 @@ from safetensors import SafetensorError
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.images.png import from_png
+from ebll_ros.perception.decoder import LabelDecoder
+from ebll_ros.perception.pipeline import recognise
 from ebll_ros.readout.cell_samples import unpacked
 from ebll_ros.readout.statistics import BACKGROUND
-from ebll_ros.recognition.decoder import LabelDecoder
-from ebll_ros.recognition.pipeline import recognise
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.archive import unpack_archive
 from ebll_ros.store.blobs import Blobs

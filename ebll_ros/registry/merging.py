@@ -34,7 +34,7 @@ from ebll_ros.store.manifest import Manifest, Origin, Sample
 from ebll_ros.store.model_state import Arrays, ModelState, is_needed
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import holding, model_of, objects_of
-from ebll_ros.training.locator_schedule import trained_locator
+from ebll_ros.training.objects.locator_schedule import trained_locator
 
 _FIXED = {
     "backbone": "backbone",

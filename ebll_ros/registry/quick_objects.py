@@ -25,9 +25,9 @@ from ebll_ros.store.files import DamagedError
 from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.store.spool import CaptureBatch, Spool, SpooledFrame
 from ebll_ros.store.version import network_key
-from ebll_ros.training.locator_schedule import adapted_locator
-from ebll_ros.training.masking import frames_by_label, mask_frames, read_scene
-from ebll_ros.training.objects import QUICK, learn_objects
+from ebll_ros.training.objects.learning import QUICK, learn_objects
+from ebll_ros.training.objects.locator_schedule import adapted_locator
+from ebll_ros.training.objects.masking import frames_by_label, mask_frames, read_scene
 
 _MOST_WARNINGS = 10
 _CAMERAS = 3

@@ -12,7 +12,7 @@ from ebll_ros.child import run_child
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator, FeatureSource
 from ebll_ros.evaluation.reports.report import build_report, with_trends_renamed
-from ebll_ros.evaluation.survey import stored_report
+from ebll_ros.evaluation.version_reports import stored_report
 from ebll_ros.progress import Progress, silent
 from ebll_ros.registry.assessment import Assessment, Assessor
 from ebll_ros.registry.candidates import Candidates, with_unused_ids

@@ -25,7 +25,7 @@ from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.spool import Spool, SpooledImages, lesson_frames, running_jobs
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import model_of, network_key
-from ebll_ros.training.object_training import ObjectTraining
+from ebll_ros.training.objects.training import ObjectTraining
 from ebll_ros.training.update import Lesson, Update
 
 
@@ -40,8 +40,8 @@ def train(arguments: list[str], progress: Progress) -> None:
     import torch
 
     from ebll_ros.engines.export import export_graph
-    from ebll_ros.training.loop import learn
-    from ebll_ros.training.object_adapter import ObjectAdapterTraining
+    from ebll_ros.training.adapters.object_adapter import ObjectAdapterTraining
+    from ebll_ros.training.network.loop import learn
 
     torch.set_num_threads(int(threads))
     cv2.setNumThreads(1)

@@ -124,7 +124,7 @@ def test_a_deleted_cache_is_exported_again_without_torch_or_telemetry(stored):
     shutil.rmtree(stored.store.cache)
     script = """
 import os, sys
-import ebll_ros.recognition.live_model
+import ebll_ros.perception.live_model
 from ebll_ros.engines.autotune.engine import open_engine
 from ebll_ros.settings.serving import EngineSettings
 from ebll_ros.store.store import Store

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from ebll_ros.cli.checkup import check_library
+from ebll_ros.cli.diagnostics import check_library
 from ebll_ros.engines import runtimes
 from ebll_ros.errors import EbllError
 

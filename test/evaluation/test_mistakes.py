@@ -8,7 +8,7 @@ from ebll_ros.evaluation.reports import wording
 from ebll_ros.evaluation.reports.html_page import to_html
 from ebll_ros.evaluation.reports.report import build_report
 from ebll_ros.images.frame import ELSEWHERE
-from ebll_ros.recognition.decoder import Answer, Guess
+from ebll_ros.perception.decoder import Answer, Guess
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.store.manifest import Sample
 

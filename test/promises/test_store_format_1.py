@@ -9,13 +9,13 @@ import numpy as np
 import pytest
 from lessons import pictures
 
-from ebll_ros.evaluation.survey import stored_report
+from ebll_ros.engines.autotune.engine import REFERENCE
+from ebll_ros.evaluation.version_reports import stored_report
 from ebll_ros.images.frame import Annotation, Frame
 from ebll_ros.images.png import from_png
 from ebll_ros.jobs.job import Request, State
 from ebll_ros.jobs.local import teach
-from ebll_ros.engines.autotune.engine import REFERENCE
-from ebll_ros.recognition.recognizer import Recognizer
+from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.store import Store
 

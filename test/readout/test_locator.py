@@ -10,8 +10,8 @@ from ebll_ros.readout.cell_samples import CellSamples, joined, labelled_cells, u
 from ebll_ros.readout.locator import Locator
 from ebll_ros.readout.object_memory import ObjectMemory
 from ebll_ros.readout.statistics import ClassStatistics, Drift
-from ebll_ros.training.locator_schedule import adapted_locator, trained_locator
 from ebll_ros.training.object_update import ObjectUpdate
+from ebll_ros.training.objects.locator_schedule import adapted_locator, trained_locator
 from ebll_ros.training.update import Update
 
 CHANNELS = 12

@@ -14,12 +14,12 @@ from ebll_ros.engines.export import export_graph
 from ebll_ros.engines.graph import save_graph
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator
-from ebll_ros.evaluation.survey import stored_report
+from ebll_ros.evaluation.version_reports import stored_report
 from ebll_ros.images.drawn import object_name
 from ebll_ros.jobs.job import State
+from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import silent
 from ebll_ros.readout.scores import Readout, prior_of
-from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.registry import transfer
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import AnswerSettings

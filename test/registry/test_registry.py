@@ -5,7 +5,7 @@ import pytest
 import toy
 
 from ebll_ros.errors import EbllError
-from ebll_ros.evaluation.survey import stored_report
+from ebll_ros.evaluation.version_reports import stored_report
 from ebll_ros.jobs.job import State
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.store.files import digest_of

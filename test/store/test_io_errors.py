@@ -17,7 +17,7 @@ from failing_disk import READS, failing_disk, unreadable
 from ebll_ros.engines import graph
 from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.errors import EbllError
-from ebll_ros.recognition import live_model
+from ebll_ros.perception import live_model
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.files import StoreError

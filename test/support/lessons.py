@@ -15,7 +15,7 @@ from ebll_ros.model.network import embedder
 from ebll_ros.progress import silent
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.training.loop import learn
+from ebll_ros.training.network.loop import learn
 from ebll_ros.training.update import Lesson
 
 SIZE = 64

@@ -18,8 +18,8 @@ from ebll_ros.images.frame import Annotation, Frame
 from ebll_ros.jobs.collect import collect
 from ebll_ros.jobs.job import Job, Request, Status
 from ebll_ros.jobs.scheduler import JobScheduler, check_request
+from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.readout.statistics import ClassStatistics, Drift
-from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.model import Architecture
 from ebll_ros.settings.serving import AnswerSettings

@@ -14,10 +14,10 @@ from ebll_ros.readout.streaming_lda import StreamingLDA
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.label_parts import PICTURE_MOMENTS, label_parts
 from ebll_ros.store.model_state import is_needed
-from ebll_ros.training.adapter_growth import FOR_OBJECTS, AdapterGrowth
-from ebll_ros.training.cell_cache import CellCache
-from ebll_ros.training.loop import learn
-from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.adapters.cell_cache import CellCache
+from ebll_ros.training.adapters.growth import FOR_OBJECTS, AdapterGrowth
+from ebll_ros.training.network.loop import learn
+from ebll_ros.training.network.split_backbone import SplitBackbone
 from ebll_ros.training.update import Update
 
 CHANNELS, CELLS = 12, 40

@@ -13,7 +13,7 @@ from ebll_ros.jobs.job import Request, State
 from ebll_ros.jobs.local import teach
 from ebll_ros.store.store import Store
 from ebll_ros.training import process
-from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.network.split_backbone import SplitBackbone
 
 
 @pytest.fixture

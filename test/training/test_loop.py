@@ -11,16 +11,16 @@ from ebll_ros.images.drawn import object_name
 from ebll_ros.methods import method_named
 from ebll_ros.model.autoencoder import Encoder
 from ebll_ros.model.head import Head
+from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.progress import silent
 from ebll_ros.readout.heads import head_logits
-from ebll_ros.recognition.decoder import LabelDecoder
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.settings.training import METHODS, TrainingSettings
 from ebll_ros.store.version import network_key
 from ebll_ros.training.feature_cache import FeatureCache
-from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.network.split_backbone import SplitBackbone
+from ebll_ros.training.network.views import Views
 from ebll_ros.training.update import Update
-from ebll_ros.training.views import Views
 
 HARD = {"epochs": 15, "learning_rate": 3e-3}
 

@@ -21,7 +21,7 @@ from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.label_parts import MAPS, label_parts
 from ebll_ros.store.store import Store
 from ebll_ros.store.writer import Writer
-from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.network.split_backbone import SplitBackbone
 
 METHOD = "ebll-rehearsal"
 SETTINGS = TrainingSettings(method=METHOD, mixed_precision=False)

@@ -13,7 +13,7 @@ from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.version import network_key
 from ebll_ros.training.feature_cache import FeatureCache
-from ebll_ros.training.split_backbone import Latents, SplitBackbone
+from ebll_ros.training.network.split_backbone import Latents, SplitBackbone
 
 _BATCH = 32
 

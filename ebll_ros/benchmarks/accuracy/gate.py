@@ -16,9 +16,9 @@ from ebll_ros.evaluation.gate import judge, resemblance
 from ebll_ros.evaluation.holdout import given, holdout_indices
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.model.create import new_model
+from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.progress import Progress
 from ebll_ros.readout.statistics import Floats
-from ebll_ros.recognition.decoder import LabelDecoder
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.model import ModelSettings
@@ -26,7 +26,7 @@ from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.sources.folders.photos import Photo
 from ebll_ros.store.model_state import ModelState, is_finite
-from ebll_ros.training.loop import learn
+from ebll_ros.training.network.loop import learn
 
 QUICK, GOOD, SHUFFLED, OBJECT_LOST = "good quick", "good", "shuffled labels", "one object lost"
 

@@ -19,9 +19,9 @@ from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.sources.folders.photos import list_photos
 from ebll_ros.store.catalog import PRETRAINED_TASK
 from ebll_ros.store.model_state import ModelState
-from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.network.split_backbone import SplitBackbone
+from ebll_ros.training.network.views import Views
 from ebll_ros.training.update import Lesson
-from ebll_ros.training.views import Views
 
 _HEAD = f"head.{PRETRAINED_TASK}"
 _CODE_FACTOR = 3

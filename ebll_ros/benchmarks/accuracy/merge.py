@@ -10,8 +10,8 @@ from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Frame
 from ebll_ros.jobs.job import Request
 from ebll_ros.jobs.local import teach
+from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import Progress
-from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.settings.training import TrainingSettings

@@ -22,7 +22,7 @@ from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import UnknownSettings
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.model_state import ModelState
-from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.network.split_backbone import SplitBackbone
 
 _MOVEMENT_PHOTOS = 32
 

@@ -17,8 +17,8 @@ from ebll_ros.sources.folders.photos import Photo
 from ebll_ros.store.files import write_atomically
 from ebll_ros.store.label_parts import label_of
 from ebll_ros.store.model_state import NETWORK_PREFIX, ModelState
-from ebll_ros.training.loop import Step, learn
-from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.network.loop import Step, learn
+from ebll_ros.training.network.split_backbone import SplitBackbone
 from ebll_ros.training.update import Lesson, Update
 
 _MOVEMENT_SAMPLES = 8

@@ -14,7 +14,7 @@ from ebll_ros.benchmarks.detection.scoring import Figures, Scorer
 from ebll_ros.engines.autotune.engine import REFERENCE, open_engine
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.holdout import holdout_indices
-from ebll_ros.evaluation.survey import stored_report
+from ebll_ros.evaluation.version_reports import stored_report
 from ebll_ros.images.frame import Frame
 from ebll_ros.images.png import from_png, to_scene_jpeg
 from ebll_ros.jobs.job import Request, Status
@@ -26,8 +26,8 @@ from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.sources.folders.label_table import list_labelled
 from ebll_ros.sources.folders.photos import Photo, read_photo
 from ebll_ros.store.store import Store
-from ebll_ros.training.masking import mask_frames
-from ebll_ros.training.objects import THOROUGH
+from ebll_ros.training.objects.learning import THOROUGH
+from ebll_ros.training.objects.masking import mask_frames
 
 _MASKED_LABELS = 10
 

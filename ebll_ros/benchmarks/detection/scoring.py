@@ -11,10 +11,10 @@ from pydantic import BaseModel, TypeAdapter, ValidationError
 from ebll_ros.benchmarks.detection.metrics import box_f1, calibration_error
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Region, Rgb, normalize_name
+from ebll_ros.perception.decoder import Answer
+from ebll_ros.perception.pipeline import Results, recognise
+from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import Progress, counted
-from ebll_ros.recognition.decoder import Answer
-from ebll_ros.recognition.pipeline import Results, recognise
-from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.folders.photos import read_photo
 from ebll_ros.sources.frames import open_source

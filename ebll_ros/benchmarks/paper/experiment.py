@@ -25,7 +25,7 @@ from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.sources.folders.photos import Photo
 from ebll_ros.store.files import digest_of, write_atomically
 from ebll_ros.store.model_state import ModelState
-from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.network.split_backbone import SplitBackbone
 
 _PENALTY_SETTINGS = ("distillation", "temperature", "alpha", "ewc_lambda", "l2_lambda")
 _MOST_FOR_OLD_TASK = {"views": 2, "epochs": 1, "learning_rate": 0.01}

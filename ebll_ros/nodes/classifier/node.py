@@ -21,10 +21,10 @@ from ebll_ros.nodes.common.base import Base, Health, run
 from ebll_ros.nodes.common.camera import camera_names
 from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.nodes.common.threaded import LATCHED, Pool, cause_of, printable
-from ebll_ros.recognition.live_model import LiveModel
-from ebll_ros.recognition.pipeline import recognise
-from ebll_ros.recognition.recognizer import Recognizer
-from ebll_ros.recognition.view_change import last_change
+from ebll_ros.perception.live_model import LiveModel
+from ebll_ros.perception.pipeline import recognise
+from ebll_ros.perception.recognizer import Recognizer
+from ebll_ros.perception.view_change import last_change
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import CameraSettings
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings

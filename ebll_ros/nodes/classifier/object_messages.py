@@ -10,8 +10,8 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs import msg as vision
 from visualization_msgs.msg import Marker, MarkerArray
 
-from ebll_ros.recognition.positions import Position
-from ebll_ros.recognition.search import Detection
+from ebll_ros.perception.positions import Position
+from ebll_ros.perception.search import Detection
 
 _MARKER_SECONDS = 2
 _TEXT_METRES = 0.04

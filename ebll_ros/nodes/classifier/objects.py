@@ -9,8 +9,8 @@ from ebll_ros.nodes.classifier.object_messages import detections_2d
 from ebll_ros.nodes.classifier.positions import Positions
 from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.camera import SyncedFrame, topic_of
-from ebll_ros.recognition.search import Detection
-from ebll_ros.recognition.tracking import Tracker
+from ebll_ros.perception.search import Detection
+from ebll_ros.perception.tracking import Tracker
 from ebll_ros.settings.nodes import CameraSettings
 from ebll_ros.settings.serving import AnswerSettings
 

@@ -21,8 +21,8 @@ from ebll_ros.nodes.classifier.object_messages import Placed
 from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.camera import topic_of
 from ebll_ros.nodes.common.depth import DepthFeed
-from ebll_ros.recognition.positions import Intrinsics, position_of
-from ebll_ros.recognition.search import Detection
+from ebll_ros.perception.positions import Intrinsics, position_of
+from ebll_ros.perception.search import Detection
 from ebll_ros.settings.nodes import CameraSettings
 
 _WAITING_FRAMES = 10

@@ -25,13 +25,13 @@ from ebll_ros.nodes.common.base import Base, Health
 from ebll_ros.nodes.common.camera import Camera, SyncedFrame, topic_of
 from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.nodes.common.threaded import cause_of
+from ebll_ros.perception.decoder import NOTHING, Answer
+from ebll_ros.perception.overlay import overlaid
+from ebll_ros.perception.pipeline import Results, recognise
+from ebll_ros.perception.recognizer import Recognizer
+from ebll_ros.perception.search import Detection
+from ebll_ros.perception.smoothing import Smoother
 from ebll_ros.readout.statistics import Floats
-from ebll_ros.recognition.decoder import NOTHING, Answer
-from ebll_ros.recognition.overlay import overlaid
-from ebll_ros.recognition.pipeline import Results, recognise
-from ebll_ros.recognition.recognizer import Recognizer
-from ebll_ros.recognition.search import Detection
-from ebll_ros.recognition.smoothing import Smoother
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings, StreamSettings
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.files import digest_of

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ebll_ros.jobs.job import Code, State, Status
 from ebll_ros.nodes.common.messages import seconds_of
-from ebll_ros.recognition.decoder import Guess
+from ebll_ros.perception.decoder import Guess
 from ebll_ros.sources.label_messages import stamp_of
 from ebll_ros.store.entries import LabelEntry, VersionEntry
 

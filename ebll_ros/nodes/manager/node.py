@@ -14,7 +14,7 @@ import numpy as np
 from std_msgs.msg import String
 
 from ebll_ros.errors import EbllError
-from ebll_ros.evaluation.survey import stored_report
+from ebll_ros.evaluation.version_reports import stored_report
 from ebll_ros.limits import LOW_DISK_MB, MAX_QUEUED_JOBS
 from ebll_ros.msg import JobStatus, ModelStatus, TaskAccuracy
 from ebll_ros.nodes.common.base import Base, Health, run

@@ -7,7 +7,7 @@ from typing import Any
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.reports.report import MAX_HISTORY, Report
-from ebll_ros.evaluation.survey import report_answers
+from ebll_ros.evaluation.version_reports import report_answers
 from ebll_ros.images.frame import Annotation
 from ebll_ros.msg import Recognition, TaskAccuracy
 from ebll_ros.nodes.common.base import Base

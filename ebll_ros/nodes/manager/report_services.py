@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from ebll_ros.evaluation import survey
+from ebll_ros.evaluation import version_reports
 from ebll_ros.evaluation.reports.report import Report
 from ebll_ros.images.errors import describe_skipped
 from ebll_ros.images.frame import Annotation, Frame
@@ -52,9 +52,9 @@ class ReportServices:
         if data == "test":
             report = self._online_accuracy.report(version.number)
         elif data == "stress":
-            report = survey.stress_report(self._store, version, self._served().strictness)
+            report = version_reports.stress_report(self._store, version, self._served().strictness)
         else:
-            report = survey.stored_report(version)
+            report = version_reports.stored_report(version)
         self._fill(request, response, report)
 
     def _evaluate(self, request: Any, response: Any) -> None:
@@ -91,7 +91,9 @@ class ReportServices:
                 frames, skipped = filter(None, capture.frames), capture.frames.skipped
                 data, count = min(capture.topics), request.frames or _LIVE_FRAMES
             frames = islice(frames, count)
-            report = survey.evaluate(self._store, version, frames, data, self._served().strictness)
+            report = version_reports.evaluate(
+                self._store, version, frames, data, self._served().strictness
+            )
         response.message = printable(" ".join([*warnings, *describe_skipped(skipped)]))
         self._fill(request, response, report)
 
@@ -103,10 +105,10 @@ class ReportServices:
 
     def _version(self, request: Any) -> Version:
         """Also checks the format, before any long work."""
-        check_names([request.format or "json"], survey.FORMS, "format")
+        check_names([request.format or "json"], version_reports.FORMS, "format")
         _ = self._store.id
         return self._store.version(request.version or self._store.pointer().live)
 
     def _fill(self, request: Any, response: Any, report: Report) -> None:
         response.accuracy = accuracy_message(report, self._store.id, self._node.header())
-        response.text = survey.FORMS[request.format or "json"](report)
+        response.text = version_reports.FORMS[request.format or "json"](report)

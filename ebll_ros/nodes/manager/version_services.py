@@ -81,7 +81,7 @@ class VersionServices:
             path.parent.mkdir(parents=True, exist_ok=True)
         if request.format == "onnx":
             # onnx is large, and few managers ever need it.
-            from ebll_ros.recognition.onnx_export import export_onnx
+            from ebll_ros.perception.onnx_export import export_onnx
 
             export_onnx(self._store, version, path)
         else:

@@ -12,9 +12,9 @@ from ebll_ros.engines.autotune.trial import feature_errors
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.preprocess import fit
+from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.progress import Progress
 from ebll_ros.readout.statistics import ClassStatistics
-from ebll_ros.recognition.decoder import LabelDecoder
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.folders.datasets import Dataset
 from ebll_ros.sources.folders.photos import Photo, read_photo

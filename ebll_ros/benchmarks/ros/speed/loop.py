@@ -21,11 +21,11 @@ from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.model_state import ModelState
-from ebll_ros.training.loop import learn, train
-from ebll_ros.training.objective import Objective
-from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.network.loop import learn, train
+from ebll_ros.training.network.objective import Objective
+from ebll_ros.training.network.split_backbone import SplitBackbone
+from ebll_ros.training.network.views import Views
 from ebll_ros.training.update import Lesson
-from ebll_ros.training.views import Views
 
 _ROUNDS = 3
 

@@ -5,9 +5,9 @@ from statistics import median
 from typing import Any
 
 from ebll_ros.images.decode import network_inputs
-from ebll_ros.recognition.recognizer import Recognizer
-from ebll_ros.recognition.search import MOST_OBJECTS
-from ebll_ros.recognition.sightings import sighting_of
+from ebll_ros.perception.recognizer import Recognizer
+from ebll_ros.perception.search import MOST_OBJECTS
+from ebll_ros.perception.sightings import sighting_of
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store

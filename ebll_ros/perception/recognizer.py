@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from ebll_ros.engines.autotune.engine import TunedEngine, open_engine
 from ebll_ros.images.decode import AnyImage, unpacked
 from ebll_ros.images.raw import DecodedImage
-from ebll_ros.recognition.decoder import Answer, LabelDecoder
-from ebll_ros.recognition.pipeline import recognise
+from ebll_ros.perception.decoder import Answer, LabelDecoder
+from ebll_ros.perception.pipeline import recognise
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version, network_key

@@ -8,7 +8,7 @@ from ebll_ros.images.boxes import box_of, relative
 from ebll_ros.images.drawn_rooms import FOCAL_LENGTH, HEIGHT, WIDTH, Placement, Room
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.raw import unpack_depth
-from ebll_ros.recognition.positions import Intrinsics, position_of
+from ebll_ros.perception.positions import Intrinsics, position_of
 
 CAMERA = Intrinsics(FOCAL_LENGTH / WIDTH, FOCAL_LENGTH / HEIGHT, 0.5, 0.5)
 RING, CENTRE = 1, (0.25, -0.1, 0.8)

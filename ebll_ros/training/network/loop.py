@@ -26,12 +26,12 @@ from ebll_ros.readout.drift import DriftFit
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift, Floats
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.model_state import Arrays, ModelState
-from ebll_ros.training.adapter_growth import FOR_PICTURES, AdapterGrowth
-from ebll_ros.training.objective import Objective
-from ebll_ros.training.rehearsal import Rehearsal
-from ebll_ros.training.split_backbone import SplitBackbone
+from ebll_ros.training.adapters.growth import FOR_PICTURES, AdapterGrowth
+from ebll_ros.training.network.objective import Objective
+from ebll_ros.training.network.rehearsal import Rehearsal
+from ebll_ros.training.network.split_backbone import SplitBackbone
+from ebll_ros.training.network.views import Batch, Views
 from ebll_ros.training.update import Lesson, Update
-from ebll_ros.training.views import Batch, Views
 
 _CHUNK = 512
 _MOST_SAMPLED = 4096

@@ -15,8 +15,8 @@ from ebll_ros.readout.statistics import ClassStatistics, Drift, Floats
 from ebll_ros.readout.streaming_lda import StreamingLDA
 from ebll_ros.store.label_parts import OBJECT_MOMENTS, PICTURE_MOMENTS, label_part, label_parts
 from ebll_ros.store.model_state import Arrays, ModelState
-from ebll_ros.training.adapter_units import STAGE, trained_units
-from ebll_ros.training.cell_cache import CellCache
+from ebll_ros.training.adapters.cell_cache import CellCache
+from ebll_ros.training.adapters.units import STAGE, trained_units
 
 _UNITS_OF_LABEL, _FEWEST_UNITS = 12, 4
 _FITTED_ROWS, _FITTED_CELLS_OF_ROW = 400, 16

@@ -22,9 +22,9 @@ from ebll_ros.model.network import Features
 from ebll_ros.progress import Progress
 from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.training.cell_cache import CellCache
+from ebll_ros.training.adapters.cell_cache import CellCache
 from ebll_ros.training.feature_cache import FeatureCache
-from ebll_ros.training.split_backbone import Latents, SplitBackbone
+from ebll_ros.training.network.split_backbone import Latents, SplitBackbone
 from ebll_ros.training.update import Lesson
 
 

@@ -8,7 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ebll_ros.images.frame import Region, Rgb
 from ebll_ros.images.preprocess import clip
-from ebll_ros.recognition.decoder import Answer
+from ebll_ros.perception.decoder import Answer
 
 _KNOWN, _UNKNOWN = (20, 130, 60), (170, 90, 0)
 

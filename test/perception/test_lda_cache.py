@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
+from ebll_ros.perception import lda_cache
+from ebll_ros.perception.lda_cache import cached_lda
 from ebll_ros.readout.scores import lda_of
-from ebll_ros.recognition import lda_cache
-from ebll_ros.recognition.lda_cache import cached_lda
 
 
 def assert_same(found, model):

@@ -8,7 +8,7 @@ import pytest
 from ebll_ros.engines.autotune import tuning
 from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.images.drawn import object_name
-from ebll_ros.recognition.live_model import LiveModel
+from ebll_ros.perception.live_model import LiveModel
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 
 INT8 = EngineSettings(engine="onnxruntime", precision="int8")

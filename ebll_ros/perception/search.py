@@ -13,10 +13,10 @@ from ebll_ros.images.decode import network_inputs
 from ebll_ros.images.frame import Region
 from ebll_ros.images.preprocess import clip
 from ebll_ros.images.raw import DecodedImage
+from ebll_ros.perception.decoder import Answer, LabelDecoder
+from ebll_ros.perception.sightings import Sighting, sighting_in, sighting_of
 from ebll_ros.readout.cells import Outputs
 from ebll_ros.readout.locator import Proposal
-from ebll_ros.recognition.decoder import Answer, LabelDecoder
-from ebll_ros.recognition.sightings import Sighting, sighting_in, sighting_of
 
 MOST_OBJECTS = 12
 _LEAST_OBJECTNESS = 0.5

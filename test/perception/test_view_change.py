@@ -4,7 +4,7 @@ import pytest
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.images.preprocess import fit
-from ebll_ros.recognition.view_change import last_change
+from ebll_ros.perception.view_change import last_change
 from ebll_ros.store.store import Store
 
 

@@ -16,9 +16,9 @@ from ebll_ros.evaluation.reports.report import Report, build_report
 from ebll_ros.evaluation.stress import stressed
 from ebll_ros.images.frame import ELSEWHERE, Annotation, Frame
 from ebll_ros.images.png import from_png
+from ebll_ros.perception.pipeline import recognise
+from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import Progress, silent
-from ebll_ros.recognition.pipeline import recognise
-from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.store import Store

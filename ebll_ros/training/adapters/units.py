@@ -12,7 +12,7 @@ from torch.nn import functional
 from ebll_ros.progress import Progress
 from ebll_ros.readout.adapter import Adapter, CellMoments
 from ebll_ros.readout.statistics import ClassStatistics, Floats
-from ebll_ros.training.cell_cache import CellCache, adapted
+from ebll_ros.training.adapters.cell_cache import CellCache, adapted
 
 STAGE = "training the adapter"
 _WHITENING_FLOOR = 0.3

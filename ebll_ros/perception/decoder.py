@@ -11,12 +11,12 @@ import numpy as np
 
 from ebll_ros.errors import EbllError
 from ebll_ros.images.boxes import area
+from ebll_ros.perception.lda_cache import cached_lda, cached_object_lda
+from ebll_ros.perception.sightings import Sighting
 from ebll_ros.readout.adapter import OBJECT_ADAPTER, Adapter
 from ebll_ros.readout.locator import Locator
 from ebll_ros.readout.scores import Answers, Readout
 from ebll_ros.readout.statistics import Floats
-from ebll_ros.recognition.lda_cache import cached_lda, cached_object_lda
-from ebll_ros.recognition.sightings import Sighting
 from ebll_ros.settings.serving import AnswerSettings, DecisionSettings
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store

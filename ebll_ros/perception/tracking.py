@@ -7,8 +7,8 @@ from itertools import count
 import numpy as np
 
 from ebll_ros.images.frame import Region
-from ebll_ros.recognition.decoder import Guess
-from ebll_ros.recognition.search import Detection
+from ebll_ros.perception.decoder import Guess
+from ebll_ros.perception.search import Detection
 
 _LOST_SECONDS, _LOST_FRAMES = 1.0, 3
 """A track ends when it has been out of sight for longer than both."""

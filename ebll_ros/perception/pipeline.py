@@ -10,9 +10,9 @@ from typing import NamedTuple
 from ebll_ros.engines.plans import Engine
 from ebll_ros.images.decode import AnyImage, network_inputs, unpacked
 from ebll_ros.images.frame import Region, Rgb
+from ebll_ros.perception.decoder import Answer, LabelDecoder
+from ebll_ros.perception.search import Search
 from ebll_ros.readout.statistics import Floats
-from ebll_ros.recognition.decoder import Answer, LabelDecoder
-from ebll_ros.recognition.search import Search
 
 
 class Results(NamedTuple):

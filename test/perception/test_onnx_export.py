@@ -7,8 +7,8 @@ import toy
 from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.engines.runtimes import import_onnxruntime
 from ebll_ros.errors import EbllError
-from ebll_ros.recognition.onnx_export import export_onnx
-from ebll_ros.recognition.recognizer import Recognizer
+from ebll_ros.perception.onnx_export import export_onnx
+from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings
 
 

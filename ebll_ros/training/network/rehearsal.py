@@ -8,8 +8,8 @@ from ebll_ros.methods.base import Rehearsed
 from ebll_ros.model.network import Features
 from ebll_ros.readout.drift import DriftFit
 from ebll_ros.readout.statistics import ClassStatistics, Drift, Floats
-from ebll_ros.training.split_backbone import SplitBackbone
-from ebll_ros.training.views import Batch, Views
+from ebll_ros.training.network.split_backbone import SplitBackbone
+from ebll_ros.training.network.views import Batch, Views
 
 _CHUNK = 64
 _MOST_VIEWS = 1024

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 from ebll_ros.engines.autotune.tuner import Tuner
 from ebll_ros.errors import EbllError
-from ebll_ros.recognition.recognizer import Recognizer
+from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.store.files import DamagedError, UnreadableError
 from ebll_ros.store.manifest import Pointer

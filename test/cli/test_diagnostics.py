@@ -4,7 +4,7 @@ import pytest
 import torch
 from huggingface_hub import constants
 
-from ebll_ros.cli import checkup
+from ebll_ros.cli import diagnostics
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.store.store import Store
 
@@ -12,7 +12,7 @@ TINY = ModelSettings(backbone="test_resnet.r160_in1k", image_size=64)
 
 
 def test_missing_library_comes_with_the_install_command():
-    finding = checkup.check_library("no_such_library")
+    finding = diagnostics.check_library("no_such_library")
     assert finding.status == "problem"
     assert "pip install" in finding.fix
 
@@ -20,7 +20,7 @@ def test_missing_library_comes_with_the_install_command():
 def test_library_that_fails_to_load_is_distinguished_from_a_missing_one(tmp_path, monkeypatch):
     (tmp_path / "mismatched.py").write_text("raise RuntimeError('operator nms does not exist')")
     monkeypatch.syspath_prepend(tmp_path)
-    finding = checkup.check_library("mismatched")
+    finding = diagnostics.check_library("mismatched")
     assert finding.status == "problem"
     assert "operator nms" in finding.message
     assert "torchvision" in finding.fix
@@ -41,7 +41,7 @@ def test_torch_without_cuda_is_a_problem_only_beside_a_gpu(
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
     (tmp_path / sign).parent.mkdir()
     (tmp_path / sign).touch()
-    finding = checkup.check_gpu(tmp_path)
+    finding = diagnostics.check_gpu(tmp_path)
     assert finding.status == status
     assert words in finding.fix
 
@@ -49,14 +49,14 @@ def test_torch_without_cuda_is_a_problem_only_beside_a_gpu(
 @pytest.mark.gpu
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_working_gpu_is_named():
-    assert torch.cuda.get_device_name() in checkup.check_gpu().message
+    assert torch.cuda.get_device_name() in diagnostics.check_gpu().message
 
 
 @pytest.mark.parametrize(("offline", "status"), [(False, "warning"), (True, "problem")])
 def test_weights_that_must_be_downloaded(tmp_path, monkeypatch, offline, status):
     monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path))
     monkeypatch.setattr(constants, "HF_HUB_OFFLINE", offline)
-    finding = checkup.check_first_weights(TINY)
+    finding = diagnostics.check_first_weights(TINY)
     assert finding.status == status
     assert "safetensors" in finding.fix
 
@@ -67,21 +67,21 @@ def test_weights_in_the_cache_are_found(tmp_path, monkeypatch):
     for name, text in [("refs/main", "abc"), ("snapshots/abc/model.safetensors", "")]:
         (repository / name).parent.mkdir(parents=True)
         (repository / name).write_text(text)
-    finding = checkup.check_first_weights(TINY)
+    finding = diagnostics.check_first_weights(TINY)
     assert finding.status == "ok"
     assert str(repository) in finding.message
 
 
 def test_weights_file_that_is_missing_is_named(tmp_path):
     path = str(tmp_path / "gone.safetensors")
-    finding = checkup.check_first_weights(TINY.model_copy(update={"weights": path}))
+    finding = diagnostics.check_first_weights(TINY.model_copy(update={"weights": path}))
     assert finding.status == "problem"
     assert path in finding.message
 
 
 def test_store_with_no_intact_version(tmp_path):
     (tmp_path / "store.json").touch()
-    finding = checkup.check_store(Store(tmp_path))
+    finding = diagnostics.check_store(Store(tmp_path))
     assert finding.status == "problem"
     assert "No version" in finding.message
 
@@ -90,10 +90,10 @@ def test_store_with_no_intact_version(tmp_path):
 def test_free_space_of_a_store_yet_to_be_made(tmp_path, monkeypatch, free, status):
     real = shutil.disk_usage
     monkeypatch.setattr(shutil, "disk_usage", lambda path: real(path)._replace(free=free))
-    assert checkup.check_disk(Store(tmp_path / "new" / "store")).status == status
+    assert diagnostics.check_disk(Store(tmp_path / "new" / "store")).status == status
     assert not any(tmp_path.iterdir())
 
 
 def test_store_below_a_file(tmp_path):
     (tmp_path / "file").touch()
-    assert checkup.check_disk(Store(tmp_path / "file" / "store")).status == "problem"
+    assert diagnostics.check_disk(Store(tmp_path / "file" / "store")).status == "problem"

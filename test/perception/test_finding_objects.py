@@ -14,16 +14,16 @@ from ebll_ros.benchmarks.detection.metrics import box_f1
 from ebll_ros.cli.app import app
 from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.evaluation.evaluator import Evaluator
-from ebll_ros.evaluation.survey import stored_report
+from ebll_ros.evaluation.version_reports import stored_report
 from ebll_ros.images.drawn import object_name
 from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.images.frame import ELSEWHERE, Annotation, Frame, Region
 from ebll_ros.jobs.job import Request, State
 from ebll_ros.jobs.local import teach
 from ebll_ros.masks.advice import NO_OBJECT
+from ebll_ros.perception.pipeline import recognise
+from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.readout.adapter import OBJECT_ADAPTER, PICTURE_ADAPTER, Adapter
-from ebll_ros.recognition.pipeline import recognise
-from ebll_ros.recognition.recognizer import Recognizer
 from ebll_ros.registry import candidates, quick_objects
 from ebll_ros.registry.quick_objects import QuickObjectLearner
 from ebll_ros.registry.registry import ModelRegistry

@@ -13,21 +13,19 @@ from ebll_ros.images.pasting import Composite, Paster
 from ebll_ros.images.png import from_png
 from ebll_ros.masks.lesson import MaskedFrames, spread_out
 from ebll_ros.masks.selection import Candidates
+from ebll_ros.perception.sightings import pooling_weights
 from ebll_ros.progress import Progress
 from ebll_ros.readout.adapter import OBJECT_ADAPTER, Adapter
 from ebll_ros.readout.drift import DriftFit
 from ebll_ros.readout.locator import Locator
 from ebll_ros.readout.object_memory import ObjectMemory
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift, Floats
-from ebll_ros.recognition.sightings import pooling_weights
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.manifest import QuickLesson
 from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.store.spool import Spool, SpooledFrame, lesson_frames
-from ebll_ros.training.locator_schedule import trained_locator
-from ebll_ros.training.masking import Segment, frames_by_label, mask_frames, read_scene
 from ebll_ros.training.object_update import ObjectUpdate
-from ebll_ros.training.objects import (
+from ebll_ros.training.objects.learning import (
     THOROUGH,
     UNPASTED_WEIGHT,
     ObjectView,
@@ -36,6 +34,8 @@ from ebll_ros.training.objects import (
     places_of,
     pooled_objects,
 )
+from ebll_ros.training.objects.locator_schedule import trained_locator
+from ebll_ros.training.objects.masking import Segment, frames_by_label, mask_frames, read_scene
 
 STAGE = "cutting out objects"
 _HELD_FRAMES = 3

@@ -2,7 +2,7 @@
 
 from collections import defaultdict, deque
 
-from ebll_ros.recognition.decoder import Answer, Guess
+from ebll_ros.perception.decoder import Answer, Guess
 
 
 class Smoother:

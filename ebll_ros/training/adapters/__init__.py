@@ -1,0 +1,1 @@
+"""Grows the adapter of a readout."""

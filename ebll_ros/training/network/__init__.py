@@ -1,0 +1,1 @@
+"""Trains the late stages of the network, with a method's loss."""

@@ -1,0 +1,1 @@
+"""Learns objects apart from their surroundings: masks, statistics and the locator."""
