@@ -21,7 +21,7 @@ set_property(TARGET ${python_bindings}
   PROPERTY INTERFACE_INCLUDE_DIRECTORIES "$<BUILD_INTERFACE:${headers}>")
 
 # rosidl has called ament_python_install_package for this name, and a second call would collide.
-install(DIRECTORY ${PROJECT_NAME}/ DESTINATION "${PYTHON_INSTALL_DIR}/${PROJECT_NAME}"
+install(DIRECTORY ${PROJECT_NAME} ebll_bench DESTINATION "${PYTHON_INSTALL_DIR}"
   PATTERN "__pycache__" EXCLUDE
   PATTERN "*.pyc" EXCLUDE)
 install(DIRECTORY config launch DESTINATION share/${PROJECT_NAME})

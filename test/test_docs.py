@@ -25,6 +25,6 @@ def test_every_page_that_is_named_exists():
     for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
         for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / link).exists(), (page, link)
-    for path in (*ROOT.glob("ebll_ros/**/*.py"), *ROOT.glob("config/*"), ROOT / "scripts/setup"):
+    for path in (*ROOT.glob("ebll_*/**/*.py"), *ROOT.glob("config/*"), ROOT / "scripts/setup"):
         for name in re.findall(r"docs/[\w-]+\.md", path.read_text()):
             assert (ROOT / name).exists(), (path, name)

@@ -4,6 +4,7 @@ import typer
 
 from ebll_ros.cli import (
     bag,
+    bench,
     classify,
     console,
     demo,
@@ -12,13 +13,12 @@ from ebll_ros.cli import (
     fleet,
     jobs,
     labels,
+    play,
     report,
     teach,
     transfer,
     versions,
 )
-from ebll_ros.cli.bench import accuracy, detection, engines, paper, replay, soak, speed, trust
-from ebll_ros.cli.bench import fleet as fleet_bench
 
 app = typer.Typer(
     help="Teach a robot new objects, and see how well it knows them.",
@@ -49,19 +49,9 @@ app.command("pause")(jobs.pause)
 app.command("resume")(jobs.resume)
 app.command("cancel")(jobs.cancel)
 app.command("bag")(bag.command)
-app.command("play")(replay.play)
+app.command("play")(play.command)
 app.command("doctor")(doctor.command)
-
-bench = typer.Typer(help="Measure accuracy and speed.", no_args_is_help=True)
-bench.command("accuracy")(accuracy.command)
-bench.command("detection")(detection.command)
-bench.command("engines")(engines.command)
-bench.command("paper")(paper.command)
-bench.command("replay")(replay.command)
-bench.command("speed")(speed.command)
-bench.command("soak")(soak.command)
-bench.command("fleet")(fleet_bench.command)
-bench.command("unknown")(trust.unknown)
-bench.command("gate")(trust.gate)
-bench.command("conditions")(trust.conditions)
-app.add_typer(bench, name="bench")
+app.add_typer(
+    typer.Typer(cls=bench.LazyGroup, help="Measure accuracy and speed.", no_args_is_help=True),
+    name="bench",
+)

@@ -13,8 +13,8 @@ from ebll_ros.cli.following import show
 from ebll_ros.errors import EbllError
 
 if TYPE_CHECKING:
-    from ebll_ros.benchmarks.detection.metrics import NamedBox
-    from ebll_ros.benchmarks.ros.demo import TaskResult
+    from ebll_ros.evaluation.box_metrics import NamedBox
+    from ebll_ros.simulation.demo import TaskResult
 
 _TASKS = 5
 _LEAST_F1 = 0.7
@@ -31,14 +31,14 @@ def command(
     settings: SetOption = None,
 ) -> None:
     """Start the three nodes and a simulated camera, teach them, and check their answers."""
-    from ebll_ros.benchmarks.detection.metrics import box_f1
+    from ebll_ros.evaluation.box_metrics import box_f1
     from ebll_ros.images.errors import describe_skipped
     from ebll_ros.settings.nodes import NODE_SETTINGS
     from ebll_ros.sources.folders.curriculum import plan_curriculum, with_tasks
     from ebll_ros.sources.folders.datasets import read_dataset
 
     with needing_own_nodes():
-        from ebll_ros.benchmarks.ros.demo import Demo, shortfalls
+        from ebll_ros.simulation.demo import Demo, shortfalls
         from ebll_ros.simulation.stack import Stack
 
     values = overrides(settings, *(group for groups in NODE_SETTINGS.values() for group in groups))
@@ -83,7 +83,7 @@ def command(
 
 
 def _print_scenes(scenes: list[tuple[list["NamedBox"], list["NamedBox"]]]) -> None:
-    from ebll_ros.benchmarks.detection.metrics import matches
+    from ebll_ros.evaluation.box_metrics import matches
 
     hits = sum(matches(*scene) for scene in scenes)
     found, present = (sum(map(len, side)) for side in zip(*scenes, strict=True))

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from ebll_ros.benchmarks.accuracy import trainer
-from ebll_ros.benchmarks.accuracy.result import AccuracyResult
-from ebll_ros.benchmarks.accuracy.sweep import compare
-from ebll_ros.benchmarks.accuracy.unknown import separation
+from ebll_bench.accuracy import trainer
+from ebll_bench.accuracy.result import AccuracyResult
+from ebll_bench.accuracy.sweep import compare
+from ebll_bench.open_set import separation
 from ebll_ros.cli.app import app
 from ebll_ros.errors import EbllError
 

@@ -1,8 +1,8 @@
 import pytest
 
-from ebll_ros.benchmarks.detection.metrics import box_f1, calibration_error, matches
-from ebll_ros.benchmarks.detection.scoring import read_boxes
+from ebll_bench.detection.scoring import calibration_error, read_boxes
 from ebll_ros.errors import EbllError
+from ebll_ros.evaluation.box_metrics import box_f1, matches
 from ebll_ros.images.frame import Region
 
 MUG = ("mug", Region(0, 0, 100, 100))

@@ -9,7 +9,7 @@ import lessons
 import pytest
 from PIL import Image
 
-from ebll_ros.benchmarks.ros.replay.photos import record_photos
+from ebll_bench.replay.photos import record_photos
 from ebll_ros.errors import EbllError
 from ebll_ros.progress import silent
 

@@ -2,10 +2,10 @@
 
 from PIL import Image
 
-from ebll_ros.benchmarks.ros.replay.plot import save_timeline
-from ebll_ros.benchmarks.ros.replay.records import Phase, SentFrame
-from ebll_ros.benchmarks.ros.replay.usage import Reading, Sample
+from ebll_bench.replay.plot import save_timeline
 from ebll_ros.images.frame import Annotation
+from ebll_ros.simulation.replay.records import Phase, SentFrame
+from ebll_ros.simulation.replay.usage import Reading, Sample
 
 
 def test_a_timeline_is_drawn(tmp_path):

@@ -18,7 +18,7 @@ import pytest
 from console_process import console
 from playwright.sync_api import expect
 
-from ebll_ros.benchmarks.ros.fleet.camera import CameraProcess
+from ebll_bench.fleet.camera import CameraProcess
 from ebll_ros.errors import EbllError
 from ebll_ros.images.drawn import draw_object, object_name
 from ebll_ros.jobs.job import Code, State

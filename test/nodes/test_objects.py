@@ -16,8 +16,8 @@ from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
 from ebll_ros import srv
-from ebll_ros.benchmarks.detection.metrics import matches
 from ebll_ros.client import Ticket
+from ebll_ros.evaluation.box_metrics import matches
 from ebll_ros.images.decode import decode
 from ebll_ros.images.drawn_rooms import Placement, Room
 from ebll_ros.masks.advice import TURN_IT

@@ -10,9 +10,9 @@ from lessons import room_frames
 from PIL import Image
 from typer.testing import CliRunner
 
-from ebll_ros.benchmarks.detection.metrics import box_f1
 from ebll_ros.cli.app import app
 from ebll_ros.engines.autotune.engine import REFERENCE
+from ebll_ros.evaluation.box_metrics import box_f1
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.evaluation.version_reports import stored_report
 from ebll_ros.images.drawn import object_name

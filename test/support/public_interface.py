@@ -46,8 +46,9 @@ def commands(command=None, path="ebll"):
     for each in command.params:
         place = [f"argument {arguments.index(each)}"] if each in arguments else each.opts
         yield from (f"command {path} {flag}" for flag in (*place, *each.secondary_opts))
-    for name, child in getattr(command, "commands", {}).items():
-        yield from commands(child, f"{path} {name}")
+    if isinstance(command, typer.core.TyperGroup):
+        for name in command.list_commands(None):
+            yield from commands(command.get_command(None, name), f"{path} {name}")
 
 
 def launch_arguments():

@@ -1,0 +1,1 @@
+"""`ebll bench accuracy`: the nodes' learning code, run on photos."""

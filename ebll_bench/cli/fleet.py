@@ -1,0 +1,126 @@
+"""`ebll bench fleet`"""
+
+import json
+import os
+import tempfile
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from ebll_ros.cli.common import (
+    JsonFlag,
+    SetOption,
+    needing_own_nodes,
+    out,
+    overrides,
+    print_table,
+    print_targets,
+    progress_bars,
+)
+from ebll_ros.errors import EbllError
+from ebll_ros.settings.base import check_names
+
+_PARTS = ("faults", "delivery", "scale", "merge")
+
+
+def command(
+    robots: Annotated[int, typer.Option(min=1, max=16, help="Robots under faults.")] = 4,
+    lessons: Annotated[
+        int | None,
+        typer.Option(min=1, max=100, help="Lessons under faults.", show_default="5 for each robot"),
+    ] = None,
+    labels: Annotated[
+        int,
+        typer.Option(min=1, max=120, help="Labels that the store knows for delivery and scale."),
+    ] = 100,
+    rounds: Annotated[
+        int, typer.Option(min=1, max=20, help="Lessons whose delivery is timed.")
+    ] = 5,
+    replicas: Annotated[
+        int, typer.Option(min=2, max=200, help="The most replicas, at about 130 MB of memory each.")
+    ] = 50,
+    data: Annotated[
+        Path | None, typer.Option(help="A data set with train/ and test/, whose halves to merge.")
+    ] = None,
+    only: Annotated[
+        list[str] | None,
+        typer.Option(metavar="PART", help=f"One of {', '.join(_PARTS)}. Repeatable."),
+    ] = None,
+    work: Annotated[
+        Path | None, typer.Option(help="Keep the halves' stores here, so that a run can resume.")
+    ] = None,
+    settings: SetOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Run a workstation and its robots under faults. Time versions, and score a merge."""
+    from ebll_bench.fleet.merge import halves_of, measure_merge
+    from ebll_ros.child import usable_cores
+    from ebll_ros.engines.machine import cpu_name
+    from ebll_ros.settings.nodes import NODE_SETTINGS
+    from ebll_ros.simulation.network import enter_private_network, is_private
+
+    values = overrides(settings, *(group for groups in NODE_SETTINGS.values() for group in groups))
+    check_names(only or (), _PARTS, "part")
+    if "store" in values:
+        raise EbllError("The benchmark uses temporary stores. Leave store out.")
+    if only and "merge" in only and not data:
+        raise EbllError("The part merge needs --data.")
+    parts = only or _PARTS
+    halves = halves_of(data, values) if data and "merge" in parts else None
+    with needing_own_nodes():
+        from ebll_bench.fleet.run import Setup, run_with_nodes, targets
+
+    if not is_private():
+        _download(values, bool(halves))
+        enter_private_network()
+    result: dict[str, Any] = {
+        "machine": {"cpu": cpu_name(), "cores": usable_cores()},
+        "network": "namespaces" if is_private() else "loopback",
+        "robots": robots,
+    }
+    with progress_bars() as progress, tempfile.TemporaryDirectory(prefix="ebll-fleet-") as folder:
+        setup = Setup(robots, lessons or 5 * robots, labels, rounds, replicas)
+        result |= run_with_nodes(parts, setup, Path(folder), values, progress)
+        if halves:
+            result["merge"] = measure_merge(halves, work or Path(folder), values, progress)
+    result["targets"] = [each._asdict() for each in targets(result)]
+    if as_json:
+        out.print(json.dumps(result))
+    else:
+        _print(result)
+
+
+def _download(values: dict[str, Any], with_segmenter: bool) -> None:
+    """Now, since nothing can be reached from the private network."""
+    from ebll_ros.masks.segmenter import Segmenter
+    from ebll_ros.model.create import new_model
+    from ebll_ros.settings.model import ModelSettings
+    from ebll_ros.settings.training import TrainingSettings
+
+    new_model(ModelSettings.pick(values))
+    if (with_segmenter or "segmenter" in values) and (
+        name := TrainingSettings.pick(values).segmenter
+    ):
+        Segmenter(name)
+    os.environ["HF_HUB_OFFLINE"] = "1"
+
+
+def _print(result: dict[str, Any]) -> None:
+    machine = result["machine"]
+    out.print(f"On {machine['cores']} cores of {machine['cpu']}, linked by {result['network']}.")
+    if "faults" in result:
+        faults = ", ".join(f"{name} {count}" for name, count in result["faults"].items())
+        out.print(
+            f"{result['lessons_reported_live']} of {result['lessons']} lessons went live, after "
+            f"{len(result['failed_attempts'])} failed attempts. Faults: {faults}."
+        )
+    if "model_bytes" in result:
+        sizes = (result[f"{x}_bytes"] / 1e6 for x in ("model", "quick_version", "trained_version"))
+        out.print(
+            "MB: the model {:.1f}, a quick version {:.1f}, a trained one {:.1f}.".format(*sizes)
+        )
+    if scale := result.get("scale"):
+        header = [name.replace("_", " ") for name in scale["rows"][0]]
+        print_table(header, ([*row.values()] for row in scale["rows"]))
+    print_targets(result["targets"])

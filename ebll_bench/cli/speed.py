@@ -1,0 +1,119 @@
+"""`ebll bench speed`"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.table import Table
+
+from ebll_ros.cli.common import (
+    JsonFlag,
+    SetOption,
+    needing_own_nodes,
+    out,
+    overrides,
+    print_targets,
+    progress_bars,
+    warn,
+)
+from ebll_ros.settings.base import check_names
+
+_PARTS = ("latency", "load", "teaching", "launch", "loop")
+
+
+def command(
+    only: Annotated[
+        list[str] | None,
+        typer.Option(
+            help="Run only this part; may be repeated. latency: against other nodes. "
+            "load: serving while a lesson trains. teaching: a new object's first right answer, "
+            "with 100 labels. launch: the first answer after a start. loop: training throughput. "
+            "accuracy: the engine against fp32, with --data."
+        ),
+    ] = None,
+    data: Annotated[
+        list[Path] | None,
+        typer.Option(
+            help="Photos in {train,test}/LABEL/, on which int8 and the like are compared with fp32."
+        ),
+    ] = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Few frames: shows that everything works, not how fast.")
+    ] = False,
+    large_buffers: Annotated[
+        bool, typer.Option(help="The camera uses config/large_images.xml, for every node.")
+    ] = True,
+    launch_against: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="CHECKOUT",
+            help="Also time the launch of the nodes in this other copy of the repository.",
+        ),
+    ] = None,
+    settings: SetOption = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """Time the classifier against plain torch, onnxruntime and OpenVINO nodes, and as it learns.
+
+    OpenVINO's own int8 is included if the optional package nncf is installed.
+    """
+    from ebll_ros.settings.nodes import NODE_SETTINGS
+    from ebll_ros.sources.folders.datasets import read_dataset
+
+    check_names(only or (), (*_PARTS, "accuracy"), "part")
+    if "accuracy" in (only or ()) and not data:
+        raise typer.BadParameter("The accuracy part needs --data.")
+    if launch_against and "launch" not in (only or _PARTS):
+        raise typer.BadParameter("--launch-against needs the launch part.")
+    if launch_against and not (launch_against / "ebll_ros" / "nodes").is_dir():
+        raise typer.BadParameter(f"{launch_against} is not a checkout of ebll_ros.")
+    values = overrides(settings, *(group for groups in NODE_SETTINGS.values() for group in groups))
+    if fixed := sorted(values.keys() & {"store", "cameras", "use_detections", "promotion"}):
+        raise typer.BadParameter(f"The benchmark sets {fixed[0]} itself.")
+    datasets = {folder.resolve().name: read_dataset(folder) for folder in data or ()}
+    with needing_own_nodes():
+        from ebll_bench.speed.run import QUICK, Setup, run_benchmark
+
+    setup = (QUICK if quick else Setup())._replace(
+        large_buffers=large_buffers, other_checkout=launch_against and launch_against.resolve()
+    )
+    with progress_bars() as progress:
+        result = run_benchmark(only or _PARTS, datasets, values, setup, progress)
+    warn(f"{name} is left out. {why}" for name, why in result.get("peers_left_out", {}).items())
+    if as_json:
+        out.print(json.dumps(result))
+    else:
+        _print(result)
+
+
+def _print(result: dict[str, Any]) -> None:
+    machine = result["machine"]
+    out.print(
+        f"{result['backbone']} at {result['image_size']} px, {result['threads']} of "
+        f"{machine['cores']} cores of {machine['cpu']}, {machine['gpu'] or 'no GPU'}."
+    )
+    if "latency" in result:
+        out.print(
+            f"Our engine: {result['engine']}; with ResNet-18: {result['resnet18']['engine']}."
+        )
+        table = Table("Milliseconds", "p25", "Median", "p75", "p99")
+        for name, times in result["latency"].items():
+            table.add_row(name.replace("_", " "), *(f"{each:.2f}" for each in times.values()))
+        out.print(table)
+        stages = (f"{name.replace('_', ' ')} {ms:.2f}" for name, ms in result["stages_ms"].items())
+        out.print(f"Ours, by stage: {', '.join(stages)}.")
+        for name, agreement in result["int8_peers"].items():
+            out.print(
+                f"{name.replace('_', ' ')}: features are {agreement['feature_error']:.1%} from "
+                f"fp32, and {agreement['same_best_guess']:.1%} of best guesses are the same."
+            )
+    if launch := result.get("launch"):
+        out.print(f"The first answer comes {launch['median_s']:.2f} s after the nodes' launch.")
+    if load := result.get("under_load"):
+        rates = load["lesson_frames_per_second"]
+        out.print(
+            f"Training takes {rates['while_serving']} lesson frames a second while serving at "
+            f"{load['rate_hz']} Hz, and {rates['alone']} alone."
+        )
+    print_targets(result["targets"])

@@ -1,0 +1,59 @@
+"""Runs the parts of the fleet benchmark, and sets their figures beside the targets."""
+
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ebll_bench.fleet.delivery import crowded_store, measure_delivery
+from ebll_bench.fleet.faults import measure_faults
+from ebll_bench.fleet.scale import measure_scale
+from ebll_bench.targets import Target, target
+from ebll_ros.progress import Progress
+
+
+class Setup(NamedTuple):
+    robots: int
+    lessons: int
+    labels: int
+    rounds: int
+    replicas: int
+
+
+def run_with_nodes(
+    parts: Collection[str], setup: Setup, folder: Path, values: dict[str, Any], progress: Progress
+) -> dict[str, Any]:
+    # The segmenter would take most of the time, and changes nothing about how versions travel.
+    values = {"segmenter": ""} | values
+    result: dict[str, Any] = {}
+    if "faults" in parts:
+        result |= measure_faults(folder / "faults", values, setup.robots, setup.lessons, progress)
+    if {"delivery", "scale"} & {*parts}:
+        store = crowded_store(folder / "crowded", values, setup.labels, progress)
+    if "delivery" in parts:
+        result |= measure_delivery(folder / "delivery", store, values, setup.rounds, progress)
+    if "scale" in parts:
+        result["scale"] = measure_scale(folder / "scale", store, values, setup.replicas, progress)
+    return result
+
+
+def targets(result: Mapping[str, Any]) -> Iterator[Target]:
+    """Those that `result` has figures for."""
+    if "robots_in_agreement" in result:
+        what = "Robots on the live version, with the same answers"
+        yield target(what, result["robots_in_agreement"], "at least", result["robots"])
+        yield target("Lessons lost that were reported live", result["lessons_lost"], "at most", 0)
+    if "model_bytes" in result:
+        share = round(result["quick_version_bytes"] / result["model_bytes"], 3)
+        yield target("Bytes of a quick version, against the model's", share, "at most", 0.1)
+        what = "Time to the first right answer on another robot, against one machine"
+        yield target(what, result["first_answer_ratio"], "at most", 2)
+        yield target(
+            "p99 latency while downloading, against idle", result["p99_ratio"], "at most", 1.2
+        )
+        lost = result["latency"]["downloading"]["lost"]
+        yield target("Frames lost while downloading and swapping", lost, "at most", 0)
+    if merge := result.get("merge"):
+        yield target("Points lost by merging two halves", merge["points_lost"], "at most", 2)
+    if scale := result.get("scale"):
+        what = "The manager's time and memory, against the number of replicas"
+        yield target(what, max(scale["growth"].values()), "at most", 1)

@@ -1,0 +1,1 @@
+"""`ebll bench soak`: runs the nodes for a long time, and looks for leaks."""

@@ -1,0 +1,55 @@
+"""The project's targets for speed and memory, each beside the figure that was measured."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ebll_bench.targets import Target, target
+
+
+def targets(result: Mapping[str, Any]) -> Iterator[Target]:
+    """Those that `result` has figures for."""
+    if "latency" in result:
+        yield from _latency_targets(result)
+    if first := result.get("first_right_answer"):
+        what = "Camera frames to the first right answer"
+        yield target(f"{what}, in a new store", first["new_store_frame_times"], "at most", 30)
+        yield target(f"{what}, for later labels", first["worst_frame_times"], "at most", 30)
+    if busy := result.get("teaching_while_training"):
+        what = "Seconds to the first right answer, with 100 labels and a lesson training"
+        yield target(what, busy["worst_s"], "at most", busy["bound_s"])
+    if load := result.get("under_load"):
+        yield from _load_targets(load)
+    if "ratio_to_other" in (launch := result.get("launch", {})):
+        what = "Launch to first answer, against the other checkout"
+        yield target(what, launch["ratio_to_other"], "at most", 0.5)
+    if loop := result.get("training_loop"):
+        yield target("Training throughput against a plain loop", loop["speedup"], "at least", 2)
+    for name, measured in result.get("accuracy", {}).items():
+        points = max(measured[kind]["points"] for kind in ("best_guess", "right_and_known"))
+        yield target(f"Points of accuracy lost to the engine on {name}", points, "at most", 0.5)
+
+
+def _latency_targets(result: Mapping[str, Any]) -> Iterator[Target]:
+    gpu = "GPU" in result["engine"]
+    for what, key, comparison, bound in (
+        ("Speed against our node with ResNet-18", "speedup_vs_resnet18", "at least", 2),
+        ("The same, with boxes", "speedup_with_boxes_vs_resnet18", "at least", 1),
+        ("Speed against the torch node", "speedup_vs_torch_node", "at least", 5 if gpu else 4),
+        ("Speed against the best stock runtime", "speedup_vs_best_peer", "at least", 1.2),
+        ("Latency against the forward pass plus DDS", "ratio_to_limit", "at most", 1.15),
+        ("Latency with 1,000 labels, against a few", "ratio_with_1000_labels", "at most", 1.15),
+    ):
+        yield target(what, result[key], comparison, bound)
+    if not gpu:
+        yield target("Memory against the torch node", result["memory_vs_torch_node"], "under", 0.5)
+
+
+def _load_targets(load: Mapping[str, Any]) -> Iterator[Target]:
+    busy, memory = load["training"], load["peak_memory_mb"]
+    dropped = round(100 * busy["lost"] / busy["frames"], 2)
+    growth = round(memory["tenfold_lesson"] / memory["lesson"], 2)
+    yield target("p99 latency while training, against idle", load["p99_ratio"], "at most", 1.3)
+    yield target("Frames dropped while training, %", dropped, "under", 1)
+    yield target("Frames dropped as a new version goes live", load["swap"]["lost"], "at most", 0)
+    yield target("Memory of all processes while training, MB", max(memory.values()), "under", 4000)
+    yield target("Memory with ten times the frames, against once", growth, "at most", 1.1)

@@ -1,1 +1,0 @@
-"""Accuracy protocols and other measurements."""

@@ -1,1 +1,0 @@
-"""Benchmarks that drive real nodes over DDS."""

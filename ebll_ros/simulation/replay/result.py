@@ -1,0 +1,29 @@
+"""What a replay reports."""
+
+from pydantic import BaseModel
+
+from ebll_ros.simulation.replay.refusals import GateSummary
+from ebll_ros.simulation.replay.scores import Comparison, Row, UntaughtScore
+from ebll_ros.simulation.replay.timing import Cost, LessonTiming, Timing
+
+
+class ReplayResult(BaseModel):
+    """docs/replay.md explains each field."""
+
+    source: str
+    topic: str
+    mode: str
+    engine: str
+    backbone: str
+    image_size: int
+    timing: dict[str, Timing]
+    lessons: list[LessonTiming]
+    cost: dict[str, Cost]
+    answers: dict[str, int]
+    final_accuracy: float | None
+    final_best_guess_accuracy: float | None
+    untaught: UntaughtScore | None
+    gate: GateSummary
+    matrix: list[Row]
+    conditions: Comparison | None
+    warnings: list[str]
