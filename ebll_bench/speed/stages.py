@@ -5,9 +5,9 @@ from statistics import median
 from typing import Any
 
 from ebll_ros.images.decode import network_inputs
+from ebll_ros.perception.proposals import pool_proposal
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.perception.search import MOST_OBJECTS
-from ebll_ros.perception.sightings import sighting_of
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store
@@ -32,7 +32,7 @@ class StageTimer:
         decoder = self._decoder
         if not decoder.is_final(*decoder.first_answers(outputs.embedding)) and decoder.locator:
             main = decoder.locator.propose(outputs.cells[0], MOST_OBJECTS)[0]
-            decoder.name_object(sighting_of(main, outputs, decoder.adapter))
+            decoder.name_object(pool_proposal(main, outputs, decoder.adapter))
         self._seconds["readout"].append(time.perf_counter() - embedded)
         self._seconds["resize"].append(resized - start)
         return embedded - resized

@@ -27,11 +27,11 @@ def command(
         refuse_settings(settings)
         _through_nodes(store, sources, topic, as_json)
         return
-    from ebll_ros.cli.answering import Answering
+    from ebll_ros.cli.inference import LocalInference
 
-    answering = Answering(store, sources, topic, settings)
-    for frame, results in answering.results("classifying"):
-        _print(frame.source, results.answers[0], answering.version.number, as_json)
+    inference = LocalInference(store, sources, topic, settings)
+    for frame, results in inference.results("classifying"):
+        _print(frame.source, results.answers[0], inference.version.number, as_json)
 
 
 def _through_nodes(address: str, paths: list[Path], topic: str, as_json: bool) -> None:

@@ -30,16 +30,16 @@ def command(
     """Find the known objects in each photo or frame. A box is x, y, width and height, in pixels."""
     from PIL import Image
 
-    from ebll_ros.cli.answering import Answering
+    from ebll_ros.cli.inference import LocalInference
     from ebll_ros.perception.overlay import overlaid
 
-    answering = Answering(store, sources, topic, settings)
-    _check_labels(answering.version.model)
+    inference = LocalInference(store, sources, topic, settings)
+    _check_labels(inference.version.model)
     if draw:
         if draw.exists() and (draw.is_file() or any(draw.iterdir())):
             raise EbllError(f"--draw needs a new or empty folder, which {draw} is not.")
         draw.mkdir(parents=True, exist_ok=True)
-    for number, (frame, results) in enumerate(answering.results("detecting")):
+    for number, (frame, results) in enumerate(inference.results("detecting")):
         found = results.searches[0].objects()
         objects = [
             {"label": answer.label, "score": round(answer.guesses[0].score, 4), "box": list(region)}

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from ebll_ros.evaluation.sighting_cache import SightingCache
+from ebll_ros.evaluation.proposal_cache import ProposalCache
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.store.blobs import Blobs, StoredArrays
 from ebll_ros.store.files import UNFINISHED, StoreError, writing
@@ -30,7 +30,7 @@ class EmbeddingCache:
         self._saved = set(self.features)
         self.approximate: set[str] = set()
         """Frames whose features came from an engine in less than fp32. They are never saved."""
-        self.sightings = SightingCache()
+        self.main_proposals = ProposalCache()
 
     def save(self, holdout: Collection[str]) -> None:
         """Add a file with the features of `holdout` that are new.
@@ -59,7 +59,7 @@ class EmbeddingCache:
         for digest in self.features.keys() - frames:
             del self.features[digest]
         self.approximate &= self.features.keys()
-        self.sightings.retain(frames)
+        self.main_proposals.retain(frames)
 
     def stack(self, frames: Collection[str], dimension: int) -> Floats:
         """A row for each of `frames`, all of which must have been embedded."""

@@ -119,7 +119,7 @@ class Evaluator:
         answers = decoder.first_answers(cache.stack(frames, model.statistics.dimension))
         for index, (digest, first) in enumerate(zip(frames, answers, strict=True)):
             if not decoder.is_final(first):
-                while not (main := cache.sightings.get(digest, locator, exact)):
+                while not (main := cache.main_proposals.get(digest, locator, exact)):
                     progress("scoring frames", index, len(frames))
                     self._look(model, decoder, blobs, digest)
                 answers[index] = decoder.final_answer(first, main, decoder.name_object(main))
@@ -128,17 +128,17 @@ class Evaluator:
     def is_cached(self, model: ModelState, frame: str) -> bool:
         """Whether `answers` that need not be exact can do without the network for this frame."""
         cache = self.cache(model)
-        is_sighted = not model.locator or cache.sightings.get(frame, "", False)
-        return bool(frame in cache.features and is_sighted)
+        has_proposal = not model.locator or cache.main_proposals.get(frame, "", False)
+        return bool(frame in cache.features and has_proposal)
 
     def refresh(
         self, model: ModelState, settings: DecisionSettings, blobs: Blobs, frame: str
     ) -> None:
-        """Cache a frame's features in fp32 and its sighting by this locator, unless they are."""
+        """Cache a frame's features in fp32 and this locator's main proposal, unless they are."""
         cache, decoder = self.cache(model), self.decoder(model, settings)
         locator = arrays_digest(model.locator) if decoder.locator and model.locator else ""
         is_exact = frame in cache.features and frame not in cache.approximate
-        if not is_exact or (locator and not cache.sightings.get(frame, locator, True)):
+        if not is_exact or (locator and not cache.main_proposals.get(frame, locator, True)):
             self._look(model, decoder, blobs, frame)
 
     def _look(self, model: ModelState, decoder: LabelDecoder, blobs: Blobs, frame: str) -> None:
@@ -147,7 +147,9 @@ class Evaluator:
         cache.features[frame] = results.features[0]
         cache.approximate.discard(frame)
         if decoder.locator and model.locator:
-            cache.sightings.put(frame, arrays_digest(model.locator), results.searches[0].main[0])
+            cache.main_proposals.put(
+                frame, arrays_digest(model.locator), results.searches[0].main[0]
+            )
 
     def outcomes(
         self,

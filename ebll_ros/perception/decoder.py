@@ -1,7 +1,7 @@
 """From the network's features to named answers.
 
 There are two readouts. One reads features that are pooled over the whole picture, and answers for
-crops. The other reads those of a `Sighting`, and answers for an object among other things.
+crops. The other reads those of a `PooledProposal`, and answers for an object among other things.
 """
 
 from functools import cached_property, partial
@@ -12,7 +12,7 @@ import numpy as np
 from ebll_ros.errors import EbllError
 from ebll_ros.images.boxes import area
 from ebll_ros.perception.lda_cache import cached_lda, cached_object_lda
-from ebll_ros.perception.sightings import Sighting
+from ebll_ros.perception.proposals import PooledProposal
 from ebll_ros.readout.adapter import OBJECT_ADAPTER, Adapter
 from ebll_ros.readout.locator import Locator
 from ebll_ros.readout.scores import Answers, Readout
@@ -94,9 +94,9 @@ class LabelDecoder:
         """An answer for each row of `features`, which are those of whole pictures."""
         return self._named(self._whole.answer(features, self.settings.top_k))
 
-    def name_object(self, sighting: Sighting) -> Answer:
-        top, objectness = self.settings.top_k, np.array([sighting.objectness], np.float32)
-        return self._named(self._objects.answer(sighting.features[None], top, objectness))[0]
+    def name_object(self, proposal: PooledProposal) -> Answer:
+        top, objectness = self.settings.top_k, np.array([proposal.objectness], np.float32)
+        return self._named(self._objects.answer(proposal.features[None], top, objectness))[0]
 
     def first_answers(self, features: Floats) -> list[Answer]:
         """As `name`, but NOTHING where no label is of the kind that whole pictures can name."""
@@ -106,7 +106,7 @@ class LabelDecoder:
         """Whether one of the `first_answers` stands, so that no object need be looked for."""
         return bool(self._tasks or not self.locator or (first.known and self._is_of_crop(first)))
 
-    def final_answer(self, first: Answer, main: Sighting, answer: Answer) -> Answer:
+    def final_answer(self, first: Answer, main: PooledProposal, answer: Answer) -> Answer:
         """Chooses between a `first` answer that is not final, and the `main` object's `answer`."""
         if not self._is_of_crop(first):
             return answer

@@ -14,7 +14,7 @@ from ebll_ros.images.frame import Region
 from ebll_ros.images.preprocess import clip
 from ebll_ros.images.raw import DecodedImage
 from ebll_ros.perception.decoder import Answer, LabelDecoder
-from ebll_ros.perception.sightings import Sighting, sighting_in, sighting_of
+from ebll_ros.perception.proposals import PooledProposal, pool_proposal, refine_proposal
 from ebll_ros.readout.cells import Outputs
 from ebll_ros.readout.locator import Proposal
 
@@ -66,7 +66,7 @@ class Search:
         self._region = clip(region, frame.pixels.shape[1], frame.pixels.shape[0])
 
     @cached_property
-    def main(self) -> tuple[Sighting, Answer]:
+    def main(self) -> tuple[PooledProposal, Answer]:
         """The most prominent proposal, even in an empty scene. The decoder must have a locator."""
         return self._examine(self._proposals[0])
 
@@ -91,22 +91,22 @@ class Search:
         assert self._decoder.locator
         return self._decoder.locator.propose(self._outputs.cells[0], MOST_OBJECTS)
 
-    def _examine(self, proposal: Proposal) -> tuple[Sighting, Answer]:
+    def _examine(self, proposal: Proposal) -> tuple[PooledProposal, Answer]:
         box, is_likely = proposal.box, proposal.objectness >= _LEAST_OBJECTNESS
         if not (is_likely and (box[2:] - box[:2]).max() < _SMALL):
-            first = sighting_of(proposal, self._outputs, self._decoder.adapter)
+            first = pool_proposal(proposal, self._outputs, self._decoder.adapter)
             answer = self._decoder.name_object(first)
             if not is_likely or answer.guesses[0].score >= _CLOSE_CALL:
                 return first, answer
         closer = self._second_pass(box)
         return closer, self._decoder.name_object(closer)
 
-    def _second_pass(self, box: Box) -> Sighting:
+    def _second_pass(self, box: Box) -> PooledProposal:
         assert self._decoder.locator
         window = surroundings(box, _FILL)
         inputs = network_inputs(self._frame, self._decoder.image_size, [self._in_frame(window)])
         outputs = self._engine.run(inputs)
-        return sighting_in(window, outputs, self._decoder.locator, self._decoder.adapter, box)
+        return refine_proposal(window, outputs, self._decoder.locator, self._decoder.adapter, box)
 
     def _in_frame(self, box: Box) -> Region:
         left, top, width, height = self._region

@@ -15,7 +15,7 @@ _LOST_SECONDS, _LOST_FRAMES = 1.0, 3
 _STALE_SECONDS = 5
 """It also ends after so long with no frame at all."""
 _REACH = 1.0
-"""How far a box's centre may move between two sightings, as a multiple of its size."""
+"""How far a box's centre may move between two detections, as a multiple of its size."""
 _NEW_EVIDENCE = 0.3
 """The weight of the newest frame in a track's scores."""
 _KEEP_SHARE = 0.4

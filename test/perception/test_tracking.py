@@ -34,7 +34,7 @@ def test_an_id_outlasts_a_short_gap_and_not_a_long_one():
     assert follow([mug, *[[]] * 15, mug])[-1] == [(2, "mug")]
 
 
-def test_a_doubtful_sighting_continues_a_track_but_starts_none():
+def test_a_doubtful_detection_continues_a_track_but_starts_none():
     doubtful = [seen(1, 0, familiarity=0.3)]
     assert follow([doubtful, [seen(1, 0)], doubtful]) == [[], [(1, "mug")], [(1, "mug")]]
 

@@ -13,7 +13,7 @@ from ebll_ros.images.pasting import Composite, Paster
 from ebll_ros.images.png import from_png
 from ebll_ros.masks.lesson import MaskedFrames, spread_out
 from ebll_ros.masks.selection import Candidates
-from ebll_ros.perception.sightings import pooling_weights
+from ebll_ros.perception.proposals import pooling_weights
 from ebll_ros.progress import Progress
 from ebll_ros.readout.adapter import OBJECT_ADAPTER, Adapter
 from ebll_ros.readout.drift import DriftFit

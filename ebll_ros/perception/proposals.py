@@ -1,4 +1,4 @@
-"""Where objects are in a frame, and the features of each. Naming them is the decoder's job."""
+"""The features of a proposed box, pooled over its object alone. The decoder names those."""
 
 from typing import NamedTuple
 
@@ -10,12 +10,12 @@ from ebll_ros.readout.cells import Outputs
 from ebll_ros.readout.locator import Locator, Proposal
 from ebll_ros.readout.statistics import Floats
 
-_CANDIDATES = 3
+_PROPOSALS_IN_A_WINDOW = 3
 _SHARPNESS = 4
 """Favours the surest cells, which hold the least scenery."""
 
 
-class Sighting(NamedTuple):
+class PooledProposal(NamedTuple):
     """Something that may be a taught object. `features` are pooled over it alone."""
 
     box: Box
@@ -28,17 +28,22 @@ def pooling_weights(proposal: Proposal) -> Floats:
     return weights
 
 
-def sighting_of(proposal: Proposal, outputs: Outputs, adapter: Adapter) -> Sighting:
+def pool_proposal(proposal: Proposal, outputs: Outputs, adapter: Adapter) -> PooledProposal:
     features = outputs.pooled(0, pooling_weights(proposal), adapter)
-    return Sighting(proposal.box, proposal.objectness, features)
+    return PooledProposal(proposal.box, proposal.objectness, features)
 
 
-def sighting_in(
+def refine_proposal(
     window: Box, outputs: Outputs, locator: Locator, adapter: Adapter, expected: Box
-) -> Sighting:
+) -> PooledProposal:
     """The object at `expected`, from a pass over only the `window` of the frame."""
-    corner, sides = np.tile(window[:2], 2), np.tile(window[2:] - window[:2], 2)
-    proposals = locator.propose(outputs.cells[0], _CANDIDATES)
-    found = [each._replace(box=corner + each.box * sides) for each in proposals]
-    best = max(found, key=lambda each: each.objectness * (float(iou(each.box, expected)) + 1e-3))
-    return sighting_of(best, outputs, adapter)
+    corner = np.tile(window[:2], 2)
+    sides = np.tile(window[2:] - window[:2], 2)
+    in_window = locator.propose(outputs.cells[0], _PROPOSALS_IN_A_WINDOW)
+    in_frame = [each._replace(box=corner + each.box * sides) for each in in_window]
+
+    def score(proposal: Proposal) -> float:
+        # The small constant lets objectness decide if no proposal overlaps the expected box.
+        return proposal.objectness * (float(iou(proposal.box, expected)) + 1e-3)
+
+    return pool_proposal(max(in_frame, key=score), outputs, adapter)

@@ -16,7 +16,7 @@ from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.frames import open_source
 
 
-class Answering:
+class LocalInference:
     """Opens the store and every source at once, so that a bad one is refused before any work."""
 
     def __init__(
