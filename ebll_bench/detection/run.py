@@ -10,7 +10,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from ebll_bench.detection.scoring import Figures, Scorer
+from ebll_bench.detection.metrics import Figures
+from ebll_bench.detection.scoring import Scorer
 from ebll_ros.engines.autotune.engine import REFERENCE, open_engine
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.holdout import holdout_indices
@@ -51,7 +52,7 @@ class DetectionBenchmark:
         parts = np.array_split(self._labels, min(lessons, len(self._labels)))
         groups = [each.tolist() for each in parts]
         store = self._taught("trained", groups)
-        figures = Scorer(store, self._values, self._progress).figures(self._data)
+        figures = Scorer(store, self._values, self._progress).figures(self._data, self._labels)
         report = stored_report(store.open_live()[0])
         if report.new_places and report.new_places.accuracy is not None:
             figures["report_new_places"] = report.new_places.accuracy

@@ -1,16 +1,15 @@
 """Scores one store on the parts of a data set, as `ebll classify` and `ebll detect` answer."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
-import numpy as np
 from pydantic import BaseModel, TypeAdapter, ValidationError
 
+from ebll_bench.detection.metrics import Figures, ScoredScene, box_figures, calibration_error
 from ebll_ros.errors import EbllError
-from ebll_ros.evaluation.box_metrics import box_f1
 from ebll_ros.images.frame import Region, Rgb, normalize_name
 from ebll_ros.perception.decoder import Answer
 from ebll_ros.perception.pipeline import Results, recognise
@@ -27,9 +26,6 @@ UNTAUGHT = ("empty", "strangers")
 """Folders of photos that should read as unknown."""
 WITH_BOXES = ("scenes", "test")
 BOXES_FILE = "boxes.json"
-_BINS = 10
-
-Figures = dict[str, float]
 
 
 class TrueBox(BaseModel):
@@ -49,29 +45,22 @@ def read_boxes(path: Path) -> dict[str, list[TrueBox]]:
     raise EbllError(f"{path} is not of the form {example}. {cause}.")
 
 
-def calibration_error(scores: Sequence[float], is_right: Sequence[bool]) -> float:
-    """The gap between mean score and accuracy in ten equal bins, weighted by their frames."""
-    bins = np.minimum(np.array(scores) * _BINS, _BINS - 1).astype(int)
-    return float(np.abs(np.bincount(bins, np.subtract(scores, is_right))).sum() / len(scores))
-
-
 class Scorer:
     def __init__(self, store: Store, values: dict[str, Any], progress: Progress) -> None:
         self._recognizer = Recognizer(store, store.open_live()[0], EngineSettings.pick(values))
-        self._decoder, self._progress = (
-            self._recognizer.decoder(AnswerSettings.pick(values)),
-            progress,
-        )
+        self._decoder = self._recognizer.decoder(AnswerSettings.pick(values))
+        self._progress = progress
 
-    def figures(self, data: Path) -> Figures:
-        """Of each part that `data` has."""
+    def figures(self, data: Path, taught: Collection[str]) -> Figures:
+        """Of each part that `data` has. `taught` includes the labels of refused lessons."""
         figures: Figures = {}
         for part in (each for each in LABELLED if (data / each).is_dir()):
             figures |= {f"{part}_{name}": x for name, x in self.naming(data / part).items()}
         for part in (each for each in UNTAUGHT if (data / each).is_dir()):
             figures[f"{part}_named"] = mean(x.known for _, x in self.answers(data / part, "any"))
         for part in (each for each in WITH_BOXES if (data / each / BOXES_FILE).is_file()):
-            figures[f"{part}_box_f1"] = self._boxes(data / part)
+            boxes = box_figures(list(self._scenes(data / part)), taught)
+            figures |= {f"{part}_{name}": x for name, x in boxes.items()}
         return figures
 
     def naming(self, folder: Path) -> Figures:
@@ -90,13 +79,15 @@ class Scorer:
         for frame in counted(source, f"scoring {folder.name}", source.total, self._progress):
             yield frame.annotation.label, self._results(frame.pixels).answers[0]
 
-    def _boxes(self, folder: Path) -> float:
-        frames, truths = [], read_boxes(folder / BOXES_FILE)
+    def _scenes(self, folder: Path) -> Iterator[ScoredScene]:
+        truths = read_boxes(folder / BOXES_FILE)
         for name in counted(truths, f"detecting in {folder.name}", len(truths), self._progress):
-            found = self._results(read_photo(folder / name)).searches[0].objects()
+            pixels = read_photo(folder / name)
+            objects = self._results(pixels).searches[0].objects()
+            objects.sort(key=lambda each: each.answer.guesses[0].score, reverse=True)
+            found = [(each.answer.label, each.region) for each in objects]
             truth = [(normalize_name(each.label), each.box) for each in truths[name]]
-            frames.append(([(each.answer.label, each.region) for each in found], truth))
-        return box_f1(frames)
+            yield ScoredScene(pixels.shape[1], found, truth)
 
     def _results(self, pixels: Rgb) -> Results:
         return recognise(pixels, self._recognizer.engine, self._decoder)

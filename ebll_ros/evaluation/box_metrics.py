@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from ebll_ros.images.boxes import iou, relative
 from ebll_ros.images.frame import Region
 
@@ -11,17 +9,26 @@ NamedBox = tuple[str, Region]
 _LEAST_IOU = 0.5
 
 
-def matches(found: Sequence[NamedBox], truth: Sequence[NamedBox]) -> int:
-    """How many of `found`, taken in order, hit a true box of their name that is not yet taken."""
-    left = list(truth)
+def true_boxes_found(found: Sequence[NamedBox], truth: Sequence[NamedBox]) -> list[bool]:
+    """For each true box, whether it was found.
+
+    Each of `found`, in order, takes the true box of its name that it overlaps most, of those left.
+    """
+    taken = [False] * len(truth)
     for label, region in found:
-        overlaps = [
-            float(iou(relative(region, 1, 1), relative(box, 1, 1))) * (name == label)
-            for name, box in left
-        ]
-        if max(overlaps, default=0) >= _LEAST_IOU:
-            del left[int(np.argmax(overlaps))]
-    return len(truth) - len(left)
+        overlaps = {
+            index: float(iou(relative(region, 1, 1), relative(box, 1, 1)))
+            for index, (name, box) in enumerate(truth)
+            if name == label and not taken[index]
+        }
+        if max(overlaps.values(), default=0) >= _LEAST_IOU:
+            taken[max(overlaps, key=overlaps.__getitem__)] = True
+    return taken
+
+
+def matches(found: Sequence[NamedBox], truth: Sequence[NamedBox]) -> int:
+    """How many of `found` have the name of a true box, and an IoU of 0.5 with it."""
+    return sum(true_boxes_found(found, truth))
 
 
 def box_f1(frames: Sequence[tuple[Sequence[NamedBox], Sequence[NamedBox]]]) -> float:
