@@ -1,7 +1,8 @@
-"""Everything that a program may rely on, one fact to a line. Run as a script, it prints them."""
+"""The interface as it is now, one fact to a line, in the form of test/promises/interface.txt.
 
-import dataclasses
-import enum
+Run as a script, it prints the facts that are not promised. Copy those that the manual shows.
+"""
+
 import inspect
 import re
 from pathlib import Path
@@ -59,20 +60,18 @@ def launch_arguments():
 
 def python_api():
     for name in client.__all__:
-        thing = getattr(client, name)
         yield f"python {name}"
-        if issubclass(thing, enum.Enum):
-            yield from (f"python {name}.{each.name} {each.value}" for each in thing)
-        elif dataclasses.is_dataclass(thing) or hasattr(thing, "model_fields"):
-            yield from (f"python {name}.{field}" for field in thing.__annotations__)
-        for index, field in enumerate(getattr(thing, "_fields", ())):
-            yield f"python {name}.{field} {index}"
+        for field in getattr(getattr(client, name), "_fields", ()):
+            yield f"python {name}.{field}"
     for name, method in inspect.getmembers(client.Client, inspect.isfunction):
-        if name == "__init__" or not name.startswith("_"):
-            for index, each in enumerate(inspect.signature(method).parameters.values()):
-                place = "keyword" if each.kind == each.KEYWORD_ONLY else index
-                optional = "" if each.default is each.empty else " optional"
-                yield f"python Client.{name} {each.name} {place}{optional}"
+        if name.startswith("_") and not name.endswith("__"):
+            continue
+        yield f"python Client.{name}"
+        _self, *arguments = inspect.signature(method).parameters.values()
+        for index, each in enumerate(arguments):
+            yield f"python Client.{name} {each.name}"
+            if each.kind != each.KEYWORD_ONLY:
+                yield f"python Client.{name} argument {index}"
 
 
 def graph(node, namespace):
