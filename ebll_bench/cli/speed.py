@@ -44,13 +44,6 @@ def command(
     large_buffers: Annotated[
         bool, typer.Option(help="The camera uses config/large_images.xml, for every node.")
     ] = True,
-    launch_against: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="CHECKOUT",
-            help="Also time the launch of the nodes in this other copy of the repository.",
-        ),
-    ] = None,
     settings: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -64,10 +57,6 @@ def command(
     check_names(only or (), (*_PARTS, "accuracy"), "part")
     if "accuracy" in (only or ()) and not data:
         raise typer.BadParameter("The accuracy part needs --data.")
-    if launch_against and "launch" not in (only or _PARTS):
-        raise typer.BadParameter("--launch-against needs the launch part.")
-    if launch_against and not (launch_against / "ebll_ros" / "nodes").is_dir():
-        raise typer.BadParameter(f"{launch_against} is not a checkout of ebll_ros.")
     values = overrides(settings, *(group for groups in NODE_SETTINGS.values() for group in groups))
     if fixed := sorted(values.keys() & {"store", "cameras", "use_detections", "promotion"}):
         raise typer.BadParameter(f"The benchmark sets {fixed[0]} itself.")
@@ -75,9 +64,7 @@ def command(
     with needing_own_nodes():
         from ebll_bench.speed.run import QUICK, Setup, run_benchmark
 
-    setup = (QUICK if quick else Setup())._replace(
-        large_buffers=large_buffers, other_checkout=launch_against and launch_against.resolve()
-    )
+    setup = (QUICK if quick else Setup())._replace(large_buffers=large_buffers)
     with progress_bars() as progress:
         result = run_benchmark(only or _PARTS, datasets, values, setup, progress)
     warn(f"{name} is left out. {why}" for name, why in result.get("peers_left_out", {}).items())
@@ -94,9 +81,7 @@ def _print(result: dict[str, Any]) -> None:
         f"{machine['cores']} cores of {machine['cpu']}, {machine['gpu'] or 'no GPU'}."
     )
     if "latency" in result:
-        out.print(
-            f"Our engine: {result['engine']}; with ResNet-18: {result['resnet18']['engine']}."
-        )
+        out.print(f"Our engine: {result['engine']}.")
         table = Table("Milliseconds", "p25", "Median", "p75", "p99")
         for name, times in result["latency"].items():
             table.add_row(name.replace("_", " "), *(f"{each:.2f}" for each in times.values()))

@@ -51,12 +51,10 @@ def soak(
                     break
         readings.append({name: _resources(node) for name, node in nodes.items()})
     watch.await_last_answer(frames[-1])
-    counted = _frame_figures(frames)
     return {
         "minutes": round((time.monotonic() - start) / 60, 1),
         "rate_hz": rate,
-        "frames": counted,
-        "frames_sent_and_answered": counted["answered"],
+        "frames": _frame_figures(frames),
         "lessons": lessons,
         "lessons_refused": lessons - len(user.added_bytes),
         "swaps": swaps.count,

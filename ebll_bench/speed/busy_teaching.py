@@ -16,7 +16,6 @@ from ebll_ros.errors import EbllError
 from ebll_ros.jobs.job import State
 from ebll_ros.nodes.client.client import Ticket
 from ebll_ros.progress import Progress
-from ebll_ros.settings.serving import EngineSettings
 from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store
 
@@ -43,7 +42,7 @@ def measure_busy_teaching(
     progress(f"filling a store with {_LABELS} labels", 0, 0)
     store = copy_store(store, scratch / "hundred")
     known = len(store.open_live()[0].manifest.catalog.labels)
-    add_drawn_objects(store, range(known, _LABELS), values, EngineSettings.pick(values))
+    add_drawn_objects(store, range(known, _LABELS), values)
     with Stack(store.path, values | _ENDLESS_TRAINING, large_buffers=large_buffers) as stack:
         watch, images = Stopwatch(stack.client.ros, stack.check), drawn_messages(0, 20)
         watch.connect(images[0])

@@ -10,7 +10,7 @@ from typing import Any
 
 import psutil
 
-from ebll_bench.speed.contenders import RESNET18, start_contenders
+from ebll_bench.speed.contenders import start_contenders
 from ebll_bench.speed.stages import StageTimer
 from ebll_bench.stopwatch import Stopwatch, drawn_messages, quantiles_ms
 from ebll_ros.progress import Progress
@@ -62,8 +62,6 @@ def measure_latency(
     best, best_accurate = (min(names, key=ms.__getitem__) for names in (peers, accurate))
     # Each ratio is its first name's median, divided by the sum of the others'.
     ratios = {
-        "speedup_vs_resnet18": ("ours_resnet18", "ours"),
-        "speedup_with_boxes_vs_resnet18": ("ours_resnet18", "ours_with_boxes"),
         "speedup_vs_torch_node": ("torch", "ours"),
         "speedup_vs_best_peer": (best, "ours"),
         "speedup_vs_best_accurate_peer": (best_accurate, "ours"),
@@ -78,7 +76,6 @@ def measure_latency(
         "range_over_rounds": {
             ratio: _range([timed[name] for name in names]) for ratio, names in ratios.items()
         },
-        "resnet18": {**RESNET18, "engine": others.resnet18_engine},
         "best_peer": best,
         "best_accurate_peer": best_accurate,
         "int8_peers": {name: agreement.model_dump() for name, agreement in int8.items()},

@@ -31,7 +31,7 @@ _PARTS_WITH_NODES = {"latency", "load", "teaching", "launch"}
 
 
 class Setup(NamedTuple):
-    """How much is measured. `other_checkout` holds the nodes to compare our launch with."""
+    """How much is measured."""
 
     labels: int = 3
     rounds: int = 10
@@ -40,7 +40,6 @@ class Setup(NamedTuple):
     busy_lessons: int = 5
     launches: int = 7
     large_buffers: bool = True
-    other_checkout: Path | None = None
 
 
 QUICK = Setup(labels=2, rounds=1, lesson_frames=10, idle_frames=40, busy_lessons=1, launches=1)
@@ -110,7 +109,5 @@ def _with_nodes(
             store, values, setup.busy_lessons, buffers, scratch, progress
         )
     if "launch" in parts:
-        result["launch"] = measure_startup(
-            store.path, values, setup.launches, buffers, setup.other_checkout, scratch, progress
-        )
+        result["launch"] = measure_startup(store.path, values, setup.launches, buffers, progress)
     return result

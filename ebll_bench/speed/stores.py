@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ebll_ros.engines.autotune.engine import REFERENCE, TunedEngine
+from ebll_ros.engines.autotune.engine import TunedEngine
 from ebll_ros.images.drawn import draw_object, object_name
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.png import to_png
@@ -69,15 +69,11 @@ def holdout_sample(store: Store, pixels: Rgb, task: int, label: int) -> Sample:
     return Sample(image=store.blobs.put(to_png(pixels)), task=task, label=label)
 
 
-def add_drawn_objects(
-    store: Store,
-    objects: Sequence[int],
-    values: Mapping[str, Any],
-    engine_settings: EngineSettings = REFERENCE,
-) -> None:
+def add_drawn_objects(store: Store, objects: Sequence[int], values: Mapping[str, Any]) -> None:
     """Add each object as a task of its own, with as many holdout frames as a lesson keeps."""
     model = store.open_live()[0].model
-    engine, catalog = TunedEngine(store, model, engine_settings), model.catalog
+    engine = TunedEngine(store, model, EngineSettings.pick(values))
+    catalog = model.catalog
     count = _FRAMES_FOR_STATISTICS + LessonSettings.pick(values).holdout_frames
     features, labels, holdout = [], [], []
     for index in objects:

@@ -19,9 +19,6 @@ def targets(result: Mapping[str, Any]) -> Iterator[Target]:
         yield target(what, busy["worst_s"], "at most", busy["bound_s"])
     if load := result.get("under_load"):
         yield from _load_targets(load)
-    if "ratio_to_other" in (launch := result.get("launch", {})):
-        what = "Launch to first answer, against the other checkout"
-        yield target(what, launch["ratio_to_other"], "at most", 0.5)
     if loop := result.get("training_loop"):
         yield target("Training throughput against a plain loop", loop["speedup"], "at least", 2)
     for name, measured in result.get("accuracy", {}).items():
@@ -32,8 +29,6 @@ def targets(result: Mapping[str, Any]) -> Iterator[Target]:
 def _latency_targets(result: Mapping[str, Any]) -> Iterator[Target]:
     gpu = "GPU" in result["engine"]
     for what, key, comparison, bound in (
-        ("Speed against our node with ResNet-18", "speedup_vs_resnet18", "at least", 2),
-        ("The same, with boxes", "speedup_with_boxes_vs_resnet18", "at least", 1),
         ("Speed against the torch node", "speedup_vs_torch_node", "at least", 5 if gpu else 4),
         ("Speed against the best stock runtime", "speedup_vs_best_peer", "at least", 1.2),
         ("Latency against the forward pass plus DDS", "ratio_to_limit", "at most", 1.15),

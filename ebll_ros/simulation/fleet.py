@@ -27,7 +27,7 @@ class SimulatedRobot(NodeProcesses):
         (modules / "torch.py").write_text("raise ModuleNotFoundError('This robot has no torch.')")
         parameters = workstation.parameters | {"fleet": workstation.namespace}
         prefix = host.prefix if host else ()
-        super().__init__(folder / "store", parameters, f"/{name}", None, prefix, modules)
+        super().__init__(folder / "store", parameters, f"/{name}", prefix, modules)
         self.name, self.host = name, host
         self.domain_id, self._folder = workstation.domain_id, folder
 

@@ -21,9 +21,7 @@ from ebll_ros.settings.nodes import EVERY_NODE
 class NodeProcesses:
     """A subclass sets `domain_id`, and `_folder` for the logs, before any node is started.
 
-    With `checkout`, the nodes run the code and the parameter file of that copy of the repository,
-    such as an earlier release. `prefix` goes before each command, and Python looks in `modules`
-    before all other folders.
+    `prefix` goes before each command, and Python looks in `modules` before all other folders.
     """
 
     domain_id: int
@@ -34,13 +32,15 @@ class NodeProcesses:
         store: Path,
         parameters: Mapping[str, Any],
         namespace: str,
-        checkout: Path | None = None,
         prefix: Sequence[str] = (),
         modules: Path | None = None,
     ) -> None:
-        self.store, self.parameters, self.namespace = store, dict(parameters), namespace
+        self.store = store
+        self.parameters = dict(parameters)
+        self.namespace = namespace
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
-        self._checkout, self._modules, self.prefix = checkout, modules, prefix
+        self.prefix = prefix
+        self._modules = modules
 
     def spawn(self, *names: str) -> None:
         """Start these nodes, and return at once."""
@@ -49,11 +49,11 @@ class NodeProcesses:
         # Text is quoted, or ROS would read a value such as 1 or "on" as a number or a bool.
         entries = "".join(f"    {name}: {_yaml(value)}\n" for name, value in values.items())
         file.write_text("".join(f"/**/{n}:\n  ros__parameters:\n{entries}" for n in EVERY_NODE))
-        shipped = (self._checkout or get_package_share_path("ebll_ros")) / "config" / "ebll.yaml"
+        shipped = get_package_share_path("ebll_ros") / "config" / "ebll.yaml"
         arguments = ["--ros-args", "-r", f"__ns:={self.namespace}"]
         arguments += ["--params-file", str(shipped), "--params-file", str(file)]
         environment = {"ROS_DOMAIN_ID": str(self.domain_id), "ROS_LOG_DIR": str(self._folder)}
-        folders = [self._modules, self._checkout, os.environ.get("PYTHONPATH")]
+        folders = [self._modules, os.environ.get("PYTHONPATH")]
         environment["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, folders)))
         for name in names:
             executable = Path(get_package_prefix("ebll_ros"), "lib", "ebll_ros", name)

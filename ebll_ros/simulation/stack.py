@@ -74,9 +74,8 @@ class Stack(NodeProcesses):
         parameters: Mapping[str, Any] | None = None,
         names: Iterable[str] = NODE_SETTINGS,
         large_buffers: bool = False,
-        checkout: Path | None = None,
     ) -> None:
-        super().__init__(store, parameters or {}, f"/ebll_{uuid.uuid4().hex[:8]}", checkout)
+        super().__init__(store, parameters or {}, f"/ebll_{uuid.uuid4().hex[:8]}")
         self._names = list(names)
         self.large_buffers = large_buffers
         self._serving: Any = None

@@ -110,7 +110,7 @@ def test_a_cut_off_bag_is_refused(bag, tmp_path):
 
 @pytest.fixture(scope="module")
 def speed():
-    return ebll("bench", "speed", "--quick", "--launch-against", ROOT, "--json", *QUICK)
+    return ebll("bench", "speed", "--quick", "--json", *QUICK)
 
 
 def quotient(above, below):
@@ -124,7 +124,6 @@ def test_each_speed_ratio_is_a_quotient_of_the_published_medians(speed):
         check_quantiles(times)
     ms = {name: times["median_ms"] for name, times in speed["latency"].items()}
     peers = {name for name in ms if name.startswith(("onnxruntime", "openvino"))}
-    assert speed["speedup_vs_resnet18"] == quotient(ms["ours_resnet18"], ms["ours"])
     assert speed["speedup_vs_torch_node"] == quotient(ms["torch"], ms["ours"])
     assert speed["speedup_vs_best_peer"] == quotient(min(map(ms.get, peers)), ms["ours"])
     assert speed["speedup_vs_best_peer"] <= speed["speedup_vs_best_accurate_peer"]
@@ -161,7 +160,7 @@ def test_the_figures_of_teaching_load_and_launch_agree_with_their_parts(speed):
         check_quantiles(load[part])
         assert 0 <= load[part]["lost"] < load[part]["frames"]
     assert load["p99_ratio"] == quotient(load["training"]["p99_ms"], load["idle"]["p99_ms"])
-    assert launch["ratio_to_other"] == quotient(launch["fastest_s"], launch["other"]["fastest_s"])
+    assert [launch["fastest_s"]] == [launch["median_s"]] == launch["seconds"]
 
 
 @pytest.mark.slow
@@ -172,7 +171,7 @@ def test_a_target_is_met_just_when_its_figure_is_within_its_bound(speed):
         figure, holds = each["figure"], comparisons[each["comparison"]]
         assert each["met"] == (figure is not None and holds(figure, each["bound"]))
         assert each["target"] == f"{each['comparison']} {each['bound']:g}"
-    assert len(speed["targets"]) == 17 - ("GPU" in speed["engine"])
+    assert len(speed["targets"]) == 14 - ("GPU" in speed["engine"])
 
 
 @pytest.mark.slow
@@ -180,7 +179,7 @@ def test_a_short_soak_accounts_for_every_frame_and_every_byte():
     result = ebll("bench", "soak", "--minutes=0", "--lessons=6", "--rate=10", "--json", *QUICK)
     frames = result["frames"]
     assert frames["sent"] == frames["answered"] + frames["dropped"]
-    assert frames["answered"] == result["frames_sent_and_answered"] > 0
+    assert frames["answered"] > 0
     assert frames["longest_gap_between_answers_s"] > 0
     check_quantiles(frames["latency"])
     assert result["swaps"] >= 6
