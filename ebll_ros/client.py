@@ -1,4 +1,4 @@
-"""All that a program needs to teach and ask running nodes. See docs/upkeep.md."""
+"""All that a program needs to teach and ask running nodes. See docs/interface.md."""
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.reports.report import Report

@@ -61,6 +61,6 @@ def _check_labels(model: "ModelState") -> None:
         warn(
             [
                 f"No boxes for {', '.join(names[:_MOST_NAMED])}{more}: no object was cut out of "
-                "their lessons. Teach them again, as docs/objects.md describes."
+                "their lessons. Teach them again, as docs/teaching.md describes."
             ]
         )

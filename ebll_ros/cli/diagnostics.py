@@ -62,7 +62,7 @@ def check_gpu(root: Path = Path("/")) -> Finding:
         warnings.simplefilter("always")
         available = torch.cuda.is_available()
     fix = (
-        "Install NVIDIA's torch for this JetPack: see docs/jetson.md."
+        "Install NVIDIA's torch for this JetPack: see docs/install.md."
         if jetson
         else "Install a torch for a CUDA no newer than nvidia-smi shows: see pytorch.org."
     )

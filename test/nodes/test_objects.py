@@ -163,7 +163,7 @@ def test_a_correction_leaves_out_the_empty_scene_before_the_object_and_says_so(r
 
 
 def test_the_manuals_example_gets_an_objects_position(robot):
-    page = (Path(__file__).parents[2] / "docs" / "example.md").read_text()
+    page = (Path(__file__).parents[2] / "docs" / "objects.md").read_text()
     program = page.partition("```python\n")[2].partition("```")[0]
     command = [sys.executable, "-c", program, "red star", "--ros-args", "-r"]
     with subprocess.Popen(

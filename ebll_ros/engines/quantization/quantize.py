@@ -1,7 +1,7 @@
 """An ONNX graph with its convolutions in int8, in the QDQ form that both CPU engines read.
 
 It is as fast as NNCF's and onnxruntime's quantizers, and its features lie several times nearer
-to fp32's (docs/benchmarks.md). It rounds weights as `rounding` does, and leaves depthwise and
+to fp32's. It rounds weights as `rounding` does, and leaves depthwise and
 very narrow convolutions in fp32. Matrix products, as in a transformer, stay in fp32 too.
 """
 

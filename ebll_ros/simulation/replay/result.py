@@ -8,7 +8,7 @@ from ebll_ros.simulation.replay.timing import Cost, LessonTiming, Timing
 
 
 class ReplayResult(BaseModel):
-    """docs/replay.md explains each field."""
+    """docs/reports.md explains the fields."""
 
     source: str
     topic: str

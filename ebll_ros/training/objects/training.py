@@ -154,7 +154,7 @@ class ObjectTraining:
         except EbllError as error:
             self.notes.append(
                 f"{error} Rough masks are used, so the objects will often be missed in other "
-                "places. Fetch the segmenter (docs/objects.md), and teach them again."
+                "places. Fetch the segmenter (docs/install.md), and teach them again."
             )
             return None
 
