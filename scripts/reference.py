@@ -49,7 +49,7 @@ def _parameter_row(name: str, schema: dict[str, Any], is_changeable: bool) -> st
     if "enum" in schema:
         meaning += f" [{', '.join(schema['enum'])}]"
     elif low is not None:
-        meaning += f" [{low:.10g}, {high:.10g}]"
+        meaning += f" [{low:.10g} to {high:.10g}]"
     star = "*" if is_changeable else ""
     return f"| `{name}`{star} | `{json.dumps(schema['default'])}` | {meaning} |"
 
