@@ -12,7 +12,7 @@ from ebll_bench.detection.metrics import Figures, ScoredScene, box_figures, cali
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Region, Rgb, normalize_name
 from ebll_ros.perception.decoder import Answer
-from ebll_ros.perception.pipeline import Results, recognise
+from ebll_ros.perception.perception import Observation, Perception, Result
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import Progress, counted
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
@@ -47,8 +47,8 @@ def read_boxes(path: Path) -> dict[str, list[TrueBox]]:
 
 class Scorer:
     def __init__(self, store: Store, values: dict[str, Any], progress: Progress) -> None:
-        self._recognizer = Recognizer(store, store.open_live()[0], EngineSettings.pick(values))
-        self._decoder = self._recognizer.decoder(AnswerSettings.pick(values))
+        recognizer = Recognizer(store, store.open_live()[0], EngineSettings.pick(values))
+        self._model = recognizer.model(AnswerSettings.pick(values))
         self._progress = progress
 
     def figures(self, data: Path, taught: Collection[str]) -> Figures:
@@ -77,17 +77,17 @@ class Scorer:
     def answers(self, folder: Path, label: str = "") -> Iterator[tuple[str, Answer]]:
         source = open_source(folder, label=label)
         for frame in counted(source, f"scoring {folder.name}", source.total, self._progress):
-            yield frame.annotation.label, self._results(frame.pixels).answers[0]
+            yield frame.annotation.label, self._result(frame.pixels).answer
 
     def _scenes(self, folder: Path) -> Iterator[ScoredScene]:
         truths = read_boxes(folder / BOXES_FILE)
         for name in counted(truths, f"detecting in {folder.name}", len(truths), self._progress):
             pixels = read_photo(folder / name)
-            objects = self._results(pixels).searches[0].objects()
+            objects = self._result(pixels).objects
             objects.sort(key=lambda each: each.answer.guesses[0].score, reverse=True)
             found = [(each.answer.label, each.region) for each in objects]
             truth = [(normalize_name(each.label), each.box) for each in truths[name]]
             yield ScoredScene(pixels.shape[1], found, truth)
 
-    def _results(self, pixels: Rgb) -> Results:
-        return recognise(pixels, self._recognizer.engine, self._decoder)
+    def _result(self, pixels: Rgb) -> Result:
+        return Perception().process(Observation(pixels), self._model)

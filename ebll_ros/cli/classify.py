@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ebll_ros.cli.common import JsonFlag, SetOption, TopicOption, out, warn
+from ebll_ros.cli.common import JsonFlag, SetOption, TopicOption, out
 from ebll_ros.cli.target import StoreOrNodes, folder_of, refuse_settings, running
 from ebll_ros.errors import EbllError
 
@@ -30,24 +30,25 @@ def command(
     from ebll_ros.cli.inference import LocalInference
 
     inference = LocalInference(store, sources, topic, settings)
-    for frame, results in inference.results("classifying"):
-        _print(frame.source, results.answers[0], inference.version.number, as_json)
+    for frame, result in inference.results("classifying"):
+        _print(frame.source, result.answer, inference.version.number, as_json)
 
 
 def _through_nodes(address: str, paths: list[Path], topic: str, as_json: bool) -> None:
     """The files are read here, and each frame is sent to the classifier."""
-    from ebll_ros.images.errors import describe_skipped
-    from ebll_ros.sources.frames import open_source
+    from ebll_ros.cli.inference import InputFiles
 
-    sources = [open_source(path, topic, label="any") for path in paths]
+    files = InputFiles(paths, topic)
     with running(address).connect() as client:
-        for frame in (frame for source in sources for frame in source):
+        # Imported only now, since `connect` explains a missing ROS.
+        from ebll_ros.nodes.client.pixel_range import served_pixel_range
+
+        for frame in files.frames(served_pixel_range(client.ros)):
             answer = client.classify(frame.pixels)
             if not answer.guesses:
                 raise EbllError("Nothing has been taught to these nodes yet.")
             _print(frame.source, answer, answer.version, as_json)
-    warn([each for source in sources for each in source.warnings][:1])
-    warn(describe_skipped([each for source in sources for each in source.skipped]))
+    files.print_warnings()
 
 
 def _print(source: str, answer: "Answer | Recognition", version: int, as_json: bool) -> None:

@@ -13,8 +13,6 @@ from ebll_ros.errors import EbllError
 if TYPE_CHECKING:
     from ebll_ros.store.model_state import ModelState
 
-_MOST_NAMED = 5
-
 
 def command(
     store: StoreArgument,
@@ -39,28 +37,29 @@ def command(
         if draw.exists() and (draw.is_file() or any(draw.iterdir())):
             raise EbllError(f"--draw needs a new or empty folder, which {draw} is not.")
         draw.mkdir(parents=True, exist_ok=True)
-    for number, (frame, results) in enumerate(inference.results("detecting")):
-        found = results.searches[0].objects()
+    for number, (frame, result) in enumerate(inference.results("detecting")):
+        found = [(each.region, each.answer) for each in result.objects]
         objects = [
             {"label": answer.label, "score": round(answer.guesses[0].score, 4), "box": list(region)}
-            for region, answer, _ in found
+            for region, answer in found
         ]
         words = "; ".join(f"{x['label']} {x['score']:.2f} at {x['box']}" for x in objects)
         line = json.dumps({"source": frame.source, "objects": objects})
         out.print(line if as_json else f"{frame.source}: {words or 'no known object'}")
         if draw:
             name = re.sub(r"\W+", "_", Path(frame.source).stem)[:50]
-            picture = Image.fromarray(overlaid(frame.pixels, (each[:2] for each in found)))
+            picture = Image.fromarray(overlaid(frame.pixels, found))
             picture.save(draw / f"{number:06d}_{name}.jpg", quality=90)
 
 
 def _check_labels(model: "ModelState") -> None:
+    from ebll_ros.store.catalog import listed
+
     located = model.objects.statistics.labels.tolist() if model.objects else []
-    if names := [repr(name) for key, name in model.catalog.labels.items() if key not in located]:
-        more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
-        warn(
-            [
-                f"No boxes for {', '.join(names[:_MOST_NAMED])}{more}: no object was cut out of "
-                "their lessons. Teach them again, as docs/teaching.md describes."
-            ]
+    names = [name for key, name in model.catalog.labels.items() if key not in located]
+    if names:
+        warning = (
+            f"No boxes for {listed(names)}: no object was cut out of their lessons. "
+            "Teach them again, as docs/teaching.md describes."
         )
+        warn([warning])

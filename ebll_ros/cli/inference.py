@@ -9,22 +9,42 @@ from ebll_ros.cli.target import folder_of
 from ebll_ros.errors import EbllError
 from ebll_ros.images.errors import describe_skipped
 from ebll_ros.images.frame import Frame
-from ebll_ros.perception.pipeline import Results, recognise
+from ebll_ros.perception.perception import Observation, Perception, Result
 from ebll_ros.perception.recognizer import Recognizer
-from ebll_ros.settings.pixels import PixelSettings
+from ebll_ros.settings.pixels import PixelRange, PixelSettings
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.frames import open_source
 
 
+class InputFiles:
+    """Opens every source at once, so that a bad one is refused before any work."""
+
+    def __init__(self, paths: list[Path], topic: str) -> None:
+        # Any label will do: it makes a source give all its frames, whatever its layout or labels.
+        self._sources = [open_source(path, topic, label="any") for path in paths]
+        self.total = sum(source.total for source in self._sources)
+
+    def frames(self, pixel_range: PixelRange) -> Iterator[Frame]:
+        for source in self._sources:
+            yield from source.frames(pixel_range)
+
+    def print_warnings(self) -> None:
+        """Of the frames that have been read."""
+        warnings = [each for source in self._sources for each in source.warnings]
+        skipped = [each for source in self._sources for each in source.skipped]
+        warn([*warnings[:1], *describe_skipped(skipped)])
+
+
 class LocalInference:
-    """Opens the store and every source at once, so that a bad one is refused before any work."""
+    """The live version of a store, run in this process."""
 
     def __init__(
         self, store: Path | str, sources: list[Path], topic: str, settings: list[str] | None
     ) -> None:
         pairs = [f"threads={min(4, usable_cores())}", *(settings or ())]
         values = overrides(pairs, EngineSettings, AnswerSettings, PixelSettings)
-        if not (folder := folder_of(str(store))):
+        folder = folder_of(str(store))
+        if not folder:
             raise EbllError(
                 "This command needs a store's folder. Running nodes publish boxes on `objects`."
             )
@@ -32,18 +52,14 @@ class LocalInference:
         if not self.version.manifest.catalog.labels:
             raise EbllError(f"Nothing has been taught to {store} yet.")
         self._pixel_range = PixelSettings.pick(values).range_or(self.version.manifest.pixel_range)
-        # Any label will do: it makes a source give all its frames, whatever its layout or labels.
-        self._sources = [open_source(path, topic, label="any") for path in sources]
-        self._recognizer = Recognizer(folder, self.version, EngineSettings.pick(values))
-        self.decoder = self._recognizer.decoder(AnswerSettings.pick(values))
+        self._files = InputFiles(sources, topic)
+        recognizer = Recognizer(folder, self.version, EngineSettings.pick(values))
+        self._model = recognizer.model(AnswerSettings.pick(values))
 
-    def results(self, stage: str) -> Iterator[tuple[Frame, Results]]:
-        """`stage` names the progress bar."""
-        total = sum(source.total for source in self._sources)
-        frames = (frame for source in self._sources for frame in source.frames(self._pixel_range))
+    def results(self, stage: str) -> Iterator[tuple[Frame, Result]]:
+        """Each frame is taken by itself. `stage` names the progress bar."""
         with progress_bars() as progress:
-            for done, frame in enumerate(frames, 1):
-                yield frame, recognise(frame.pixels, self._recognizer.engine, self.decoder)
-                progress(stage, done, total)
-        warn([each for source in self._sources for each in source.warnings][:1])
-        warn(describe_skipped([each for source in self._sources for each in source.skipped]))
+            for done, frame in enumerate(self._files.frames(self._pixel_range), 1):
+                yield frame, Perception().process(Observation(frame.pixels), self._model)
+                progress(stage, done, self._files.total)
+        self._files.print_warnings()

@@ -17,12 +17,11 @@ from ebll_ros.cli.common import (
 )
 from ebll_ros.cli.target import StoreOrNodes, folder_of, refuse_settings, running
 from ebll_ros.errors import EbllError
+from ebll_ros.settings.serving import FALSE_NAMES, UnknownSettings
 
 if TYPE_CHECKING:
     from ebll_ros.evaluation.reports.report import Report
     from ebll_ros.store.store import Store
-
-_FALSE_NAMES = 0.05
 
 
 def command(
@@ -46,7 +45,7 @@ def command(
             help="With --data, suggest a strictness that names at most this share of the "
             "strangers and empty scenes in it.",
         ),
-    ] = _FALSE_NAMES,
+    ] = FALSE_NAMES,
     settings: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -60,7 +59,7 @@ def command(
         report = _report_here(folder, data, topic, stress, version, false_names, settings)
     else:
         refuse_settings(settings)
-        if false_names != _FALSE_NAMES:
+        if false_names != FALSE_NAMES:
             raise EbllError("--false-names needs a store's folder, and not running nodes.")
         with running(store).connect() as client:
             if data:
@@ -89,7 +88,6 @@ def _report_here(
     from ebll_ros.images.errors import describe_skipped
     from ebll_ros.progress import counted
     from ebll_ros.settings.pixels import PixelSettings
-    from ebll_ros.settings.serving import UnknownSettings
     from ebll_ros.sources.frames import open_test_source
 
     values = overrides(settings, UnknownSettings, PixelSettings)

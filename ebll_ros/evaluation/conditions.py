@@ -37,7 +37,8 @@ def estimate_condition(pixels: Rgb, region: Region | None = None) -> Condition:
     )
     small = fit(crop(pixels, surroundings), THUMBNAIL)
     grey = cv2.cvtColor(small, cv2.COLOR_RGB2GRAY).astype(np.float32)
-    side, light = sqrt(box.width * box.height), float(grey.mean())
+    side = sqrt(box.width * box.height)
+    light = float(grey.mean())
     clutter = (_border_gradient(grey) - NOISE_FLOOR) / (light + BRIGHTNESS_OFFSET)
     levels = {
         "illumination": 1 + (light < STRONG_LIGHT) + (light < WEAK_LIGHT),

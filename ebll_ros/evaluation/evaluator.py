@@ -8,7 +8,8 @@ from ebll_ros.evaluation.embedding_cache import EmbeddingCache
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.images.png import from_png
 from ebll_ros.perception.decoder import Answer, LabelDecoder
-from ebll_ros.perception.pipeline import recognise
+from ebll_ros.perception.perception import LoadedModel, Observation, Perception
+from ebll_ros.perception.search import Search
 from ebll_ros.progress import Progress, silent
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.serving import AnswerSettings, DecisionSettings
@@ -50,15 +51,16 @@ class Evaluator:
 
     def engine(self, model: ModelState) -> Engine:
         network = network_key(model)
-        return self._engines.get(network) or self._engines.setdefault(
-            network, open_engine(self._store, model, REFERENCE)
-        )
+        if engine := self._engines.get(network):
+            return engine
+        # If two threads open one at once, both use the first.
+        return self._engines.setdefault(network, open_engine(self._store, model, REFERENCE))
 
     def cache(self, model: ModelState) -> EmbeddingCache:
         network = network_key(model)
-        return self._caches.get(network) or self._caches.setdefault(
-            network, EmbeddingCache(self._store, network)
-        )
+        if cache := self._caches.get(network):
+            return cache
+        return self._caches.setdefault(network, EmbeddingCache(self._store, network))
 
     def decoder(self, model: ModelState, settings: DecisionSettings) -> LabelDecoder:
         """Building one may solve a linear system, so those of the latest two models are kept."""
@@ -86,14 +88,15 @@ class Evaluator:
     ) -> None:
         """Cache the features that `source` has already computed for any of these frames."""
         cache = self.cache(model)
-        missing = [digest for digest in frames if digest not in cache.features]
-        if missing := missing[-_MOST_BORROWED:]:
-            checksums = [digest_of(from_png(blobs.get(digest)).tobytes()) for digest in missing]
-            found, is_exact = source(network_key(model), checksums)
-            for index, features in found.items():
-                cache.features[missing[index]] = features
-                if not is_exact:
-                    cache.approximate.add(missing[index])
+        missing = [digest for digest in frames if digest not in cache.features][-_MOST_BORROWED:]
+        if not missing:
+            return
+        checksums = [digest_of(from_png(blobs.get(digest)).tobytes()) for digest in missing]
+        found, is_exact = source(network_key(model), checksums)
+        for index, features in found.items():
+            cache.features[missing[index]] = features
+            if not is_exact:
+                cache.approximate.add(missing[index])
 
     def answers(
         self,
@@ -110,46 +113,55 @@ class Evaluator:
         """
         if not frames:
             return []
-        cache, decoder = self.cache(model), self.decoder(model, settings)
+        cache = self.cache(model)
+        decoder = self.decoder(model, settings)
         locator = arrays_digest(model.locator) if model.locator else ""
         for done, digest in enumerate(frames):
             if digest not in cache.features:
                 progress("scoring frames", done, len(frames))
-                self._look(model, decoder, blobs, digest)
+                self._perceive(model, decoder, blobs, digest)
         answers = decoder.first_answers(cache.stack(frames, model.statistics.dimension))
         for index, (digest, first) in enumerate(zip(frames, answers, strict=True)):
-            if not decoder.is_final(first):
-                while not (main := cache.main_proposals.get(digest, locator, exact)):
-                    progress("scoring frames", index, len(frames))
-                    self._look(model, decoder, blobs, digest)
-                answers[index] = decoder.final_answer(first, main, decoder.name_object(main))
+            if decoder.is_final(first):
+                continue
+            main = cache.main_proposals.get(digest, locator, exact)
+            if main is None:
+                progress("scoring frames", index, len(frames))
+                main = self._perceive(model, decoder, blobs, digest).main.proposal
+            answers[index] = decoder.final_answer(first, main, decoder.name_object(main))
         return answers
 
     def is_cached(self, model: ModelState, frame: str) -> bool:
         """Whether `answers` that need not be exact can do without the network for this frame."""
         cache = self.cache(model)
-        has_proposal = not model.locator or cache.main_proposals.get(frame, "", False)
+        has_proposal = not model.locator or cache.main_proposals.get(frame, "", exact=False)
         return bool(frame in cache.features and has_proposal)
 
     def refresh(
         self, model: ModelState, settings: DecisionSettings, blobs: Blobs, frame: str
     ) -> None:
         """Cache a frame's features in fp32 and this locator's main proposal, unless they are."""
-        cache, decoder = self.cache(model), self.decoder(model, settings)
+        cache = self.cache(model)
+        decoder = self.decoder(model, settings)
         locator = arrays_digest(model.locator) if decoder.locator and model.locator else ""
         is_exact = frame in cache.features and frame not in cache.approximate
-        if not is_exact or (locator and not cache.main_proposals.get(frame, locator, True)):
-            self._look(model, decoder, blobs, frame)
+        has_proposal = not locator or cache.main_proposals.get(frame, locator, exact=True)
+        if not (is_exact and has_proposal):
+            self._perceive(model, decoder, blobs, frame)
 
-    def _look(self, model: ModelState, decoder: LabelDecoder, blobs: Blobs, frame: str) -> None:
+    def _perceive(
+        self, model: ModelState, decoder: LabelDecoder, blobs: Blobs, frame: str
+    ) -> Search:
+        """Run a frame as the classifier would, and cache all that the decoder reads of it."""
+        loaded = LoadedModel(self.engine(model), decoder, model.catalog.labels)
+        observation = Observation(from_png(blobs.get(frame)))
+        (search,) = Perception().process(observation, loaded).searches
         cache = self.cache(model)
-        results = recognise(from_png(blobs.get(frame)), self.engine(model), decoder)
-        cache.features[frame] = results.features[0]
+        cache.features[frame] = search.first_pass.features
         cache.approximate.discard(frame)
         if decoder.locator and model.locator:
-            cache.main_proposals.put(
-                frame, arrays_digest(model.locator), results.searches[0].main[0]
-            )
+            cache.main_proposals.put(frame, arrays_digest(model.locator), search.main.proposal)
+        return search
 
     def outcomes(
         self,

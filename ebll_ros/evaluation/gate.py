@@ -95,7 +95,8 @@ def judge(
                 f"Training has overwritten the network: its features correlate {correlation:.2f} "
                 f"with the live ones, and gate_resemblance asks for {settings.gate_resemblance:g}."
             )
-        for problem, guess in _total_losses(old + new):
+        if total_loss := next(_total_losses(old + new), None):
+            problem, guess = total_loss
             advice = _LOOKALIKE_ADVICE if guess in new_labels else _ADVICE[kind]
             return Verdict(False, f"{problem} {advice}")
         if problems:
@@ -160,12 +161,16 @@ def _significant_losses(
     old: list[_Pair], new: list[_Pair], pasted: list[_Pair], settings: GateSettings
 ) -> Iterator[str]:
     tasks = _grouped(old, lambda frame: f"task {frame.task!r}")
-    risk, tolerance = 1 - settings.gate_confidence, settings.gate_tolerance
+    risk = 1 - settings.gate_confidence
+    tolerance = settings.gate_tolerance
     parts = {**tasks, "earlier lessons": old, "this lesson": new}
-    parts |= {_PASTED: pasted} if pasted else {}
+    if pasted:
+        parts[_PASTED] = pasted
     # A Bonferroni correction, or a store with many tasks would refuse every candidate.
-    tests = [(*part, tolerance + _PART_TOLERANCE, risk / len(parts)) for part in parts.items()]
-    for name, pairs, allowed, level in (*tests, ("all lessons", old + new, tolerance, risk)):
+    part_risk = risk / len(parts)
+    tests = [(name, pairs, tolerance + _PART_TOLERANCE, part_risk) for name, pairs in parts.items()]
+    tests.append(("all lessons", old + new, tolerance, risk))
+    for name, pairs, allowed, level in tests:
         lost = _newly_wrong(pairs)
         if _is_clear_loss(len(lost), _newly_right(pairs), allowed * len(pairs), level):
             yield f"Worse on {_counts(name, pairs)}. {_commonest(lost)}"
@@ -174,7 +179,8 @@ def _significant_losses(
 def _turned_unknown(pairs: list[_Pair], settings: GateSettings) -> Iterator[str]:
     """A right guess is of no use to a robot if it is not published."""
     named = [(old.known, new.known) for old, new in pairs if old.label and old.right and new.right]
-    lost, gained = named.count((True, False)), named.count((False, True))
+    lost = named.count((True, False))
+    gained = named.count((False, True))
     allowed = (settings.gate_tolerance + _UNKNOWN_TOLERANCE) * len(named)
     if _is_clear_loss(lost, gained, allowed, (1 - settings.gate_confidence) / 10):
         yield f"{lost} of {len(named)} rightly named frames now read as unknown."
@@ -184,7 +190,8 @@ def _no_better_than_guessing(lesson: list[Outcome], settings: GateSettings) -> I
     """Finds labels that do not match their frames. Comparing cannot: both versions fail those."""
     labels = {frame.label for frame in lesson} - {""}
     frames = [frame for frame in lesson if frame.label and frame.guess in labels]
-    right, count = sum(frame.right for frame in frames), len(frames)
+    right = sum(frame.right for frame in frames)
+    count = len(frames)
     risk = (1 - settings.gate_confidence) / 2
     if (
         _is_clear_loss(count - right, right, settings.gate_tolerance * count, risk)
@@ -223,15 +230,19 @@ def _newly_right(pairs: list[_Pair]) -> int:
 
 
 def _counts(name: str, pairs: list[_Pair]) -> str:
-    changes = {"wrong": _newly_right(pairs), "right": len(_newly_wrong(pairs))}
-    flips = ", ".join(
-        f"{count} that {'was' if count == 1 else 'were'} {before} "
-        f"{'is' if count == 1 else 'are'} now {'right' if before == 'wrong' else 'wrong'}"
-        for before, count in changes.items()
-        if count
-    )
+    changes = [
+        (_newly_right(pairs), "wrong", "right"),
+        (len(_newly_wrong(pairs)), "right", "wrong"),
+    ]
+    flips = ", ".join(_flips(count, before, after) for count, before, after in changes if count)
     right = sum(new.right for _, new in pairs)
     return f"{name}, {right} of {len(pairs)} frames are right ({flips or 'as before'})"
+
+
+def _flips(count: int, before: str, after: str) -> str:
+    if count == 1:
+        return f"1 that was {before} is now {after}"
+    return f"{count} that were {before} are now {after}"
 
 
 def _commonest(wrong: list[Outcome]) -> str:

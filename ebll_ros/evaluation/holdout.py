@@ -7,6 +7,8 @@ from ebll_ros.images.frame import ELSEWHERE, Condition
 from ebll_ros.store.manifest import Sample
 
 _HOLD_OUT_ONE_IN = 5
+_AGE_OF_PASTED = 2.5
+"""A group's newest pasted sample ranks after the three newest of a real group."""
 
 
 def given(condition: Condition) -> frozenset[tuple[str, str]]:
@@ -20,10 +22,11 @@ def holdout_indices(groups: Sequence[Hashable], limit: int) -> set[int]:
     `groups` holds each frame's group, in capture order. Consecutive frames are nearly identical, so
     a random choice would put near-duplicates of the training frames into the holdout.
     """
-    members = _indices_by_group(groups)
-    return {
-        i for rows in members for i in rows[len(rows) - min(limit, len(rows) // _HOLD_OUT_ONE_IN) :]
-    }
+    held_out: set[int] = set()
+    for rows in _indices_by_group(groups):
+        count = min(limit, len(rows) // _HOLD_OUT_ONE_IN)
+        held_out.update(rows[len(rows) - count :])
+    return held_out
 
 
 def trim_holdout(samples: Sequence[Sample], limit: int) -> tuple[Sample, ...]:
@@ -38,10 +41,13 @@ def trim_holdout(samples: Sequence[Sample], limit: int) -> tuple[Sample, ...]:
         (each.task, each.label, given(each.condition), pasted)
         for each, pasted in zip(samples, is_pasted, strict=True)
     )
-    ranked = sorted(
-        (rank + 2.5 * is_pasted[i], -i) for rows in members for rank, i in enumerate(reversed(rows))
-    )
-    return tuple(samples[i] for i in sorted(-i for _, i in ranked[:limit]))
+    ages = {}
+    for rows in members:
+        for age, index in enumerate(reversed(rows)):
+            ages[index] = age + (_AGE_OF_PASTED if is_pasted[index] else 0)
+    # Among those of one age in their groups, the later sample stays.
+    newest_first = sorted(ages, key=lambda index: (ages[index], -index))
+    return tuple(samples[index] for index in sorted(newest_first[:limit]))
 
 
 def _indices_by_group(groups: Iterable[Hashable]) -> list[list[int]]:

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from ebll_ros.evaluation.reports.report import Mistake, Report, Strangers, Suggestion
 from ebll_ros.perception.decoder import Answer
 
-FALSE_NAMES = 0.05
 _MOST_MISTAKES = 1000
 _STEPS = 1000
 
@@ -30,7 +29,7 @@ def with_mistakes(
     mistakes = [
         Mistake(source=source, label=label, guess=answer.label, known=answer.known)
         for source, label, answer in frames
-        if (answer.label if answer.known else "") != (label if label in taught else "")
+        if not _is_right(answer, label, taught)
     ]
     changes = {
         "strangers": Strangers(frames=len(strangers), named=sum(strangers)) if strangers else None,
@@ -39,6 +38,13 @@ def with_mistakes(
         "mistake_count": len(mistakes),
     }
     return report.model_copy(update=changes)
+
+
+def _is_right(answer: Answer, label: str, taught: Collection[str]) -> bool:
+    """A taught object must get its own name, and anything else must get none."""
+    published = answer.label if answer.known else ""
+    expected = label if label in taught else ""
+    return published == expected
 
 
 def _suggestion(own: list[Answered], others: list[Answered], false_names: float) -> Suggestion:

@@ -9,17 +9,17 @@ from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.conditions import estimate_condition
 from ebll_ros.evaluation.evaluator import check_frames
-from ebll_ros.evaluation.mistakes import FALSE_NAMES, Answered, with_mistakes
+from ebll_ros.evaluation.mistakes import Answered, with_mistakes
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.evaluation.reports.csv_file import to_csv
 from ebll_ros.evaluation.reports.report import Report, build_report
 from ebll_ros.evaluation.stress import stressed
-from ebll_ros.images.frame import ELSEWHERE, Annotation, Frame
+from ebll_ros.images.frame import ELSEWHERE, Annotation, Condition, Frame, Rgb
 from ebll_ros.images.png import from_png
-from ebll_ros.perception.pipeline import recognise
+from ebll_ros.perception.perception import Observation, Perception
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import Progress, silent
-from ebll_ros.settings.serving import AnswerSettings
+from ebll_ros.settings.serving import FALSE_NAMES, AnswerSettings
 from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version
@@ -38,6 +38,7 @@ FORMS: dict[str, Callable[[Report], str]] = {
     "html": _to_html,
 }
 _MOST_STRESSED = 300
+_MOST_NAMED = 10
 
 
 def stored_report(version: Version) -> Report:
@@ -51,8 +52,10 @@ def stress_report(
     """Accuracy on the holdout as it is, and dimmed, hidden, shrunk and cluttered."""
     recognizer = Recognizer(store, version, REFERENCE)
     settings = AnswerSettings(strictness=strictness, top_k=1)
-    catalog, rng = version.manifest.catalog, np.random.default_rng(0)
-    unusable = set.union(*check_frames(store.blobs, version.manifest.holdout))
+    catalog = version.manifest.catalog
+    rng = np.random.default_rng(0)
+    damaged, unreadable = check_frames(store.blobs, version.manifest.holdout)
+    unusable = damaged | unreadable
     samples = [
         each
         for each in version.manifest.holdout
@@ -60,14 +63,15 @@ def stress_report(
     ]
     chosen = sorted(rng.permutation(len(samples))[:_MOST_STRESSED])
     outcomes = []
-    for done, sample in enumerate((samples[index] for index in chosen), 1):
+    for done, index in enumerate(chosen, 1):
+        sample = samples[index]
+        task = catalog.tasks[sample.task].name
+        label = catalog.labels.get(sample.label, "")
         pixels = from_png(store.blobs.get(sample.image))
-        views = [((), pixels), *(((level,), view) for level, view in stressed(pixels, rng))]
-        batch = [view for _, view in views]
-        task, label = catalog.tasks[sample.task].name, catalog.labels.get(sample.label, "")
-        for (condition, _), answer in zip(
-            views, recognizer.recognise(batch, settings), strict=True
-        ):
+        views: dict[Condition, Rgb] = {(): pixels}
+        views |= {(level,): view for level, view in stressed(pixels, rng)}
+        answers = recognizer.recognise(views.values(), settings)
+        for condition, answer in zip(views, answers, strict=True):
             outcomes.append(Outcome(task, label, answer.label, answer.known, condition))
         progress("stressing", done, len(chosen))
     return build_report(outcomes, catalog.task_names(), version.number, "stress")
@@ -81,21 +85,28 @@ def evaluate(
     strictness: float,
     false_names: float = FALSE_NAMES,
 ) -> Report:
-    """Accuracy on labelled frames. If some are marked as test frames, on those alone."""
+    """Accuracy on labelled frames. If some are marked as test frames, on those alone.
+
+    Read 16-bit `frames` with the version's `pixel_range`, as the classifier does.
+    """
     recognizer = Recognizer(store, version, REFERENCE)
-    decoder = recognizer.decoder(AnswerSettings(strictness=strictness, top_k=1))
+    model = recognizer.model(AnswerSettings(strictness=strictness, top_k=1))
     scored: list[tuple[Annotation, str, bool]] = []
     answered: list[Answered] = []
-    testing = False
+    has_test_frames = False
     for frame in frames:
         annotation = frame.annotation
-        if annotation.role == "test" and not testing:
-            scored, answered, testing = [], [], True
-        if (testing and annotation.role != "test") or not (
-            annotation.label or annotation.background
-        ):
+        is_test_frame = annotation.role == "test"
+        if is_test_frame and not has_test_frames:
+            has_test_frames = True
+            scored.clear()
+            answered.clear()
+        if has_test_frames and not is_test_frame:
             continue
-        (answer,) = recognise(frame.pixels, recognizer.engine, decoder, [annotation.region]).answers
+        if not (annotation.label or annotation.background):
+            continue
+        observation = Observation(frame.pixels, region=annotation.region)
+        answer = Perception().process(observation, model).answer
         annotation = annotation.with_levels(estimate_condition(frame.pixels, annotation.region))
         scored.append((annotation, answer.label, answer.known))
         answered.append(Answered(frame.source, annotation.label, answer))
@@ -133,9 +144,10 @@ def report_answers(
     report = build_report(outcomes, catalog.task_names(), version, data, previous)
     if not never_taught:
         return report
+    names = ", ".join(sorted(never_taught)[:_MOST_NAMED])
+    more = ", ..." if len(never_taught) > _MOST_NAMED else ""
     note = (
         f"{never_taught.total()} frames are left out of the accuracy because their labels were "
-        "never taught: "
-        f"{', '.join(sorted(never_taught)[:10])}{', ...' * (len(never_taught) > 10)}."
+        f"never taught: {names}{more}."
     )
     return report.model_copy(update={"notes": (note, *report.notes)})

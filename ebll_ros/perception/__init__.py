@@ -1,1 +1,1 @@
-"""Frame in, results out: the one path of the classifier, the command line and the gate."""
+"""Frame in, objects out: the one path of the classifier, the command line and the gate."""

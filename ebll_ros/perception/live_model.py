@@ -56,21 +56,25 @@ class LiveModel:
             if not self.store.exists():
                 return False
             pointer = self._read_pointer()
-            position = (pointer.live, pointer.swaps) if pointer else (0, 0)
-            moved = position != self._followed
-            if not (moved or (self.faults and time.monotonic() >= self._retry_at)):
+            number, swaps = (pointer.live, pointer.swaps) if pointer else (0, 0)
+            moved = (number, swaps) != self._followed
+            is_retry_due = bool(self.faults) and time.monotonic() >= self._retry_at
+            if not moved and not is_retry_due:
                 return False
             self._retry_at = time.monotonic() + _RETRY_SECONDS
             faults: list[str]
-            if self._prepared and self._prepared.version.number == position[0]:
+            if self._prepared and self._prepared.version.number == number:
                 chosen, faults = self._prepared, []
             else:
                 version, faults = self.store.open_live(pointer)
                 chosen = self._load(version)
             if not moved and chosen is self.current and faults == self.faults:
                 return False
-            self.current, self.faults, self._prepared = chosen, faults, None
-            self._followed, self.swaps = position, position[1]
+            self.current = chosen
+            self.faults = faults
+            self.swaps = swaps
+            self._prepared = None
+            self._followed = (number, swaps)
             # Tuning the engine needs frames to calibrate on, and an untaught model has none.
             if chosen.version.manifest.catalog.labels:
                 self._tuner.serve(chosen.engine)
@@ -92,7 +96,7 @@ class LiveModel:
     def _load(self, version: Version) -> Recognizer:
         store_id = self.store.id
         for ready in (self._prepared, self.current):
-            if ready and (ready.store_id, ready.version.manifest) == (store_id, version.manifest):
+            if ready and ready.store_id == store_id and ready.version.manifest == version.manifest:
                 return ready
         recognizer = Recognizer(self.store, version, self._engine, self.current, wait=False)
         # Build the decoder before the first frame. If that fails, for example because the version

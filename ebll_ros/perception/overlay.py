@@ -15,7 +15,8 @@ _KNOWN, _UNKNOWN = (20, 130, 60), (170, 90, 0)
 
 def overlaid(pixels: Rgb, answers: Iterable[tuple[Region | None, Answer]]) -> Rgb:
     picture = Image.fromarray(pixels)
-    draw, font = ImageDraw.Draw(picture), _font(max(12, picture.height // 24))
+    draw = ImageDraw.Draw(picture)
+    font = _font(max(12, picture.height // 24))
     for region, answer in answers:
         x, y, width, height = clip(region, *picture.size)
         colour = _KNOWN if answer.known else _UNKNOWN
@@ -23,7 +24,8 @@ def overlaid(pixels: Rgb, answers: Iterable[tuple[Region | None, Answer]]) -> Rg
         draw.rectangle((x, y, x + width - 1, y + height - 1), outline=colour, width=2)
         _, _, text_width, text_height = draw.textbbox((0, 0), text, font)
         # Above the box where there is room, so that the name does not hide a small object.
-        left, top = max(0, min(x, picture.width - text_width - 8)), max(0, y - text_height - 6)
+        left = max(0, min(x, picture.width - text_width - 8))
+        top = max(0, y - text_height - 6)
         draw.rectangle((left, top, left + text_width + 8, top + text_height + 6), colour)
         draw.text((left + 4, top + 2), text, "white", font)
     return np.asarray(picture)

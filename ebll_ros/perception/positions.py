@@ -1,20 +1,28 @@
 """Where a detected object is in space, from an aligned depth image and the pinhole model."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from ebll_ros.images.boxes import Box, in_pixels
+from ebll_ros.errors import EbllError
+from ebll_ros.images.boxes import Box, in_pixels, relative
 from ebll_ros.images.frame import Depth
+from ebll_ros.perception.detection import Detection, Position
 
 _CORE, _INNER, _OUTER = 0.25, 0.8, 1.2
 """Shares of a box's sides. The inner part is read, since the rest is mostly background."""
 _SAME_SURFACE = 0.1
 """As a share of the distance."""
-_LEAST_THIN_SHARE, _OWN_HOLES = 0.03, 0.3
+_LEAST_THIN_SHARE = 0.03
+"""So many of a box's depths must lie before the wall, to be taken for a thin object."""
+_OWN_HOLES = 0.3
+"""If the share of holes in a box's core exceeds its rim's by this, the object gives no depth."""
 _FRONT_QUANTILE = 0.2
-_LEAST_VALID_SHARE, _FEWEST_PIXELS = 0.05, 4
+_LEAST_VALID_SHARE = 0.05
+_FEWEST_PIXELS = 4
 _THINNEST = 0.01
+_ASPECT_TOLERANCE = 0.02
 
 
 class Intrinsics(NamedTuple):
@@ -26,44 +34,72 @@ class Intrinsics(NamedTuple):
     cy: float
 
 
-class Position(NamedTuple):
-    """In metres, in the camera's optical frame: x right, y down, z forward.
+class AlignedDepth(NamedTuple):
+    """A depth image from the colour camera's point of view, at any resolution."""
 
-    `centre` is that of the object's visible surface, and `size` covers only what can be seen.
-    """
+    metres: Depth
+    camera: Intrinsics
 
-    centre: tuple[float, float, float]
-    size: tuple[float, float, float]
+
+def with_positions(
+    objects: Sequence[Detection], size: tuple[int, int], depth: AlignedDepth
+) -> list[Detection]:
+    """The `objects` of a colour frame whose width and height are `size`, placed in space."""
+    width, height = size
+    depth_height, depth_width = depth.metres.shape
+    if abs(depth_width * height / (depth_height * width) - 1) > _ASPECT_TOLERANCE:
+        raise EbllError(
+            f"The depth image has {depth_width} x {depth_height} pixels, and the colour image "
+            f"{width} x {height}. Use the camera's depth topic that is aligned to colour."
+        )
+    placed = []
+    for each in objects:
+        box = relative(each.region, width, height)
+        placed.append(each._replace(position=position_of(box, depth.metres, depth.camera)))
+    return placed
 
 
 def position_of(box: Box, depth: Depth, camera: Intrinsics) -> Position | None:
     """None if the object lies in holes of the depth image."""
-    middle, sides = (box[:2] + box[2:]) / 2, box[2:] - box[:2]
-    window, angles = _part(depth, box, _INNER), sides / (camera.fx, camera.fy)
-    valid = np.sort(window[np.isfinite(window)])
-    if len(valid) < max(_FEWEST_PIXELS, _LEAST_VALID_SHARE * window.size):
+    focal_lengths = (camera.fx, camera.fy)
+    angles = (box[2:] - box[:2]) / focal_lengths
+    surface = _surface(box, depth, reach=angles.min() / 2)
+    if surface is None:
         return None
-    # What lies further from the front than half the object's width is seen past it, or before it.
-    front, reach = valid[int(_FRONT_QUANTILE * len(valid))], angles.min() / 2
-    around = _part(depth, box, _OUTER)
-    rim = np.concatenate([around[0], around[-1], around[:, 0], around[:, -1]])
-    if (np.abs(rim - front) <= _SAME_SURFACE * front).sum() > np.isfinite(rim).sum() / 2:
-        # That is the wall behind an object that is thin, or gives no depth, or lies flat on it.
-        nearer = valid[valid < (1 - _SAME_SURFACE) * front]
-        if len(nearer) >= max(_FEWEST_PIXELS, _LEAST_THIN_SHARE * len(valid)):
-            valid, front = nearer, nearer[len(nearer) // 2]
-        elif np.isnan(_part(depth, box, _CORE)).mean() > np.isnan(rim).mean() + _OWN_HOLES:
-            return None
-    surface = valid[np.abs(valid - front) <= front * reach]
     near, distance, far = np.quantile(surface, (0.05, 0.5, 0.95)).tolist()
-    across, down = (distance * (middle - (camera.cx, camera.cy)) / (camera.fx, camera.fy)).tolist()
+    off_axis = (box[:2] + box[2:]) / 2 - (camera.cx, camera.cy)
+    across, down = (distance * off_axis / focal_lengths).tolist()
     wide, high = (distance * angles).tolist()
     return Position((across, down, distance), (wide, high, max(far - near, _THINNEST)))
 
 
+def _surface(box: Box, depth: Depth, reach: float) -> Depth | None:
+    """The depths on the object itself. `reach` is half its width, as a share of its distance."""
+    window = _part(depth, box, _INNER)
+    valid = np.sort(window[np.isfinite(window)])
+    if len(valid) < max(_FEWEST_PIXELS, _LEAST_VALID_SHARE * window.size):
+        return None
+    front = valid[int(_FRONT_QUANTILE * len(valid))]
+    around = _part(depth, box, _OUTER)
+    rim = np.concatenate([around[0], around[-1], around[:, 0], around[:, -1]])
+    is_level_with_front = np.abs(rim - front) <= _SAME_SURFACE * front
+    if is_level_with_front.sum() > np.isfinite(rim).sum() / 2:
+        # That is the wall behind an object that is thin, or gives no depth, or lies flat on it.
+        nearer = valid[valid < (1 - _SAME_SURFACE) * front]
+        if len(nearer) >= max(_FEWEST_PIXELS, _LEAST_THIN_SHARE * len(valid)):
+            valid = nearer
+            front = nearer[len(nearer) // 2]
+        elif np.isnan(_part(depth, box, _CORE)).mean() > np.isnan(rim).mean() + _OWN_HOLES:
+            return None
+    # What lies further from the front than half the object's width is seen past it, or before it.
+    surface: Depth = valid[np.abs(valid - front) <= front * reach]
+    return surface
+
+
 def _part(depth: Depth, box: Box, scale: float) -> Depth:
     """The depths in `box`, after it is scaled about its middle."""
-    middle, half = (box[:2] + box[2:]) / 2, scale * (box[2:] - box[:2]) / 2
+    middle = (box[:2] + box[2:]) / 2
+    half = scale * (box[2:] - box[:2]) / 2
     scaled = np.concatenate([middle - half, middle + half])
     x, y, width, height = in_pixels(scaled, depth.shape[1], depth.shape[0])
     return depth[y : y + height, x : x + width]

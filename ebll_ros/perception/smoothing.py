@@ -12,20 +12,25 @@ class Smoother:
 
     def smoothed(self, answer: Answer, now: float, seconds: float, source: object) -> Answer:
         """Starts afresh when `source` changes, since another version may have other labels."""
-        answers = self._answers
-        while answers and (source != self._source or now - answers[0][0] >= seconds):
-            answers.popleft()
-        answers.append((now, answer))
-        self._source = source
-        if len(answers) == 1:
+        if source != self._source:
+            self._answers.clear()
+            self._source = source
+        while self._answers and now - self._answers[0][0] >= seconds:
+            self._answers.popleft()
+        self._answers.append((now, answer))
+        if len(self._answers) == 1:
             return answer
-        scores: defaultdict[tuple[int, str], float] = defaultdict(float)
-        for _, each in answers:
-            for guess in each.guesses:
-                scores[guess.label_id, guess.label] += guess.score / len(answers)
-        best = sorted(scores, key=scores.__getitem__, reverse=True)[: len(answer.guesses)]
-        return Answer(
-            [Guess(*label, min(scores[label], 1.0)) for label in best],
-            bool(best) and 2 * sum(each.known for _, each in answers) > len(answers),
-            sum(each.familiarity for _, each in answers) / len(answers),
-        )
+        return _mean([each for _, each in self._answers], most_guesses=len(answer.guesses))
+
+
+def _mean(answers: list[Answer], most_guesses: int) -> Answer:
+    """It is known if most of `answers` are."""
+    scores: defaultdict[tuple[int, str], float] = defaultdict(float)
+    for answer in answers:
+        for label_id, label, score in answer.guesses:
+            scores[label_id, label] += score / len(answers)
+    best = sorted(scores, key=scores.__getitem__, reverse=True)[:most_guesses]
+    guesses = [Guess(*key, min(scores[key], 1.0)) for key in best]
+    is_mostly_known = 2 * sum(each.known for each in answers) > len(answers)
+    familiarity = sum(each.familiarity for each in answers) / len(answers)
+    return Answer(guesses, bool(guesses) and is_mostly_known, familiarity)

@@ -1,14 +1,13 @@
 """Follows objects from frame to frame, so that each keeps its ID and its name."""
 
+import math
 from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 
-import numpy as np
-
 from ebll_ros.images.frame import Region
 from ebll_ros.perception.decoder import Guess
-from ebll_ros.perception.search import Detection
+from ebll_ros.perception.detection import Detection
 
 _LOST_SECONDS, _LOST_FRAMES = 1.0, 3
 """A track ends when it has been out of sight for longer than both."""
@@ -18,6 +17,8 @@ _REACH = 1.0
 """How far a box's centre may move between two detections, as a multiple of its size."""
 _NEW_EVIDENCE = 0.3
 """The weight of the newest frame in a track's scores."""
+_SPARE_GUESSES = 2
+"""A track remembers so many more labels than an answer lists, so that they can catch up."""
 _KEEP_SHARE = 0.4
 """An object that is being followed stays known down to this share of `strictness`."""
 
@@ -29,30 +30,56 @@ class _Track:
     seen: float
     missed: int = 0
     scores: dict[tuple[int, str], float] = field(default_factory=dict)
+    """By each label's ID and name."""
+
+    def has_ended(self, now: float) -> bool:
+        patience = _STALE_SECONDS if self.missed < _LOST_FRAMES else _LOST_SECONDS
+        return abs(now - self.seen) > patience
+
+    def relabel(self, labels: dict[int, str]) -> None:
+        """Follow the labels that were renamed, and drop those that were forgotten."""
+        self.scores = {
+            (label_id, labels[label_id]): score
+            for (label_id, _), score in self.scores.items()
+            if label_id in labels
+        }
 
     def cost(self, detection: Detection) -> float:
         """The distance in box sizes, plus up to as much again for looking like something else."""
-        (x, y, width, height), new = self.region, detection.region
-        shift = np.array(
-            [new.x - x + (new.width - width) / 2, new.y - y + (new.height - height) / 2]
-        )
-        distance = float(np.abs(2 * shift / (width + new.width, height + new.height)).max())
+        distance = _distance(self.region, detection.region)
         if distance > _REACH:
-            return np.inf
-        guesses = detection.answer.guesses
-        return distance + 1 - sum((x.score * self.scores.get(x[:2], 0)) ** 0.5 for x in guesses)
+            return math.inf
+        # The Bhattacharyya coefficient of the two sets of scores.
+        similarity: float = sum(
+            (score * self.scores.get((label_id, label), 0)) ** 0.5
+            for label_id, label, score in detection.answer.guesses
+        )
+        return distance + 1 - similarity
 
     def follow(self, detection: Detection, now: float) -> Detection:
-        self.region, self.seen, self.missed = detection.region, now, 0
+        """Move to `detection`, and give it this track's ID and averaged scores."""
+        self.region = detection.region
+        self.seen = now
+        self.missed = 0
         weight = _NEW_EVIDENCE if self.scores else 1
         scores = defaultdict(float, {key: (1 - weight) * old for key, old in self.scores.items()})
-        for guess in detection.answer.guesses:
-            scores[guess[:2]] += weight * guess.score
+        for label_id, label, score in detection.answer.guesses:
+            scores[label_id, label] += weight * score
         best = sorted(scores, key=scores.__getitem__, reverse=True)
-        self.scores = {key: scores[key] for key in best[: len(detection.answer.guesses) + 2]}
-        guesses = [Guess(*key, scores[key]) for key in best[: len(detection.answer.guesses)]]
+        listed = len(detection.answer.guesses)
+        self.scores = {key: scores[key] for key in best[: listed + _SPARE_GUESSES]}
+        guesses = [Guess(*key, scores[key]) for key in best[:listed]]
         answer = detection.answer._replace(guesses=guesses, known=True)
-        return Detection(detection.region, answer, self.id)
+        return detection._replace(answer=answer, track=self.id)
+
+
+def _distance(old: Region, new: Region) -> float:
+    """Between the centres, along the axis where it is more, as a multiple of the mean side."""
+    across = new.x - old.x + (new.width - old.width) / 2
+    down = new.y - old.y + (new.height - old.height) / 2
+    mean_width = (old.width + new.width) / 2
+    mean_height = (old.height + new.height) / 2
+    return max(abs(across) / mean_width, abs(down) / mean_height)
 
 
 class Tracker:
@@ -63,29 +90,28 @@ class Tracker:
         self._ids = count(1)
 
     def update(
-        self, candidates: list[Detection], now: float, strictness: float, labels: dict[int, str]
+        self, detections: list[Detection], now: float, strictness: float, labels: dict[int, str]
     ) -> list[Detection]:
-        """The known objects among one frame's `Search.candidates`, in order of their IDs.
+        """The known objects among one frame's `Search.detections`, in order of their IDs.
 
         `now` is in seconds. `labels` are the live version's, which may have changed.
         """
-        self._tracks = [
-            track
-            for track in self._tracks
-            if abs(now - track.seen)
-            <= (_STALE_SECONDS if track.missed < _LOST_FRAMES else _LOST_SECONDS)
-        ]
+        self._tracks = [track for track in self._tracks if not track.has_ended(now)]
         for track in self._tracks:
             track.missed += 1
-            track.scores = {(i, labels[i]): x for (i, _), x in track.scores.items() if i in labels}
-        waiting = [x for x in candidates if x.answer.familiarity >= _KEEP_SHARE * strictness]
-        pairs = [(track.cost(x), track, x) for track in self._tracks for x in waiting]
+            track.relabel(labels)
+        least_familiarity = _KEEP_SHARE * strictness
+        unmatched = [each for each in detections if each.answer.familiarity >= least_familiarity]
+        pairs = [(track.cost(each), track, each) for track in self._tracks for each in unmatched]
         found = []
         for cost, track, detection in sorted(pairs, key=lambda pair: pair[0]):
-            if np.isfinite(cost) and track.missed and detection in waiting:
-                waiting.remove(detection)
+            are_both_free = track.missed > 0 and detection in unmatched
+            if math.isfinite(cost) and are_both_free:
+                unmatched.remove(detection)
                 found.append(track.follow(detection, now))
-        for detection in (each for each in waiting if each.answer.known):
-            self._tracks.append(_Track(next(self._ids), detection.region, now))
-            found.append(self._tracks[-1].follow(detection, now))
+        for detection in unmatched:
+            if detection.answer.known:
+                track = _Track(next(self._ids), detection.region, now)
+                self._tracks.append(track)
+                found.append(track.follow(detection, now))
         return sorted(found, key=lambda each: each.track)

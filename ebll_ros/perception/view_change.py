@@ -23,14 +23,17 @@ def last_change(features: Floats) -> int:
     count = len(features)
     if count <= _FEWEST:
         return 0
-    centred, sizes = features - features.mean(0), np.arange(1, count)
+    centred = features - features.mean(0)
+    # The older part's size, for each place where the frames can be split.
+    sizes = np.arange(1, count)
     explained = np.square(centred.cumsum(0)[:-1]).sum(1) * count / (sizes * (count - sizes))
     within = (np.square(centred).sum() - explained) / (count - 2)
     # Noise alone sets the means apart by `within` for each part's size.
     between = (explained - within) * count / (sizes * (count - sizes))
     needed = np.where(count - sizes < _FEWEST, _CLEAR_FROM_FEW, _CLEAR)
     least = _LEAST_SPREAD * np.square(features).sum(1).mean()
-    if not (is_clear := between > needed * np.maximum(within, least)).any():
+    is_clear = between > needed * np.maximum(within, least)
+    if not is_clear.any():
         return 0
     split = int((explained * is_clear).argmax()) + 1
     return split + last_change(features[split:])

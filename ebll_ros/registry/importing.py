@@ -12,7 +12,7 @@ from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.images.png import from_png
 from ebll_ros.perception.decoder import LabelDecoder
-from ebll_ros.perception.pipeline import recognise
+from ebll_ros.perception.perception import LoadedModel, Observation, Perception
 from ebll_ros.readout.cell_samples import unpacked
 from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.settings.serving import AnswerSettings
@@ -112,4 +112,5 @@ def try_out(draft: Manifest, blobs: Blobs, evaluator: Evaluator) -> None:
             raise EbllError("Its cells do not fit its network.")
     decoder = LabelDecoder(model, AnswerSettings())
     decoder.name(outputs.embedding)
-    recognise(grey, engine, decoder).searches[0].objects()
+    loaded = LoadedModel(engine, decoder, model.catalog.labels)
+    _ = Perception().process(Observation(grey), loaded).objects

@@ -6,6 +6,9 @@ from pydantic import Field
 
 from ebll_ros.settings.base import Settings
 
+FALSE_NAMES = 0.05
+"""By default, a report suggests the strictness at which this share of strangers gets a name."""
+
 
 class EngineSettings(Settings):
     engine: Literal["auto", "onnxruntime", "openvino", "tensorrt", "torch"] = Field(

@@ -2,10 +2,15 @@
 
 import array
 import base64
+import json
+import os
 import shutil
+import subprocess
+import sys
 import time
 from contextlib import closing, suppress
 
+import cv2
 import numpy as np
 import pytest
 from rclpy.qos import qos_profile_sensor_data
@@ -115,6 +120,22 @@ def test_classify_image_and_the_console_use_the_stores_range(robot):
 
     url = repeat(lambda: robot.images.publish(deep_image(pixels)), picture)
     assert np.abs(from_png(base64.b64decode(url.partition(",")[2])) - pixels.astype(int)).mean() < 8
+
+
+def test_ebll_classify_reads_files_with_the_range_of_the_running_nodes(robot, tmp_path):
+    grey = robot.view(1)[..., 0]
+    cv2.imwrite(str(tmp_path / "8.png"), grey)
+    cv2.imwrite(str(tmp_path / "12.png"), np.rint(grey / 255 * 4095).astype(np.uint16))
+    address = f"ros:{robot.stack.namespace}"
+    result = subprocess.run(
+        [sys.executable, "-m", "ebll_ros.cli.main", "classify", address, tmp_path, "--json"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"ROS_DOMAIN_ID": str(robot.stack.domain_id)},
+    )
+    deep, plain = (json.loads(line) | {"source": ""} for line in result.stdout.splitlines())
+    assert deep == plain
+    assert "pixel_range" not in result.stderr
 
 
 def test_a_range_that_clips_is_reported(robot):

@@ -21,7 +21,7 @@ from ebll_ros.images.frame import ELSEWHERE, Annotation, Frame, Region
 from ebll_ros.jobs.job import Request, State
 from ebll_ros.jobs.local import teach
 from ebll_ros.masks.advice import NO_OBJECT
-from ebll_ros.perception.pipeline import recognise
+from ebll_ros.perception.perception import Observation, Perception
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.readout.adapter import OBJECT_ADAPTER, PICTURE_ADAPTER, Adapter
 from ebll_ros.registry import candidates, quick_objects
@@ -41,12 +41,11 @@ class Eyes:
     def __init__(self, path):
         self.store = Store(path)
         self.version = self.store.open_live()[0]
-        self._recognizer = Recognizer(self.store, self.version, REFERENCE)
-        self._decoder = self._recognizer.decoder(AnswerSettings())
+        self._model = Recognizer(self.store, self.version, REFERENCE).model(AnswerSettings())
         self.rng = np.random.default_rng(5)
 
     def look(self, pixels, region=None):
-        return recognise(pixels, self._recognizer.engine, self._decoder, [region])
+        return Perception().process(Observation(pixels, region=region), self._model)
 
     def names(self, thing, rooms=range(1, 9)):
         """What `classification` says of the object in each room. None is an empty room."""
@@ -54,14 +53,14 @@ class Eyes:
             Room(each).view([], self.rng) if thing is None else Room(each).holding(thing, self.rng)
             for each in rooms
         )
-        answers = [self.look(view.pixels).answers[0] for view in views]
+        answers = [self.look(view.pixels).answer for view in views]
         return [answer.label if answer.known else "" for answer in answers]
 
     def f1(self, things):
         frames = []
         for room in range(1, 9):
             view = Room(room).side_by_side(things, self.rng)
-            found = self.look(view.pixels).searches[0].objects()
+            found = self.look(view.pixels).objects
             truth = list(zip(map(object_name, things), view.boxes, strict=True))
             frames.append(([(each.answer.label, each.region) for each in found], truth))
         return box_f1(frames)
@@ -113,8 +112,8 @@ def test_boxes_in_a_region_are_in_the_frames_pixels(trained):
     eyes = Eyes(trained)
     view = Room(3).side_by_side((3,), eyes.rng)
     x, y, width, height = view.boxes[0]
-    found = eyes.look(view.pixels, Region(x - 60, y - 40, width + 120, height + 80)).searches[0]
-    boxes = [(each.answer.label, each.region) for each in found.objects()]
+    found = eyes.look(view.pixels, Region(x - 60, y - 40, width + 120, height + 80))
+    boxes = [(each.answer.label, each.region) for each in found.objects]
     assert box_f1([(boxes, [(object_name(3), view.boxes[0])])]) == 1
 
 
@@ -162,9 +161,9 @@ def test_a_lesson_with_no_object_says_so_and_gets_no_box(copy):
     walls = [rng.integers(148, 153, (120, 160, 3), np.uint8) for _ in range(10)]
     status = taught(copy, [Frame(each, "wall", Annotation("wall")) for each in walls])
     assert f"'wall': {NO_OBJECT}" in status.warnings
-    results = Eyes(copy).look(walls[0])
-    assert (results.answers[0].label, results.answers[0].known) == ("wall", True)
-    assert results.searches[0].objects() == []
+    result = Eyes(copy).look(walls[0])
+    assert (result.answer.label, result.answer.known) == ("wall", True)
+    assert result.objects == []
 
 
 def test_a_background_lesson_may_come_first_and_the_last_label_may_be_forgotten(copy):
@@ -194,7 +193,7 @@ def test_a_region_teaches_an_object_that_is_not_in_the_middle(copy):
         frames.append(Frame(view.pixels, "boxed", Annotation(object_name(6), region=view.boxes[0])))
     taught(copy, frames)
     eyes = Eyes(copy)
-    assert eyes.look(view.pixels, view.boxes[0]).answers[0].label == object_name(6)
+    assert eyes.look(view.pixels, view.boxes[0]).answer.label == object_name(6)
     assert eyes.f1((6,)) > 0.5
     assert object_name(6) not in eyes.names(9)
 

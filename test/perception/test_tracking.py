@@ -1,6 +1,6 @@
 from ebll_ros.images.frame import Region
 from ebll_ros.perception.decoder import Answer, Guess
-from ebll_ros.perception.search import Detection
+from ebll_ros.perception.detection import Detection
 from ebll_ros.perception.tracking import Tracker
 
 LABELS = {1: "mug", 2: "bowl"}

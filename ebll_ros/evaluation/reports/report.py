@@ -132,8 +132,12 @@ def wilson(correct: int, count: int) -> tuple[float, float]:
     """
     z2 = Z_95**2
     spread = correct * (count - correct) / count if count else 0
-    centre, half = correct + z2 / 2, Z_95 * sqrt(spread + z2 / 4)
-    return abs(round((centre - half) / (count + z2), 4)), round((centre + half) / (count + z2), 4)
+    centre = correct + z2 / 2
+    half = Z_95 * sqrt(spread + z2 / 4)
+    low = round((centre - half) / (count + z2), 4)
+    high = round((centre + half) / (count + z2), 4)
+    # Rounding can give -0.0.
+    return abs(low), high
 
 
 def cell_of(key: _Key, correct: int = 0, count: int = 0) -> Cell:
@@ -168,9 +172,9 @@ def build_report(
     cells = _cells(outcomes, rows)
     totals = [cell for cell in cells if not cell.factor]
     correct_and_known = [outcome.known for outcome in unaltered if outcome.label and outcome.right]
-    versions, trends = _history(
-        totals, version, previous if previous and previous.data == data else None
-    )
+    if previous and previous.data != data:
+        previous = None
+    versions, trends = _history(totals, version, previous)
     return Report(
         version=version,
         data=data,
@@ -222,7 +226,8 @@ def _history(
     for cell in totals:
         earlier: list[float | None] = [None] * len(kept)
         best = None
-        if previous and (trend := before.get(cell.task)):
+        trend = before.get(cell.task)
+        if previous and trend:
             by_version = dict(zip(previous.versions, trend.accuracies, strict=True))
             earlier = [by_version[number] for number in kept]
             best = max((x for x in (*earlier, trend.best) if x is not None), default=None)
@@ -239,12 +244,15 @@ def _history(
         )
     # Average the tasks' own trends: a hard new task lowers the overall accuracy even though
     # nothing was forgotten.
-    counts, tasks = [cell.count for cell in totals[1:]], trends[1:]
+    counts = [cell.count for cell in totals[1:]]
+    tasks = trends[1:]
     means = {
         "change": _mean([trend.change for trend in tasks], counts),
         "forgetting": _mean([trend.forgetting for trend in tasks], counts),
     }
-    return (*kept, version)[-MAX_HISTORY:], (trends[0].model_copy(update=means), *tasks)
+    overall = trends[0].model_copy(update=means)
+    versions = (*kept, version)[-MAX_HISTORY:]
+    return versions, (overall, *tasks)
 
 
 def _mean(values: list[float | None], counts: list[int]) -> float | None:
@@ -274,12 +282,14 @@ def _notes(cells: list[Cell], data: str) -> tuple[str, ...]:
             "forgetting and confusions cannot be measured. Evaluate on a labelled folder or bag.",
         )
     notes = []
-    if empty := sum(not cell.count for cell in tasks):
+    empty = sum(not cell.count for cell in tasks)
+    if empty:
         notes.append(f"No frames for {empty} of {len(tasks)} tasks: those are not measured.")
     if everything.count < FEW_FRAMES:
         notes.append(f"With so few frames ({everything.count}), check the confidence intervals.")
     seen = {cell.factor for cell in cells}
-    if missing := [factor for factor in FACTORS if factor not in seen]:
+    missing = [factor for factor in FACTORS if factor not in seen]
+    if missing:
         notes.append(f"No frame has a level of {', '.join(missing)}: give one when teaching.")
     if data == "holdout":
         notes.append(

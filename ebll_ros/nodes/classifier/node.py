@@ -15,6 +15,7 @@ from std_msgs.msg import String
 from vision_msgs.msg import LabelInfo, VisionClass, VisionInfo
 
 from ebll_ros.errors import EbllError
+from ebll_ros.images.decode import unpacked
 from ebll_ros.msg import ModelStatus, RobotStatus
 from ebll_ros.nodes.classifier.stream import RecentFrame, Stream, recognition_message
 from ebll_ros.nodes.common.base import Base, Health, run
@@ -22,7 +23,7 @@ from ebll_ros.nodes.common.camera import camera_names
 from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.nodes.common.threaded import LATCHED, Pool, cause_of, printable
 from ebll_ros.perception.live_model import LiveModel
-from ebll_ros.perception.pipeline import recognise
+from ebll_ros.perception.perception import Observation, Perception
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.perception.view_change import last_change
 from ebll_ros.settings.base import check_names
@@ -46,7 +47,8 @@ class Classifier(Base):
         self._fault = ""
         self._frame_waits = threading.Event()
         self._engine_in_use = threading.Lock()
-        self._answered_at, self._answer_seconds = 0.0, math.inf
+        self._answered_at = 0.0
+        self._answer_seconds = math.inf
         self._streams = {
             name: Stream(self, name, self._on_frame) for name in camera_names(of(CameraSettings))
         }
@@ -60,13 +62,13 @@ class Classifier(Base):
         self.settings.on_change.append(self._publish_answer_settings)
         self._publish_answer_settings()
 
-        self._loader = loader = Pool(1, "loader")
-        follow = self.coalesced_task(loader, self._load_model)
+        self._loader = Pool(1, "loader")
+        follow = self.coalesced_task(self._loader, self._load_model)
         # The store's pointer says what is live. This message only saves waiting for the timer.
         self.create_subscription(ModelStatus, "model_status", lambda _: follow(), LATCHED)
         self.every(1.0, follow)
         self.call_soon(follow)
-        self.serve(PrepareModel, "prepare_model", self._prepare, loader)
+        self.serve(PrepareModel, "prepare_model", self._prepare, self._loader)
         self.serve(ClassifyImage, "classify_image", self._classify, Pool(1, "classify"))
         self.serve(GetRecentFrames, "recent_frames", self._recent_frames)
         recent = Pool(1, "recent")
@@ -83,8 +85,8 @@ class Classifier(Base):
         fault = self._model_fault()
         if current:
             values = {"version": current.version.number, "engine": current.engine.name}
-            # The console reads this, to show the picture that the network gets.
-            values["pixel_range"] = json.dumps(current.version.manifest.pixel_range or [])
+            # The console and `ebll classify` read this, to decode pictures as the network does.
+            values["pixel_range"] = json.dumps(current.pixel_range or [])
             yield Health("model", fault, values, grave=True)
         else:
             yield Health("model", fault or "No model is loaded yet.", {}, grave=bool(fault))
@@ -95,13 +97,15 @@ class Classifier(Base):
         return " ".join([self._fault, *self._live.faults]).strip()
 
     def _publish_status(self) -> None:
-        now, answered = time.monotonic(), sum(each.answered for each in self._streams.values())
+        now = time.monotonic()
+        answered = sum(each.answered for each in self._streams.values())
         self._answer_counts.append((now, answered))
         since, before = self._answer_counts[0]
         status = RobotStatus(fault=printable(self._model_fault()))
         status.rate = (answered - before) / max(now - since, 1.0)
         if current := self._live.current:
-            status.version, status.engine = current.version.number, current.engine.name
+            status.version = current.version.number
+            status.engine = current.engine.name
         self._status.publish(status)
 
     def _publish_answer_settings(self) -> None:
@@ -153,7 +157,8 @@ class Classifier(Base):
     def _announce(self, current: Recognizer) -> None:
         for fault in self._live.faults:
             log.error("%s", fault)
-        manifest, header = current.version.manifest, self.header()
+        manifest = current.version.manifest
+        header = self.header()
         labels = manifest.catalog.labels
         log.info("Serving version %d, with %d labels.", manifest.number, len(labels))
         # vision_msgs has 16 bits for an ID. Results name their label, so nothing depends on it.
@@ -182,17 +187,20 @@ class Classifier(Base):
         self._load_model()
 
     def _classify(self, request: Any, response: Any) -> None:
-        arrived, current = time.monotonic(), self._live.current
+        arrived = time.monotonic()
+        current = self._live.current
         if not current:
             raise EbllError(f"No model is loaded yet. {self._fault}".strip())
-        image = request.compressed if request.compressed.data else request.image
-        image = request.image if request.image.data else image
+        is_compressed = request.compressed.data and not request.image.data
+        image = request.compressed if is_compressed else request.image
         settings = self.settings.of(AnswerSettings).model_copy(update={"task": request.task})
-        decoder, regions = current.decoder(settings), [region_of(request.region)]
-        decoded = current.unpacked(image)
+        model = current.model(settings)
+        # Decoded here, so that the cameras' frames do not wait for it.
+        decoded = unpacked(image, current.pixel_range)
         response.message = decoded.warning
+        observation = Observation(decoded, region=region_of(request.region))
         with self._engine_in_use:
-            (answer,) = recognise(decoded, current.engine, decoder, regions).answers
+            answer = Perception().process(observation, model).answer
         response.recognition = recognition_message(
             answer, image.header, current, request.task, arrived
         )
@@ -215,10 +223,10 @@ class Classifier(Base):
     def _recent(self, request: Any) -> list[RecentFrame]:
         name = request.camera or next(iter(self._streams))
         check_names([name], self._streams, "camera")
-        until = request.until.sec * 10**9 + request.until.nanosec or float("inf")
-        frames = [
-            each for each in list(self._streams[name].recent) if stamp_of(each.header) <= until
-        ]
+        frames = list(self._streams[name].recent)
+        until = request.until.sec * 10**9 + request.until.nanosec
+        if until:
+            frames = [each for each in frames if stamp_of(each.header) <= until]
         if not frames:
             raise EbllError("The classifier holds no frame from that time (recent_frames).")
         return frames[-request.frames :]
@@ -228,7 +236,8 @@ class Classifier(Base):
         held = {each.checksum: each for each in recent if each.network == request.network}
         found = {i: held[key] for i, key in enumerate(request.checksums) if key in held}
         response.found = list(found)
-        response.features = array.array("f", b"".join(x.features.tobytes() for x in found.values()))
+        features = b"".join(each.features.tobytes() for each in found.values())
+        response.features = array.array("f", features)
         response.exact = all("fp32" in each.engine for each in found.values())
 
 

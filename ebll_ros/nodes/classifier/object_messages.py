@@ -10,8 +10,7 @@ from tf2_msgs.msg import TFMessage
 from vision_msgs import msg as vision
 from visualization_msgs.msg import Marker, MarkerArray
 
-from ebll_ros.perception.positions import Position
-from ebll_ros.perception.search import Detection
+from ebll_ros.perception.detection import Detection, Position
 
 _MARKER_SECONDS = 2
 _TEXT_METRES = 0.04
@@ -31,9 +30,9 @@ def detections_2d(header: Any, detections: Sequence[Detection]) -> Any:
         x, y, width, height = map(float, detection.region)
         box = vision.BoundingBox2D(size_x=width, size_y=height)
         box.center.position = vision.Point2D(x=x + width / 2, y=y + height / 2)
-        results, track = _results(detection, Pose()), str(detection.track)
+        results = _results(detection, Pose())
         message.detections.append(
-            vision.Detection2D(header=header, results=results, bbox=box, id=track)
+            vision.Detection2D(header=header, results=results, bbox=box, id=str(detection.track))
         )
     return message
 
@@ -68,13 +67,16 @@ def markers(header: Any, objects: Sequence[Placed]) -> Any:
     """A box and a name for each object, in place of all earlier markers."""
     found = [Marker(header=header, action=Marker.DELETEALL)]
     lifetime = Duration(seconds=_MARKER_SECONDS).to_msg()
-    for detection, ((x, y, z), size), _ in objects:
+    for detection, position, _ in objects:
         shared = {"header": header, "id": detection.track % 2**31, "lifetime": lifetime}
-        box = Marker(ns="boxes", type=Marker.CUBE, pose=_pose((x, y, z)), **shared)
-        box.scale, box.color = _vector(size), ColorRGBA(r=0.1, g=0.8, b=0.4, a=0.5)
-        above = _pose((x, y - size[1] / 2 - _TEXT_METRES, z))
+        box = Marker(ns="boxes", type=Marker.CUBE, pose=_pose(position.centre), **shared)
+        box.scale = _vector(position.size)
+        box.color = ColorRGBA(r=0.1, g=0.8, b=0.4, a=0.5)
+        x, y, z = position.centre
+        above = _pose((x, y - position.size[1] / 2 - _TEXT_METRES, z))
         name = Marker(ns="names", type=Marker.TEXT_VIEW_FACING, pose=above, **shared)
-        name.scale.z, name.color = _TEXT_METRES, ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
+        name.scale.z = _TEXT_METRES
+        name.color = ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
         name.text = detection.answer.label
         found += [box, name]
     return MarkerArray(markers=found)

@@ -14,20 +14,18 @@ from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.boxes import relative
 from ebll_ros.images.raw import unpack_depth
 from ebll_ros.nodes.classifier import object_messages
 from ebll_ros.nodes.classifier.object_messages import Placed
 from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.camera import topic_of
 from ebll_ros.nodes.common.depth import DepthFeed
-from ebll_ros.perception.positions import Intrinsics, position_of
-from ebll_ros.perception.search import Detection
+from ebll_ros.perception.detection import Detection
+from ebll_ros.perception.positions import AlignedDepth, Intrinsics, with_positions
 from ebll_ros.settings.nodes import CameraSettings
 
 _WAITING_FRAMES = 10
 _PATIENCE_SECONDS = 3
-_ASPECT_TOLERANCE = 0.02
 _FRAME_NAME_SECONDS = 2
 """For so long, the TF frame of an object that is out of sight is not given to another."""
 
@@ -35,31 +33,34 @@ _FRAME_NAME_SECONDS = 2
 class _Frame(NamedTuple):
     header: Any
     size: tuple[int, int]
-    detections: list[Detection]
+    objects: list[Detection]
 
 
-class Positions:
+class _NameInUse(NamedTuple):
+    track: int
+    seen: float
+
+
+class PositionTopics:
     """It subscribes to depth only while something subscribes to one of its topics.
 
     `fault` says why positions are not being published, or is empty.
     """
 
     def __init__(self, node: Base, camera: str, settings: CameraSettings) -> None:
-        self._node, self._camera, self._settings = node, camera, settings
-        topics = {
-            topic_of(camera, "objects_3d"): (Detection3DArray, object_messages.detections_3d),
-            topic_of(camera, "object_markers"): (MarkerArray, object_messages.markers),
-            "/tf": (TFMessage, object_messages.transforms),
-        }
-        self._publishers = [
-            (node.create_publisher(kind, topic, 10), make) for topic, (kind, make) in topics.items()
-        ]
+        self._node = node
+        self._camera = camera
+        self._settings = settings
+        self._objects = node.create_publisher(Detection3DArray, topic_of(camera, "objects_3d"), 10)
+        self._markers = node.create_publisher(MarkerArray, topic_of(camera, "object_markers"), 10)
+        self._tf = node.create_publisher(TFMessage, "/tf", 10)
         self._info: Any = None
         self._info_topic = node.create_subscription(
             CameraInfo, topic_of(camera, "camera_info"), self._on_info, qos_profile_sensor_data
         ).topic_name
+        # The namespace of the camera's topics, such as robot/left/.
         self._prefix = node.resolve_topic_name(topic_of(camera, "x")).removesuffix("x").lstrip("/")
-        self._frames: dict[str, tuple[int, float]] = {}
+        self._names: dict[str, _NameInUse] = {}
         self._depth: DepthFeed | None = None
         self._waiting: deque[_Frame] = deque(maxlen=_WAITING_FRAMES)
         self._lock = threading.Lock()
@@ -70,26 +71,30 @@ class Positions:
     def are_wanted(self) -> bool:
         return self._depth is not None
 
-    def offer(self, header: Any, size: tuple[int, int], detections: list[Detection]) -> None:
+    def offer(self, header: Any, size: tuple[int, int], objects: list[Detection]) -> None:
         with self._lock:
-            self._waiting.append(_Frame(header, size, detections))
+            self._waiting.append(_Frame(header, size, objects))
         self._publish_matched()
 
     def _on_info(self, info: Any) -> None:
         self._info = info
 
     def _follow_subscribers(self) -> None:
-        is_wanted = any(publisher.get_subscription_count() for publisher, _ in self._publishers)
+        publishers = (self._objects, self._markers, self._tf)
+        is_wanted = any(each.get_subscription_count() for each in publishers)
         if is_wanted and not self._depth:
-            self._matched_at, reliability = time.monotonic(), self._settings.reliability
+            self._matched_at = time.monotonic()
+            reliability = self._settings.reliability
             self._depth = DepthFeed(self._node, self._camera, reliability, self._publish_matched)
         elif self._depth and not is_wanted:
             self._depth.close()
-            self._depth, self.fault = None, ""
+            self._depth = None
+            self.fault = ""
 
     def _publish_matched(self) -> None:
         with self._lock:
-            if not (feed := self._depth):
+            feed = self._depth
+            if not feed:
                 return
             try:
                 self._match(feed)
@@ -102,6 +107,7 @@ class Positions:
         for frame in list(self._waiting):
             depth, offset = feed.nearest(frame.header)
             if self._info and offset <= self._settings.depth_tolerance:
+                # Older frames that still have no depth are given up.
                 while self._waiting.popleft() is not frame:
                     pass
                 self._matched_at = time.monotonic()
@@ -118,23 +124,17 @@ class Positions:
             )
 
     def _publish(self, frame: _Frame, image: Any) -> None:
-        depth, camera, (width, height) = unpack_depth(image), self._intrinsics(), frame.size
-        if abs(image.width * height / (image.height * width) - 1) > _ASPECT_TOLERANCE:
-            raise EbllError(
-                f"The depth image has {image.width} x {image.height} pixels, and the colour image "
-                f"{width} x {height}. Use the camera's depth topic that is aligned to colour."
-            )
+        depth = AlignedDepth(unpack_depth(image), self._intrinsics())
+        objects = with_positions(frame.objects, frame.size, depth)
         placed = [
-            Placed(each, position, self._frame_name(each))
-            for each in frame.detections
-            if (position := position_of(relative(each.region, width, height), depth, camera))
+            Placed(each, each.position, self._frame_name(each)) for each in objects if each.position
         ]
-        for publisher, make in self._publishers:
-            is_useless = make is object_messages.transforms and not (
-                placed and frame.header.frame_id
-            )
-            if publisher.get_subscription_count() and not is_useless:
-                publisher.publish(make(frame.header, placed))
+        if self._objects.get_subscription_count():
+            self._objects.publish(object_messages.detections_3d(frame.header, placed))
+        if self._markers.get_subscription_count():
+            self._markers.publish(object_messages.markers(frame.header, placed))
+        if self._tf.get_subscription_count() and placed and frame.header.frame_id:
+            self._tf.publish(object_messages.transforms(frame.header, placed))
 
     def _intrinsics(self) -> Intrinsics:
         """Those of the rectified image, or of the raw one if the driver gives no others."""
@@ -142,17 +142,29 @@ class Positions:
         fx, fy, cx, cy = info.p[[0, 5, 2, 6]] if info.p[0] else info.k[[0, 4, 2, 5]]
         if not (fx > 0 and fy > 0 and info.width and info.height):
             raise EbllError(f"{self._info_topic} has no focal length: calibrate the camera.")
-        width, height = info.roi.width or info.width, info.roi.height or info.height
+        width = info.roi.width or info.width
+        height = info.roi.height or info.height
         # The principal point is counted from the middle of the whole sensor's first pixel.
         cx, cy = cx - info.roi.x_offset, cy - info.roi.y_offset
         return Intrinsics(fx / width, fy / height, (cx + 0.5) / width, (cy + 0.5) / height)
 
     def _frame_name(self, detection: Detection) -> str:
         """Such as red_mug_1. Numbers are used again, because TF never forgets a frame's name."""
-        now, stem = time.monotonic(), self._prefix + re.sub(r"\W+", "_", detection.answer.label)
-        held = {x: y for x, y in self._frames.items() if now - y[1] < _FRAME_NAME_SECONDS}
-        own = (x for x in held if held[x][0] == detection.track and x.rpartition("_")[0] == stem)
-        free = (name for number in count(1) if (name := f"{stem}_{number}") not in held)
-        name = next(own, None) or next(free)
-        self._frames = held | {name: (detection.track, now)}
+        now = time.monotonic()
+        self._names = {
+            name: use for name, use in self._names.items() if now - use.seen < _FRAME_NAME_SECONDS
+        }
+        stem = self._prefix + re.sub(r"\W+", "_", detection.answer.label)
+        name = self._own_name(stem, detection.track) or self._free_name(stem)
+        self._names[name] = _NameInUse(detection.track, now)
         return name
+
+    def _own_name(self, stem: str, track: int) -> str | None:
+        for name, use in self._names.items():
+            if use.track == track and name.rpartition("_")[0] == stem:
+                return name
+        return None
+
+    def _free_name(self, stem: str) -> str:
+        names = (f"{stem}_{number}" for number in count(1))
+        return next(name for name in names if name not in self._names)

@@ -4,7 +4,8 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
+from itertools import islice
 from statistics import median
 from typing import Any
 
@@ -16,9 +17,7 @@ from vision_msgs.msg import (
     ObjectHypothesisWithPose,
 )
 
-from ebll_ros.images.decode import unpacked
 from ebll_ros.images.frame import Region, Rgb
-from ebll_ros.images.raw import DecodedImage
 from ebll_ros.msg import Guess, Recognition
 from ebll_ros.nodes.classifier.objects import ObjectTopics
 from ebll_ros.nodes.common.base import Base, Health
@@ -26,11 +25,11 @@ from ebll_ros.nodes.common.camera import Camera, SyncedFrame, topic_of
 from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.nodes.common.threaded import cause_of
 from ebll_ros.perception.decoder import NOTHING, Answer
+from ebll_ros.perception.detection import Detection
 from ebll_ros.perception.overlay import overlaid
-from ebll_ros.perception.pipeline import Results, recognise
+from ebll_ros.perception.perception import Observation, Perception, Result
 from ebll_ros.perception.recognizer import Recognizer
-from ebll_ros.perception.search import Detection
-from ebll_ros.perception.smoothing import Smoother
+from ebll_ros.perception.search import FirstPass
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings, StreamSettings
 from ebll_ros.settings.serving import AnswerSettings
@@ -77,13 +76,23 @@ def _hypotheses(answer: Answer) -> list[ObjectHypothesis]:
     return [ObjectHypothesis(class_id=guess.label, score=guess.score) for guess in guesses]
 
 
+def _debug_picture(observation: Observation, result: Result, objects: list[Detection]) -> Rgb:
+    # The first region shows the smoothed answer, as it was published.
+    answers = [result.answer, *result.answers[1:]]
+    shown = list(zip(observation.regions, answers, strict=False))
+    shown += [(each.region, each.answer) for each in objects]
+    return overlaid(observation.decoded.owned_rgb(), shown)
+
+
 class Stream:
     """Calls `ready` on the executor's thread for each new frame. One thread at a time answers."""
 
     def __init__(self, node: Base, name: str, ready: Callable[["Stream"], None]) -> None:
-        self._node, self._name, self._ready = node, name, ready
+        self._node = node
+        self._name = name
+        self._ready = ready
         self._newest: deque[SyncedFrame] = deque(maxlen=1)
-        self._smoother = Smoother()
+        self._perception = Perception()
         self._counts: Counter[str] = Counter(received=0, answered=0, dropped=0, failed=0)
         self._latencies: deque[float] = deque(maxlen=100)
         self._fault = self._warning = ""
@@ -140,68 +149,56 @@ class Stream:
         self._ready(self)
 
     def _answer(self, synced: SyncedFrame, recognizer: Recognizer | None) -> None:
-        of, header = self._node.settings.of, synced.image.header
-        settings, stream = of(AnswerSettings), of(StreamSettings)
-        boxes = dict([*synced.boxes().items()][:MOST_BOXES]) if synced.detections else {}
-        fixed = of(RegionSettings).region
-        view = Region(*fixed) if fixed else None
-        regions = [*boxes.values()] if synced.detections else [view]
-        answers, results = [NOTHING] * len(regions), None
-        pixel_range = recognizer.version.manifest.pixel_range if recognizer else None
-        image = cache(lambda: unpacked(synced.image, pixel_range))
-        self._warning = synced.warning
-        if recognizer and regions:
-            self._warning = image().warning or synced.warning
-            results = recognise(image(), recognizer.engine, recognizer.decoder(settings), regions)
-            answers = results.answers
-        answer = answers[0] if answers else NOTHING
-        if stream.smoothing:
-            source = (recognizer and recognizer.version.number, settings)
-            answer = self._smoother.smoothed(answer, synced.arrived, stream.smoothing, source)
+        of = self._node.settings.of
+        settings = of(AnswerSettings)
+        header = synced.image.header
+        boxes = dict(islice(synced.boxes().items(), MOST_BOXES)) if synced.detections else {}
+        fixed_region = of(RegionSettings).region
+        observation = Observation(
+            synced.image,
+            time=synced.arrived,
+            region=Region(*fixed_region) if fixed_region else None,
+            boxes=list(boxes.values()) if synced.detections else None,
+            pixel_range=recognizer.pixel_range if recognizer else None,
+        )
+        model = recognizer.model(settings) if recognizer else None
+        result = self._perception.process(observation, model, of(StreamSettings).smoothing)
+
+        answer = result.answer
         self._classification.publish(Classification(header=header, results=_hypotheses(answer)))
         recognition = recognition_message(answer, header, recognizer, settings.task, synced.arrived)
         self._recognition.publish(recognition)
         self._latencies.append(recognition.latency)
         if synced.detections:
-            self._publish_labelled(synced.detections, dict(zip(boxes, answers, strict=True)))
-        if recognizer and results:
-            pixels, features = results.inputs[0].copy(), results.features[0]
-            engine = recognizer.engine.name
-            self.recent.append(RecentFrame(header, pixels, features, recognizer.network, engine))
-        while len(self.recent) > stream.recent_frames:
+            self._publish_labelled(synced.detections, dict(zip(boxes, result.answers, strict=True)))
+        self._warning = synced.warning
+        if recognizer and result.searches:
+            self._warning = observation.decoded.warning or synced.warning
+            self._remember(header, result.searches[0].first_pass, recognizer)
+        while len(self.recent) > of(StreamSettings).recent_frames:
             self.recent.popleft()
-        is_watched, found = self._debug.get_subscription_count(), []
-        if self._objects.are_wanted() or (is_watched and not synced.detections):
-            # With a detector, the results so far are of its crops, and not of the whole view.
-            found = self._find(
-                synced, image, recognizer, view, None if synced.detections else results
-            )
-        if is_watched:
-            shown = [*zip(regions, [answer, *answers[1:]], strict=False)]
-            drawn = overlaid(image().owned_rgb(), [*shown, *(each[:2] for each in found)])
-            self._debug.publish(image_message(drawn, header))
 
-    def _find(
-        self,
-        synced: SyncedFrame,
-        image: Callable[[], DecodedImage],
-        recognizer: Recognizer | None,
-        view: Region | None,
-        results: Results | None,
-    ) -> list[Detection]:
-        if not recognizer:
-            return self._objects.publish(synced, [], {})
-        decoder = recognizer.decoder(self._node.settings.of(AnswerSettings))
-        (search,) = (results or recognise(image(), recognizer.engine, decoder, [view])).searches
-        labels = recognizer.version.manifest.catalog.labels
-        return self._objects.publish(synced, search.candidates(), labels)
+        is_watched = self._debug.get_subscription_count() > 0
+        # With a detector, the picture shows its boxes, and is no reason to search for others.
+        finds_objects = self._objects.are_wanted() or (is_watched and not synced.detections)
+        objects = result.objects if finds_objects else []
+        if finds_objects:
+            self._objects.publish(synced.image, objects)
+        if is_watched:
+            self._debug.publish(image_message(_debug_picture(observation, result, objects), header))
+
+    def _remember(self, header: Any, first_pass: FirstPass, recognizer: Recognizer) -> None:
+        # A copy, so that the rest of the batch can be freed.
+        pixels = first_pass.pixels.copy()
+        network, engine = recognizer.network, recognizer.engine.name
+        self.recent.append(RecentFrame(header, pixels, first_pass.features, network, engine))
 
     def _publish_labelled(self, detections: Any, answers: dict[int, Answer]) -> None:
         for index, detection in enumerate(detections.detections):
             # A detector's pose is the object's, whatever it is called.
-            pose = (detection.results or [ObjectHypothesisWithPose()])[0].pose
+            first = detection.results[0] if detection.results else ObjectHypothesisWithPose()
             detection.results = [
-                ObjectHypothesisWithPose(hypothesis=hypothesis, pose=pose)
+                ObjectHypothesisWithPose(hypothesis=hypothesis, pose=first.pose)
                 for hypothesis in _hypotheses(answers.get(index, NOTHING))
             ]
         self._labelled.publish(detections)

@@ -32,8 +32,11 @@ class ImageSubscription:
     def __init__(
         self, node: Node, topic: str, reliability: str, depth: int, callback: Callable[[Any], None]
     ) -> None:
-        self._node, self._name, self._reliability = node, topic, reliability
-        self._depth, self._callback = depth, callback
+        self._node = node
+        self._name = topic
+        self._reliability = reliability
+        self._depth = depth
+        self._callback = callback
         self.topic: str = node.resolve_topic_name(topic)
         self._choice: tuple[str, Any, bool] | None = None
         self._subscription: Any = None
@@ -44,7 +47,8 @@ class ImageSubscription:
         choice = self._choose()
         if choice and choice != self._choice:
             self.close()
-            name, kind, reliable = self._choice = choice
+            self._choice = choice
+            name, kind, reliable = choice
             policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
             qos = QoSProfile(depth=self._depth, reliability=policy)
             self._subscription = self._node.create_subscription(kind, name, self._receive, qos)
@@ -93,7 +97,8 @@ class ImageSubscription:
     def publishers(self) -> tuple[str, list[Any]]:
         for name in (self._name, f"{self.topic}/compressed"):
             found = self._node.get_publishers_info_by_topic(name)
-            if images := [each for each in found if each.topic_type in IMAGE_TYPES]:
+            images = [each for each in found if each.topic_type in IMAGE_TYPES]
+            if images:
                 return name, images
         return self._name, []
 
@@ -131,7 +136,8 @@ class SyncedFrame(NamedTuple):
 
     def boxes(self) -> dict[int, Region]:
         """The boxes that overlap the picture, largest first, by their index in `detections`."""
-        size, boxes = message_size(self.image), {}
+        size = message_size(self.image)
+        boxes = {}
         for index, detection in enumerate(self.detections.detections):
             if region := self.detector.region(detection.bbox, *size):
                 with suppress(ImageError):
@@ -160,7 +166,8 @@ class Camera:
         topic: str = "",
     ) -> None:
         """`topic` takes the place of the camera's own, and then has no detections."""
-        self._node, self._callback = node, callback
+        self._node = node
+        self._callback = callback
         self._detector = DetectorBoxes(settings)
         self.passed = time.monotonic()
         self._detections: DetectionFeed | None = None

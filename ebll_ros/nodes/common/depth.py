@@ -1,5 +1,6 @@
 """One camera's latest depth images, to be matched with its colour images by stamp."""
 
+import math
 from collections import deque
 from collections.abc import Callable
 from typing import Any
@@ -23,7 +24,8 @@ class DepthFeed:
         reliability: str,
         arrived: Callable[[], None] = lambda: None,
     ) -> None:
-        self._node, self._arrived = node, arrived
+        self._node = node
+        self._arrived = arrived
         self._latest: deque[Any] = deque(maxlen=_KEPT)
         self.subscription = ImageSubscription(
             node, topic_of(camera, "depth"), reliability, 2, self._receive
@@ -37,8 +39,11 @@ class DepthFeed:
     def nearest(self, header: Any) -> tuple[Any, float]:
         """The image whose stamp is nearest, and how many seconds it is off. Any thread may ask."""
         stamp = stamp_of(header)
-        offsets = [(x, abs(stamp_of(x.header) - stamp) / 1e9) for x in reversed(list(self._latest))]
-        return min(offsets, key=lambda each: each[1], default=(None, float("inf")))
+        newest_first = list(self._latest)[::-1]
+        if not newest_first:
+            return None, math.inf
+        image = min(newest_first, key=lambda each: abs(stamp_of(each.header) - stamp))
+        return image, abs(stamp_of(image.header) - stamp) / 1e9
 
     def _receive(self, image: Any) -> None:
         self._latest.append(image)

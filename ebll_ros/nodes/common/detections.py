@@ -19,7 +19,10 @@ class DetectionFeed:
     def __init__(
         self, node: Node, topic: str, tolerance: float, paired: Callable[[Any, Any], None]
     ) -> None:
-        self._node, self._topic, self._tolerance, self._paired = node, topic, tolerance, paired
+        self._node = node
+        self._topic = topic
+        self._tolerance = tolerance
+        self._paired = paired
         self._images: dict[int, Any] = {}
         self._detections: dict[int, Any] = {}
         self._is_heard = False
@@ -65,9 +68,11 @@ class DetectionFeed:
     def _partner(self, message: Any, waiting: dict[int, Any], others: dict[int, Any]) -> Any:
         """Take the message's partner from `others`, or else add the message to `waiting`."""
         stamp = stamp_of(message.header)
-        if others and abs((nearest := _nearest(stamp, others)) - stamp) <= self._tolerance * 1e9:
-            self._is_heard = False
-            return others.pop(nearest)
+        if others:
+            nearest = _nearest(stamp, others)
+            if abs(nearest - stamp) <= self._tolerance * 1e9:
+                self._is_heard = False
+                return others.pop(nearest)
         waiting[stamp] = message
         if len(waiting) > _UNPAIRED:
             del waiting[next(iter(waiting))]

@@ -1,0 +1,127 @@
+"""A frame in, its answer and its objects out: search, name, track, and place in space.
+
+The classifier node, `ebll classify`, `ebll detect`, the reports and the gate all call
+`Perception.process`, so they cannot differ in how they crop, resize or name a frame.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import NamedTuple
+
+from ebll_ros.engines.plans import Engine
+from ebll_ros.images.decode import AnyImage, unpacked
+from ebll_ros.images.frame import Region
+from ebll_ros.images.raw import DecodedImage
+from ebll_ros.perception.decoder import NOTHING, Answer, LabelDecoder
+from ebll_ros.perception.detection import Detection
+from ebll_ros.perception.positions import AlignedDepth, with_positions
+from ebll_ros.perception.search import Search, start_searches
+from ebll_ros.perception.smoothing import Smoother
+from ebll_ros.perception.tracking import Tracker
+from ebll_ros.settings.pixels import PixelRange
+
+
+class LoadedModel(NamedTuple):
+    """What answers a frame. `labels` are by ID, and `version` is 0 unless it is a stored one."""
+
+    engine: Engine
+    decoder: LabelDecoder
+    labels: dict[int, str]
+    version: int = 0
+
+
+@dataclass
+class Observation:
+    """One frame, and what else is known about it."""
+
+    image: AnyImage
+    time: float = 0.0
+    """In seconds, on any steady clock."""
+    region: Region | None = None
+    """The part of the frame to look at. None is all of it."""
+    boxes: Sequence[Region] | None = None
+    """An outside detector's boxes, the main one first. They are named in place of `region`."""
+    depth: AlignedDepth | None = None
+    pixel_range: PixelRange = None
+
+    @property
+    def regions(self) -> Sequence[Region | None]:
+        """Those that get an answer."""
+        return [self.region] if self.boxes is None else self.boxes
+
+    @cached_property
+    def decoded(self) -> DecodedImage:
+        """Made on first use, since a frame in which a detector found nothing is seldom read."""
+        return unpacked(self.image, self.pixel_range)
+
+
+@dataclass
+class Result:
+    """What is seen in one frame."""
+
+    answer: Answer
+    """Of the main object, after any smoothing."""
+    answers: list[Answer]
+    """One for each of the observation's `regions`, from this frame alone."""
+    searches: list[Search]
+    """One for each of those regions, with the network's input and output. Empty with no model."""
+    _find_objects: Callable[[], list[Detection]]
+
+    @cached_property
+    def objects(self) -> list[Detection]:
+        """The known objects in the observation's `region`, in the order of their tracks' IDs.
+
+        They cost nothing until they are first read, which must be before the next frame's are.
+        The tracks follow only the frames whose objects are read. If the frame's depth comes later
+        than the frame, give it and these to `with_positions`.
+        """
+        return self._find_objects()
+
+
+class Perception:
+    """Remembers one camera's tracks and latest answers, also when the model changes.
+
+    Give a picture that stands alone to a new one, which lists the most familiar object first.
+    """
+
+    def __init__(self) -> None:
+        self._tracker = Tracker()
+        self._smoother = Smoother()
+
+    def process(
+        self, observation: Observation, model: LoadedModel | None, smoothing: float = 0.0
+    ) -> Result:
+        """The main answer is averaged over `smoothing` seconds. With no `model`, it is NOTHING."""
+        if model is None:
+            return Result(NOTHING, [NOTHING] * len(observation.regions), [], list)
+        searches = _search(observation, observation.regions, model)
+        answers = [search.answer() for search in searches]
+        answer = answers[0] if answers else NOTHING
+        if smoothing:
+            source = (model.version, model.decoder.settings)
+            answer = self._smoother.smoothed(answer, observation.time, smoothing, source)
+        find_objects = partial(self._objects, observation, model, searches)
+        return Result(answer, answers, searches, find_objects)
+
+    def _objects(
+        self, observation: Observation, model: LoadedModel, searches: list[Search]
+    ) -> list[Detection]:
+        if observation.boxes is not None:
+            # The searches so far are of a detector's boxes, and not of the whole region.
+            searches = _search(observation, [observation.region], model)
+        detections = searches[0].detections()
+        strictness = model.decoder.settings.strictness
+        objects = self._tracker.update(detections, observation.time, strictness, model.labels)
+        if observation.depth is None:
+            return objects
+        height, width = observation.decoded.pixels.shape[:2]
+        return with_positions(objects, (width, height), observation.depth)
+
+
+def _search(
+    observation: Observation, regions: Sequence[Region | None], model: LoadedModel
+) -> list[Search]:
+    if not regions:
+        return []
+    return start_searches(observation.decoded, regions, model.engine, model.decoder)
