@@ -14,7 +14,7 @@ from ebll_ros.progress import Progress
 from ebll_ros.sources.folders.photos import Photo, read_photo
 
 
-class Agreement(BaseModel):
+class LevelAgreement(BaseModel):
     """The share of one factor's frames that agree. `levels[given][estimated]` counts frames."""
 
     frames: int
@@ -22,7 +22,7 @@ class Agreement(BaseModel):
     levels: dict[str, dict[str, int]]
 
 
-def measure_agreement(photos: Sequence[Photo], progress: Progress) -> dict[str, Agreement]:
+def measure_agreement(photos: Sequence[Photo], progress: Progress) -> dict[str, LevelAgreement]:
     """The agreement for each factor, over the photos whose level of it the data set gives."""
     graded = [photo for photo in photos if photo.annotation.condition]
     pairs: dict[str, Counter[tuple[str, str]]] = {}
@@ -40,9 +40,9 @@ def measure_agreement(photos: Sequence[Photo], progress: Progress) -> dict[str, 
     return {factor: _agreement(counts) for factor, counts in pairs.items()}
 
 
-def _agreement(counts: Counter[tuple[str, str]]) -> Agreement:
+def _agreement(counts: Counter[tuple[str, str]]) -> LevelAgreement:
     levels: dict[str, dict[str, int]] = {}
     for (given, estimated), count in sorted(counts.items()):
         levels.setdefault(given, {})[estimated] = count
     agreed = sum(counts[level, level] for level in levels)
-    return Agreement(frames=counts.total(), agreement=agreed / counts.total(), levels=levels)
+    return LevelAgreement(frames=counts.total(), agreement=agreed / counts.total(), levels=levels)

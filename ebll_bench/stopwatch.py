@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sensor_msgs.msg import Image
 from std_msgs.msg import Header
 from vision_msgs.msg import Classification, Detection2DArray
 
@@ -15,14 +14,13 @@ from ebll_ros.errors import EbllError
 from ebll_ros.images.drawn import draw_object
 from ebll_ros.nodes.client.connection import Connection
 from ebll_ros.nodes.common.camera import topic_of
-from ebll_ros.nodes.common.messages import image_message, time_message
+from ebll_ros.nodes.common.messages import image_message
+from ebll_ros.simulation.publisher import ANSWER_SECONDS, FramePublisher, label_in
 from ebll_ros.sources.label_messages import stamp_of
 
 CAMERA_PERIOD = 1 / 30
 """Seconds between the frames of a usual camera."""
 
-_START_SECONDS = 120
-_ANSWER_SECONDS = 30
 _LAST_ANSWER_SECONDS = 2
 
 
@@ -30,11 +28,11 @@ _LAST_ANSWER_SECONDS = 2
 class TimedFrame:
     """When a frame was sent, by `time.perf_counter`, and the answer that it got.
 
-    `seconds` is the latency, and stays None if the frame is dropped. An empty `label` is unknown.
+    `latency` is in seconds, and stays None if the frame is dropped. An empty `label` is unknown.
     """
 
     sent: float
-    seconds: float | None = None
+    latency: float | None = None
     label: str = ""
 
 
@@ -51,11 +49,19 @@ def quantiles_ms(seconds: Sequence[float]) -> dict[str, float]:
 
 
 def latency_summary(frames: Sequence[TimedFrame]) -> dict[str, float]:
-    seconds = [frame.seconds for frame in frames if frame.seconds]
+    seconds = [frame.latency for frame in frames if frame.latency]
     return {"frames": len(frames), "lost": len(frames) - len(seconds), **quantiles_ms(seconds)}
 
 
-class Stopwatch:
+def seconds_until_named(frames: Iterable[TimedFrame], label: str, since: float) -> float | None:
+    """From the moment `since`, to the first answer that gives `label` to a frame sent later."""
+    for frame in frames:
+        if frame.sent > since and frame.latency and frame.label == label:
+            return round(frame.sent + frame.latency - since, 3)
+    return None
+
+
+class Stopwatch(FramePublisher):
     """Times the node in the sub-namespace `name`. `check` raises if that node has exited.
 
     With `boxes`, it waits for the `objects` topic in place of `classification`.
@@ -64,46 +70,25 @@ class Stopwatch:
     def __init__(
         self, ros: Connection, check: Callable[[], None], name: str = "", boxes: bool = False
     ) -> None:
-        self._ros, self._check = ros, check
-        self._stamp = 0
+        super().__init__(ros, name)
+        self._check = check
         self._unanswered: dict[int, TimedFrame] = {}
-        self._images = ros.publisher(Image, topic_of(name, "image"), 10)
         kind, topic = (Detection2DArray, "objects") if boxes else (Classification, "classification")
         ros.subscribe(kind, topic_of(name, topic), self._on_answer, 1000)
 
     def connect(self, image: Any) -> None:
-        """Send `image` until it is answered. Frames sent before DDS discovery ends are lost."""
-        frames: list[TimedFrame] = []
-
-        def answered() -> bool:
-            self._check()
-            if not frames or time.perf_counter() - frames[-1].sent > 0.3:
-                frames.append(self.send(image))
-            return any(frame.seconds for frame in frames)
-
-        self._ros.until(answered, _START_SECONDS, "a node's first answer")
-
-    def await_subscribers(self, count: int) -> None:
-        matched = self._images.get_subscription_count
-        self._ros.until(lambda: matched() == count, _ANSWER_SECONDS, f"{count} image subscribers")
-
-    def send(self, image: Any) -> TimedFrame:
-        """Publish a frame. The record that is returned is filled in when the answer comes."""
-        self._stamp = max(self._stamp + 1, time.time_ns())
-        image.header.stamp = time_message(self._stamp)
-        frame = self._unanswered[self._stamp] = TimedFrame(time.perf_counter())
-        self._images.publish(image)
-        return frame
+        """Send `image` until it is answered."""
+        self._probe(lambda: self._send_timed(image), lambda frame: frame.latency)
 
     def answer(self, image: Any) -> TimedFrame:
         """Publish a frame, and wait for its answer."""
-        frame = self.send(image)
-        self._ros.until(lambda: frame.seconds, _ANSWER_SECONDS, "an answer to a frame")
+        frame = self._send_timed(image)
+        self._ros.until(lambda: frame.latency, ANSWER_SECONDS, "an answer to a frame")
         return frame
 
     def time(self, image: Any) -> float:
         """The latency of one frame, in seconds."""
-        return self.answer(image).seconds or 0.0
+        return self.answer(image).latency or 0.0
 
     def run_camera(self, images: Iterable[Any], period: float) -> Iterator[TimedFrame]:
         """Publish a frame every `period` seconds, whether or not the last one was answered.
@@ -113,19 +98,28 @@ class Stopwatch:
         due = time.perf_counter()
         for image in images:
             time.sleep(max(0, due - time.perf_counter()))
-            self._check()
-            frame = self.send(image)
+            frame = self._send_timed(image)
             due = max(due + period, frame.sent + period / 2)
             yield frame
 
     def await_last_answer(self, frame: TimedFrame) -> None:
         """Give a run's last frame time to be answered, so that it does not count as dropped."""
         with suppress(EbllError):
-            self._ros.until(lambda: frame.seconds, _LAST_ANSWER_SECONDS, "the last answer")
+            self._ros.until(lambda: frame.latency, _LAST_ANSWER_SECONDS, "the last answer")
+
+    def _send_timed(self, image: Any) -> TimedFrame:
+        """The record that is returned is filled in when the answer comes."""
+        self._check()
+        image.header = self.header()
+        stamp = stamp_of(image.header)
+        frame = TimedFrame(time.perf_counter())
+        self._unanswered[stamp] = frame
+        self._images.publish(image)
+        return frame
 
     def _on_answer(self, message: Any) -> None:
         now = time.perf_counter()
         if frame := self._unanswered.pop(stamp_of(message.header), None):
-            results = getattr(message, "results", None)
-            frame.label = results[0].class_id if results else ""
-            frame.seconds = now - frame.sent
+            if isinstance(message, Classification):
+                frame.label = label_in(message)
+            frame.latency = now - frame.sent

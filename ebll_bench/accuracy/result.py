@@ -9,7 +9,7 @@ Matrix = list[list[float | None]]
 """A row after each training, and a column for the test photos of each task."""
 
 
-class Cost(BaseModel):
+class TrainingCost(BaseModel):
     """What one training cost.
 
     `moved` says how far the first task's features have moved, as a share of their length, at
@@ -43,7 +43,7 @@ class AccuracyResult(BaseModel):
     task_known_matrix: Matrix
     imagenet: list[float]
     """Before the first training, and after each."""
-    costs: list[Cost]
+    costs: list[TrainingCost]
 
     @computed_field  # type: ignore[prop-decorator]
     @property

@@ -25,7 +25,7 @@ from ebll_ros.store.files import digest_of, write_atomically
 _T = (12.71, 4.30, 3.18, 2.78, 2.57, 2.45, 2.36, 2.31, 2.26)
 
 
-class Bench(NamedTuple):
+class Sweep(NamedTuple):
     """What all runs of a sweep share. `folder` keeps them, so that they can resume."""
 
     datasets: dict[str, Dataset]

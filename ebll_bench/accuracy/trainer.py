@@ -10,7 +10,7 @@ import psutil
 import torch
 
 from ebll_bench.accuracy.problem import lesson_of
-from ebll_bench.accuracy.result import Cost
+from ebll_bench.accuracy.result import TrainingCost
 from ebll_ros.progress import Progress
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.sources.folders.photos import Photo
@@ -30,14 +30,14 @@ class BenchmarkTrainer:
     def __init__(self, settings: TrainingSettings, folder: Path, progress: Progress) -> None:
         self._settings, self._folder, self._progress = settings, folder, progress
         self.movement: Callable[[SplitBackbone], float] | None = None
-        self.costs: list[Cost] = []
+        self.costs: list[TrainingCost] = []
 
     def teach(self, model: ModelState, task: str, photos: list[Photo]) -> ModelState:
         catalog, lesson = lesson_of(task, photos, model.catalog, model.architecture.image_size)
         model, step = replace(model, catalog=catalog), self._folder / str(len(self.costs))
         if step.with_suffix(".json").exists():
             update = Update.load(step)
-            cost = Cost.model_validate_json(step.with_suffix(".json").read_bytes())
+            cost = TrainingCost.model_validate_json(step.with_suffix(".json").read_bytes())
         else:
             update, cost = self._learn(model, task, lesson)
             update.save(step)
@@ -51,7 +51,7 @@ class BenchmarkTrainer:
             for name in (f"{index}.json", str(index)):
                 (self._folder / name).unlink()
 
-    def _learn(self, model: ModelState, task: str, lesson: Lesson) -> tuple[Update, Cost]:
+    def _learn(self, model: ModelState, task: str, lesson: Lesson) -> tuple[Update, TrainingCost]:
         process, peak, moved, measuring = psutil.Process(), 0, list[float](), [0.0, 0.0]
         shares: list[dict[str, float]] = []
 
@@ -79,7 +79,7 @@ class BenchmarkTrainer:
             or (name.endswith(f".{lesson.task}") and not name.startswith(NETWORK_PREFIX))
             for array in part.values()
         )
-        return update, Cost(
+        return update, TrainingCost(
             task=task,
             training_seconds=round(time.perf_counter() - wall - measuring[0], 2),
             training_cpu_seconds=round(time.process_time() - cpu - measuring[1], 2),

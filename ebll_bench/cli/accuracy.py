@@ -7,16 +7,18 @@ from statistics import mean
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from rich.table import Table
 
-from ebll_ros.cli.common import (
-    JsonFlag,
+from ebll_bench.cli.common import (
     PlotOption,
-    SetOption,
     ValidationFlag,
     check_plot,
+)
+from ebll_ros.cli.common import (
+    JsonFlag,
+    SetOption,
     out,
     overrides,
+    print_table,
     progress_bars,
     warn,
 )
@@ -79,7 +81,7 @@ def command(
 
     from ebll_bench.accuracy.imagenet import imagenet_photos
     from ebll_bench.accuracy.problem import load
-    from ebll_bench.accuracy.sweep import Bench, combinations, compare
+    from ebll_bench.accuracy.sweep import Sweep, combinations, compare
     from ebll_ros.images.errors import describe_skipped
 
     plans = [(chosen, _values(pairs, chosen)) for chosen in combinations(swept)]
@@ -91,7 +93,7 @@ def command(
         sets = {n: load(path, validation, progress) for n, path in zip(names, data, strict=True)}
         warn(describe_skipped([each for dataset in sets.values() for each in dataset.skipped]))
         split = "validation" if validation else "test"
-        bench = Bench(sets, first, tasks, split, resume or Path(scratch), shuffle)
+        bench = Sweep(sets, first, tasks, split, resume or Path(scratch), shuffle)
         variants = compare([(chosen, bench.result(values, progress)) for chosen, values in plans])
     if as_json and sweep:
         out.print(json.dumps({"variants": [each.model_dump(mode="json") for each in variants]}))
@@ -126,7 +128,8 @@ def _print_run(result: "AccuracyResult") -> None:
     )
     metrics = (f"{k.replace('_', ' ')} {_percent(v)}" for k, v in result.openloris.items() if v)
     out.print(f"OpenLORIS metrics, all plain accuracies: {', '.join(metrics)}.")
-    if lost := ", ".join(f"{task} {points:.1f}" for task, points in result.points_lost.items()):
+    if result.points_lost:
+        lost = ", ".join(f"{task} {points:.1f}" for task, points in result.points_lost.items())
         out.print(f"Points that each task lost, among its own labels: {lost}.")
     if picked := result.final_accuracy_picked_by_autoencoders:
         out.print(f"With the head picked by the autoencoders: {_percent(picked)}%.")
@@ -140,13 +143,14 @@ def _print_matrix(title: str, result: "AccuracyResult", matrix: "Matrix") -> Non
 
 
 def _print_summary(variants: list["Variant"]) -> None:
-    table = Table("", "% right", "Against the first", "Lost", "Seconds", "Peak MB", "kB a task")
+    rows = []
     for variant in variants:
-        runs, interval = variant.runs, variant.difference_interval
+        runs = variant.runs
+        interval = variant.difference_interval
         costs = [cost for run in runs for cost in run.costs]
         lost = [points for run in runs for points in run.points_lost.values()]
         within = f" ({100 * interval[0]:+.1f} to {100 * interval[1]:+.1f})" if interval else ""
-        table.add_row(
+        row = (
             variant.name,
             _percent(variant.final_accuracy),
             "" if variant is variants[0] else f"{100 * variant.difference:+.1f}{within}",
@@ -155,7 +159,9 @@ def _print_summary(variants: list["Variant"]) -> None:
             str(max(cost.peak_memory_mb for cost in costs)),
             f"{mean(cost.stored_bytes for cost in costs) / 1000:.0f}",
         )
-    out.print(table)
+        rows.append(row)
+    header = ("", "% right", "Against the first", "Lost", "Seconds", "Peak MB", "kB a task")
+    print_table(header, rows)
     first = variants[0].runs[0]
     out.print(
         f"% right is of {first.test_photos} {first.split} photos, when all labels compete. Lost "

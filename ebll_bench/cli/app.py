@@ -2,7 +2,19 @@
 
 import typer
 
-from ebll_bench.cli import accuracy, detection, engines, fleet, paper, replay, soak, speed, trust
+from ebll_bench.cli import (
+    accuracy,
+    conditions,
+    detection,
+    engines,
+    fleet,
+    gate,
+    open_set,
+    paper,
+    replay,
+    soak,
+    speed,
+)
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None)
 app.command("accuracy")(accuracy.command)
@@ -13,6 +25,6 @@ app.command("replay")(replay.command)
 app.command("speed")(speed.command)
 app.command("soak")(soak.command)
 app.command("fleet")(fleet.command)
-app.command("unknown")(trust.unknown)
-app.command("gate")(trust.gate)
-app.command("conditions")(trust.conditions)
+app.command("unknown")(open_set.command)
+app.command("gate")(gate.command)
+app.command("conditions")(conditions.command)

@@ -8,14 +8,16 @@ from typing import Annotated, Any
 
 import typer
 
+from ebll_bench.cli.common import (
+    node_overrides,
+    print_targets,
+)
 from ebll_ros.cli.common import (
     JsonFlag,
     SetOption,
     needing_own_nodes,
     out,
-    overrides,
     print_table,
-    print_targets,
     progress_bars,
 )
 from ebll_ros.errors import EbllError
@@ -57,19 +59,16 @@ def command(
     from ebll_bench.fleet.merge import halves_of, measure_merge
     from ebll_ros.child import usable_cores
     from ebll_ros.engines.machine import cpu_name
-    from ebll_ros.settings.nodes import NODE_SETTINGS
     from ebll_ros.simulation.network import enter_private_network, is_private
 
-    values = overrides(settings, *(group for groups in NODE_SETTINGS.values() for group in groups))
+    values = node_overrides(settings)
     check_names(only or (), _PARTS, "part")
-    if "store" in values:
-        raise EbllError("The benchmark uses temporary stores. Leave store out.")
     if only and "merge" in only and not data:
         raise EbllError("The part merge needs --data.")
     parts = only or _PARTS
     halves = halves_of(data, values) if data and "merge" in parts else None
     with needing_own_nodes():
-        from ebll_bench.fleet.run import Setup, run_with_nodes, targets
+        from ebll_bench.fleet.run import FleetSetup, run_with_nodes, targets
 
     if not is_private():
         _download(values, bool(halves))
@@ -80,7 +79,7 @@ def command(
         "robots": robots,
     }
     with progress_bars() as progress, tempfile.TemporaryDirectory(prefix="ebll-fleet-") as folder:
-        setup = Setup(robots, lessons or 5 * robots, labels, rounds, replicas)
+        setup = FleetSetup(robots, lessons or 5 * robots, labels, rounds, replicas)
         result |= run_with_nodes(parts, setup, Path(folder), values, progress)
         if halves:
             result["merge"] = measure_merge(halves, work or Path(folder), values, progress)
@@ -99,10 +98,9 @@ def _download(values: dict[str, Any], with_segmenter: bool) -> None:
     from ebll_ros.settings.training import TrainingSettings
 
     new_model(ModelSettings.pick(values))
-    if (with_segmenter or "segmenter" in values) and (
-        name := TrainingSettings.pick(values).segmenter
-    ):
-        Segmenter(name)
+    segmenter = TrainingSettings.pick(values).segmenter
+    if segmenter and (with_segmenter or "segmenter" in values):
+        Segmenter(segmenter)
     os.environ["HF_HUB_OFFLINE"] = "1"
 
 

@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ebll_ros.cli.common import (
-    JsonFlag,
+from ebll_bench.cli.common import (
     PlotOption,
-    SetOption,
     ValidationFlag,
     check_plot,
+)
+from ebll_ros.cli.common import (
+    JsonFlag,
+    SetOption,
     out,
     overrides,
     print_table,
@@ -76,7 +78,7 @@ def command(
     check_plot(plot)
 
     from ebll_bench.accuracy.problem import load, problem_of
-    from ebll_bench.paper.experiment import Experiment, Run
+    from ebll_bench.paper.experiment import Experiment, MethodRun
     from ebll_bench.paper.summary import summarise
     from ebll_ros.images.errors import describe_skipped
 
@@ -84,7 +86,7 @@ def command(
         sets = {"old": load(old, validation, progress), "new": load(new, validation, progress)}
         warn(describe_skipped([each for dataset in sets.values() for each in dataset.skipped]))
         experiment = Experiment(problem_of(sets, None, 0), resume or Path(scratch), progress)
-        runs: dict[str, list[Run]] = {name: [] for name in methods}
+        runs: dict[str, list[MethodRun]] = {name: [] for name in methods}
         first = TrainingSettings.pick(values).seed
         for seed in range(first, first + seeds):
             for name in methods:

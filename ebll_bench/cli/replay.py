@@ -7,14 +7,16 @@ from typing import Annotated
 
 import typer
 
+from ebll_bench.cli.common import (
+    PlotOption,
+    check_plot,
+    node_overrides,
+)
 from ebll_ros.cli.common import (
     JsonFlag,
-    PlotOption,
     SetOption,
     TopicOption,
-    check_plot,
     needing_own_nodes,
-    overrides,
     progress_bars,
 )
 from ebll_ros.cli.play import Lossless, Rate, Repeat, Teach, Wait, print_replay
@@ -64,18 +66,21 @@ def command(
 ) -> None:
     """Start the nodes, play a bag or photos to them, and report latency, drops and accuracy."""
     from ebll_bench.replay.photos import record_photos
-    from ebll_ros.settings.nodes import NODE_SETTINGS
+    from ebll_bench.stores import copy_store
     from ebll_ros.settings.pixels import PixelSettings
     from ebll_ros.simulation.replay.playback import Playback
     from ebll_ros.sources.bags.reader import Bag, is_bag
     from ebll_ros.store.store import Store
 
     with needing_own_nodes():
-        from ebll_bench.replay.launch import copy_store, replay_on_new_nodes
+        from ebll_bench.replay.run import replay_on_new_nodes
 
     flags = {"method": method or None, "image_size": image_size}
     pairs = [*(settings or ()), *(f"{k}={v}" for k, v in flags.items() if v is not None)]
-    values = overrides(pairs, *(group for groups in NODE_SETTINGS.values() for group in groups))
+    reserved = ["follow_labels", "cameras", "use_detections"]
+    if lossless:
+        reserved.append("reliability")
+    values = node_overrides(pairs, reserved)
     if default_engine:
         values = {"engine": "auto"} | values
     pixel_range = PixelSettings.pick(values).range_or(Store(store).pixel_range() if store else None)
@@ -94,14 +99,17 @@ def command(
         progress = undo.enter_context(progress_bars())
         scratch = Path(undo.enter_context(tempfile.TemporaryDirectory(prefix="ebll-replay-")))
         if store and not in_place:
-            copy_store(store, scratch / "store")
+            original = Store(store)
+            original.open_live()  # Raises if the folder holds no store.
+            copy_store(original, scratch / "store")
         skipped = []
         if photos:
             skipped = record_photos(source, scratch / "photos", tasks, matrix, untaught, progress)
         bag = Bag(scratch / "photos" if photos else source, topic)
         used = store.expanduser().absolute() if store and in_place else scratch / "store"
         result, trace, samples = replay_on_new_nodes(bag, used, playback, values, progress)
-    result.source, result.warnings = str(source), [*skipped, *result.warnings]
+    result.source = str(source)
+    result.warnings = [*skipped, *result.warnings]
     if plot:
         from ebll_bench.replay.plot import save_timeline
 

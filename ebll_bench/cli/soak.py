@@ -6,14 +6,16 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.table import Table
 
+from ebll_bench.cli.common import (
+    node_overrides,
+)
 from ebll_ros.cli.common import (
     JsonFlag,
     SetOption,
     needing_own_nodes,
     out,
-    overrides,
+    print_table,
     progress_bars,
 )
 
@@ -39,11 +41,7 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Teach, forget and roll back under a running camera. Report drops, memory and disk use."""
-    from ebll_ros.settings.nodes import NODE_SETTINGS
-
-    values = overrides(settings, *(group for groups in NODE_SETTINGS.values() for group in groups))
-    if "store" in values:
-        raise typer.BadParameter("The benchmark uses a temporary store. Leave store out.")
+    values = node_overrides(settings)
     if not 1 <= rate <= 1000:
         raise typer.BadParameter(f"The rate is {rate:g} Hz; it must be from 1 to 1000.")
     with needing_own_nodes():
@@ -72,14 +70,15 @@ def _print(result: dict[str, Any]) -> None:
         f"{frames['answered']} were answered and {frames['dropped']} dropped.\n"
         f"The longest gap between two answers was {frames['longest_gap_between_answers_s']} s."
     )
-    table = Table("Node", "Memory, MB", "Threads", "Open files")
-    for name, grown in result["nodes"].items():
-        cells = ("{early:g} to {late:g} ({percent:+}%)".format(**each) for each in grown.values())
-        table.add_row(name, *cells)
-    out.print(table)
-    table = Table("Store, MB", "Added by a lesson (median)", "On disk at the end")
+    growth = "{early:g} to {late:g} ({percent:+}%)"
+    nodes = (
+        (name, *(growth.format(**each) for each in resources.values()))
+        for name, resources in result["nodes"].items()
+    )
+    print_table(("Node", "Memory, MB", "Threads", "Open files"), nodes)
+    rows = []
     for part, added in store["median_bytes_per_lesson"].items():
         final = store["final_bytes"].get(part)
         name = f"blobs: {part.replace('_', ' ')}" if final is None else part
-        table.add_row(name, f"{added / 1e6:.2f}", "" if final is None else f"{final / 1e6:.2f}")
-    out.print(table)
+        rows.append((name, f"{added / 1e6:.2f}", "" if final is None else f"{final / 1e6:.2f}"))
+    print_table(("Store, MB", "Added by a lesson (median)", "On disk at the end"), rows)

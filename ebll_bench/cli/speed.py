@@ -5,15 +5,17 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
-from rich.table import Table
 
+from ebll_bench.cli.common import (
+    node_overrides,
+    print_targets,
+)
 from ebll_ros.cli.common import (
     JsonFlag,
     SetOption,
     needing_own_nodes,
     out,
-    overrides,
-    print_targets,
+    print_table,
     progress_bars,
     warn,
 )
@@ -51,20 +53,17 @@ def command(
 
     OpenVINO's own int8 is included if the optional package nncf is installed.
     """
-    from ebll_ros.settings.nodes import NODE_SETTINGS
     from ebll_ros.sources.folders.datasets import read_dataset
 
     check_names(only or (), (*_PARTS, "accuracy"), "part")
     if "accuracy" in (only or ()) and not data:
         raise typer.BadParameter("The accuracy part needs --data.")
-    values = overrides(settings, *(group for groups in NODE_SETTINGS.values() for group in groups))
-    if fixed := sorted(values.keys() & {"store", "cameras", "use_detections", "promotion"}):
-        raise typer.BadParameter(f"The benchmark sets {fixed[0]} itself.")
+    values = node_overrides(settings, reserved=("cameras", "use_detections", "promotion"))
     datasets = {folder.resolve().name: read_dataset(folder) for folder in data or ()}
     with needing_own_nodes():
-        from ebll_bench.speed.run import QUICK, Setup, run_benchmark
+        from ebll_bench.speed.run import QUICK, SpeedSetup, run_benchmark
 
-    setup = (QUICK if quick else Setup())._replace(large_buffers=large_buffers)
+    setup = (QUICK if quick else SpeedSetup())._replace(large_buffers=large_buffers)
     with progress_bars() as progress:
         result = run_benchmark(only or _PARTS, datasets, values, setup, progress)
     warn(f"{name} is left out. {why}" for name, why in result.get("peers_left_out", {}).items())
@@ -82,10 +81,11 @@ def _print(result: dict[str, Any]) -> None:
     )
     if "latency" in result:
         out.print(f"Our engine: {result['engine']}.")
-        table = Table("Milliseconds", "p25", "Median", "p75", "p99")
-        for name, times in result["latency"].items():
-            table.add_row(name.replace("_", " "), *(f"{each:.2f}" for each in times.values()))
-        out.print(table)
+        rows = (
+            (name.replace("_", " "), *(f"{each:.2f}" for each in times.values()))
+            for name, times in result["latency"].items()
+        )
+        print_table(("Milliseconds", "p25", "Median", "p75", "p99"), rows)
         stages = (f"{name.replace('_', ' ')} {ms:.2f}" for name, ms in result["stages_ms"].items())
         out.print(f"Ours, by stage: {', '.join(stages)}.")
         for name, agreement in result["int8_peers"].items():

@@ -12,11 +12,11 @@ import numpy as np
 
 from ebll_bench.detection.metrics import Figures
 from ebll_bench.detection.scoring import Scorer
+from ebll_bench.lessons import frames_of
 from ebll_ros.engines.autotune.engine import REFERENCE, open_engine
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.holdout import holdout_indices
 from ebll_ros.evaluation.version_reports import stored_report
-from ebll_ros.images.frame import Frame
 from ebll_ros.images.png import from_png, to_scene_jpeg
 from ebll_ros.jobs.job import Request, Status
 from ebll_ros.jobs.local import teach
@@ -37,7 +37,10 @@ class DetectionBenchmark:
     """The stores are made in `work`. Lessons that they hold already are not taught again."""
 
     def __init__(self, data: Path, work: Path, values: dict[str, Any], progress: Progress) -> None:
-        self._data, self._work, self._values, self._progress = data, work, values, progress
+        self._data = data
+        self._work = work
+        self._values = values
+        self._progress = progress
         if not (data / "train").is_dir():
             raise EbllError(f"{data} has no folder train/, with a folder for each label in it.")
         self._photos: defaultdict[str, list[Photo]] = defaultdict(list)
@@ -86,15 +89,15 @@ class DetectionBenchmark:
             if store.exists() and task in store.open_live()[0].manifest.catalog.task_names():
                 continue
             photos = (photo for label in labels for photo in self._photos[label])
-            frames = (Frame(read_photo(path), str(path), annotation) for path, annotation in photos)
 
             def show(status: Status, task: str = task) -> None:
                 self._progress(f"{name}, {task}: {status.stage}", round(100 * status.progress), 100)
 
-            request = Request(task, frames, quick_only=quick_only)
+            request = Request(task, frames_of(photos), quick_only=quick_only)
             if live:
                 request = replace(request, video=True, wanted=len(self._photos[labels[0]]))
-            if (status := teach(store, request, self._values, listener=show)).error_code:
+            status = teach(store, request, self._values, listener=show)
+            if status.error_code:
                 self.refused.append(f"{name}, {task}: {status.message}")
         return store
 
@@ -102,9 +105,12 @@ class DetectionBenchmark:
         """The masks are made again, since a lesson keeps none, and so only for some labels."""
         from ebll_ros.masks.segmenter import Segmenter
 
-        model, name = store.open_live()[0].model, TrainingSettings.pick(self._values).segmenter
-        engine, size = open_engine(store, model, REFERENCE), model.architecture.image_size
-        segment, overlaps = Segmenter(name).candidates if name else None, []
+        model = store.open_live()[0].model
+        engine = open_engine(store, model, REFERENCE)
+        size = model.architecture.image_size
+        segmenter = TrainingSettings.pick(self._values).segmenter
+        segment = Segmenter(segmenter).candidates if segmenter else None
+        overlaps = []
         labels = spread_out(self._labels, _MASKED_LABELS)
         for label in counted(labels, "scoring masks", len(labels), self._progress):
             paths = [photo.path for photo in self._photos[label]]

@@ -67,14 +67,16 @@ class CameraProcess:
     def _ask(self, *request: object) -> Any:
         assert self._process.stdin and self._process.stdout
         print(json.dumps(request), file=self._process.stdin, flush=True)
-        if not (line := self._process.stdout.readline()):
+        line = self._process.stdout.readline()
+        if not line:
             raise EbllError("A simulated camera has ended.")
         return json.loads(line)
 
 
 class _Camera:
     def __init__(self, namespace: str, room: int | None) -> None:
-        self._watch, self._room = Stopwatch(Connection(namespace), lambda: None), room
+        self._watch = Stopwatch(Connection(namespace), lambda: None)
+        self._room = room
         self._sent: list[TimedFrame] = []
         self._thread: threading.Thread | None = None
         self._runs = False
@@ -90,7 +92,8 @@ class _Camera:
             for frame in self._watch.run_camera(wanted, period):
                 self._sent.append(frame)
 
-        self._runs, self._sent = True, []
+        self._runs = True
+        self._sent = []
         self._thread = threading.Thread(target=run, daemon=True)
         self._thread.start()
 
@@ -100,7 +103,7 @@ class _Camera:
             self._thread.join()
 
     def frames(self) -> list[tuple[float, float | None, str]]:
-        return [(each.sent, each.seconds, each.label) for each in list(self._sent)]
+        return [(each.sent, each.latency, each.label) for each in list(self._sent)]
 
     def answers(self, indices: list[int], room: int | None) -> list[str]:
         self.stop()
@@ -113,7 +116,8 @@ def _views(indices: list[int], room: int | None) -> list[Any]:
     if room is None:
         rng = np.random.default_rng(indices)
         return [image_message(draw_object(x, rng, (160, 120)), Header()) for x in indices]
-    place, rng = Room(room), np.random.default_rng([room, *indices])
+    place = Room(room)
+    rng = np.random.default_rng([room, *indices])
     return [image_message(place.holding(index, rng).pixels, Header()) for index in indices]
 
 

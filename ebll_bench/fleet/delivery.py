@@ -8,21 +8,22 @@ from contextlib import ExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import psutil
 
 from ebll_bench.fleet.camera import CameraProcess
-from ebll_bench.speed.stores import copy_store
-from ebll_bench.stopwatch import TimedFrame, latency_summary
+from ebll_bench.fleet.idle import await_idle
+from ebll_bench.lessons import teach_store
+from ebll_bench.stopwatch import TimedFrame, latency_summary, seconds_until_named
+from ebll_bench.stores import copy_store
 from ebll_ros.engines.graph import graph_blobs
 from ebll_ros.errors import EbllError
 from ebll_ros.images.drawn import object_name
 from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.images.frame import Annotation, Frame
 from ebll_ros.jobs.job import Request
-from ebll_ros.jobs.local import teach
 from ebll_ros.nodes.client.client import Client
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.fleet import Fleet, SimulatedRobot
@@ -32,23 +33,28 @@ from ebll_ros.store.store import Store
 
 _FRAMES_OF_LABEL = 10
 _ANSWER_SECONDS = 15
-_IDLE_SECONDS, _SETTLE_SECONDS = 3, 2
-_QUIET_SHARE = 0.1
+_IDLE_SECONDS = 3
+_SETTLE_SECONDS = 2
+
+
+class _Received(NamedTuple):
+    """The bytes that a robot has got so far: of blobs, and on its link with every header."""
+
+    blobs: int
+    on_link: int
 
 
 def crowded_store(path: Path, values: dict[str, Any], labels: int, progress: Progress) -> Store:
     """The quick version of so many drawn objects. It is smaller than a trained one."""
-    room, rng = Room(0), np.random.default_rng(0)
+    room = Room(0)
+    rng = np.random.default_rng(0)
     frames = (
         Frame(room.holding(index, rng).pixels, "drawn", Annotation(object_name(index)))
         for index in range(labels)
         for _ in range(_FRAMES_OF_LABEL)
     )
     request = Request("drawn objects", frames, quick_only=True)
-    status = teach(store := Store(path), request, values | {"gate_tolerance": 1}, progress)
-    if status.error_code:
-        raise EbllError(status.message)
-    return store
+    return teach_store(path, request, values | {"gate_tolerance": 1}, progress)
 
 
 def model_bytes(store: Store) -> int:
@@ -72,7 +78,8 @@ def measure_delivery(
         fleet = undo.enter_context(Fleet(folder, values, copy_store(store, folder / "fleet").path))
         robots = [fleet.add_robot(name) for name in ("taught", "other")]
         taught, other = (undo.enter_context(closing(CameraProcess(each, 0))) for each in robots)
-        machines, robot = [fleet.workstation, *robots], robots[1]
+        machines = [fleet.workstation, *robots]
+        robot = robots[1]
         waits, sizes, on_link = [], [], []
         joined = _received(fleet, robot)
         for done, index in enumerate(objects):
@@ -80,12 +87,12 @@ def measure_delivery(
             before = _received(fleet, robot)
             waits.append(_first_answer(fleet.client, machines, taught, other, index, "taught"))
             after = _received(fleet, robot)
-            sizes.append(after[0] - before[0])
-            on_link.append(after[1] - before[1])
+            sizes.append(after.blobs - before.blobs)
+            on_link.append(after.on_link - before.on_link)
         result = {
             "labels": first,
             "model_bytes": model_bytes(store),
-            "joining_bytes": joined[0],
+            "joining_bytes": joined.blobs,
             "quick_version_bytes": max(sizes),
             "quick_version_bytes_on_the_link": max(on_link) if robot.host else None,
             "first_answer": {"one_machine_s": alone, "other_robot_s": waits},
@@ -95,21 +102,11 @@ def measure_delivery(
         return result | _while_downloading(fleet, robot, taught, other, objects.stop, 2 * rounds)
 
 
-def _received(fleet: Fleet, robot: SimulatedRobot) -> tuple[int, int]:
-    """Once all robots have the live version: the bytes of blobs, and all bytes on the link."""
+def _received(fleet: Fleet, robot: SimulatedRobot) -> _Received:
+    """Waits until all robots have the live version."""
     fleet.until(lambda: len(fleet.agreeing()) == len(fleet.robots), "the robots to follow")
-    return fleet.entries()[robot.name].bytes_received, robot.host.sent_bytes() if robot.host else 0
-
-
-def _await_quiet(machines: list[NodeProcesses]) -> None:
-    """Until no engine is being tuned, and no manager scores its holdout."""
-    for machine in machines:
-        for name, node in machine.processes.items():
-            process = psutil.Process(node.pid)
-            while process.children() or (
-                name == "manager" and process.cpu_percent(0.5) > 100 * _QUIET_SHARE
-            ):
-                time.sleep(0.5)
+    on_link = robot.host.sent_bytes() if robot.host else 0
+    return _Received(fleet.entries()[robot.name].bytes_received, on_link)
 
 
 def _first_answer(
@@ -124,7 +121,7 @@ def _first_answer(
     name = object_name(index)
     watching.answers([index], 0)
     time.sleep(_SETTLE_SECONDS)
-    _await_quiet(machines)
+    await_idle(*machines)
     if watching is not taught:
         watching.show(index)
     taught.show(index, subscribers=2)
@@ -136,9 +133,9 @@ def _first_answer(
         last = taught.frames()[seen - 1].sent
         while time.perf_counter() < last + _ANSWER_SECONDS:
             time.sleep(1)
-            for frame in watching.frames():
-                if frame.sent > last and frame.seconds and frame.label == name:
-                    return round(frame.sent + frame.seconds - last, 3)
+            seconds = seconds_until_named(watching.frames(), name, last)
+            if seconds is not None:
+                return seconds
     except EbllError:
         return None
     finally:
@@ -167,7 +164,8 @@ def _while_downloading(
 
     Each time, what it holds of the other version is deleted first. Its compiled engine is kept.
     """
-    client, replica = fleet.client, Store(robot.store)
+    client = fleet.client
+    replica = Store(robot.store)
     client.resume()
     taught.show(index)
     status = client.wait(client.teach(object_name(index), robot="taught"))
@@ -181,14 +179,15 @@ def _while_downloading(
     busy: list[tuple[float, float]] = []
     sizes = []
     for turn in range(rounds):
-        _await_quiet([fleet.workstation, robot])
+        await_idle(fleet.workstation, robot)
         idle.append(_span(lambda: time.sleep(_IDLE_SECONDS)))
-        wanted, before = versions[turn % 2], _received(fleet, robot)[0]
+        wanted = versions[turn % 2]
+        before = _received(fleet, robot).blobs
         _delete_version(replica, wanted)
         client.promote(wanted)
         busy.append(_span(partial(_await_version, fleet, robot, wanted)))
         time.sleep(_SETTLE_SECONDS)
-        sizes.append(_received(fleet, robot)[0] - before)
+        sizes.append(_received(fleet, robot).blobs - before)
     camera.stop()
     time.sleep(0.5)
     frames = camera.frames()
@@ -207,8 +206,8 @@ def _while_downloading(
 
 def _yield_cores(machine: NodeProcesses) -> None:
     """A real workstation has cores of its own, so this one gets only what the robot leaves."""
-    for node in machine.processes.values():
-        for thread in psutil.Process(node.pid).threads():
+    for pid in machine.pids.values():
+        for thread in psutil.Process(pid).threads():
             with suppress(OSError):
                 os.sched_setscheduler(thread.id, os.SCHED_IDLE, os.sched_param(0))
 
@@ -223,7 +222,8 @@ def _delete_version(replica: Store, number: int) -> None:
         other = replica.version(number).manifest
         for digest in other.essential_blobs() - live.essential_blobs():
             (replica.blobs.folder / digest).unlink()
-        if (graphs := graph_blobs(replica, other).folder) != graph_blobs(replica, live).folder:
+        graphs = graph_blobs(replica, other).folder
+        if graphs != graph_blobs(replica, live).folder:
             shutil.rmtree(graphs)
 
 

@@ -17,16 +17,19 @@ from ebll_ros.jobs.job import Status
 from ebll_ros.nodes.client.replies import Ticket
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.fleet import Fleet
+from ebll_ros.simulation.processes import REPEATABLE_ENGINE
 from ebll_ros.store.spool import spools
 from ebll_ros.store.store import Store
 
-# Every robot then computes the same numbers, so that any difference is the fleet's fault.
-_EXACT = {"engine": "onnxruntime", "precision": "fp32"}
 _FAULTS = ("link", "link", "link", "replica", "classifier", "learner", "manager")
-_TEACHING_PERIOD, _IDLE_PERIOD = 1 / 15, 1.0
-_LATEST_FAULT_SECONDS, _LONGEST_CUT_SECONDS = 4, 40
+_TEACHING_PERIOD = 1 / 15
+_IDLE_PERIOD = 1.0
+_LATEST_FAULT_SECONDS = 4
+_LONGEST_CUT_SECONDS = 40
 _ATTEMPTS = 3
-_LESSON_SECONDS, _TRAINING_SECONDS, _AGREEMENT_SECONDS = 120, 600, 180
+_LESSON_SECONDS = 120
+_TRAINING_SECONDS = 600
+_AGREEMENT_SECONDS = 180
 _TEST_ROOM = 99
 
 
@@ -34,7 +37,9 @@ class FaultyFleet:
     """Each attempt at a lesson meets one fault, half of the time on the robot that teaches."""
 
     def __init__(self, fleet: Fleet, cameras: dict[str, CameraProcess], seed: int) -> None:
-        self._fleet, self._cameras, self._random = fleet, cameras, random.Random(seed)
+        self._fleet = fleet
+        self._cameras = cameras
+        self._random = random.Random(seed)
         self._due: list[tuple[float, Callable[[], None]]] = []
         self.faults: Counter[str] = Counter()
         self.failures: list[str] = []
@@ -62,14 +67,17 @@ class FaultyFleet:
     def wait(self, found: Callable[[], Any], what: str, seconds: float = _LESSON_SECONDS) -> Any:
         """Meanwhile, the faults begin and end when they are due."""
         deadline = time.monotonic() + seconds
-        while not (value := self._fleet.until(lambda: [found()], what)[0]):
+        while True:
+            self._fleet.check()
+            value = found()
+            if value:
+                return value
             if time.monotonic() > deadline:
                 raise EbllError(f"Waited {seconds:g} s for {what}.")
             self._due.sort(key=lambda each: each[0])
             if self._due and self._due[0][0] <= time.monotonic():
                 self._due.pop(0)[1]()
             time.sleep(0.02)
-        return value
 
     def heal(self) -> None:
         self.wait(lambda: not self._due, "the last fault to end")
@@ -79,16 +87,16 @@ class FaultyFleet:
         return status if status and (status.quick_version or status.ended) else None
 
     def _inject_fault(self, teaching: str) -> None:
-        pick, robots = self._random, self._fleet.robots
-        kind, start = (
-            pick.choice(_FAULTS),
-            time.monotonic() + pick.uniform(0, _LATEST_FAULT_SECONDS),
-        )
+        pick = self._random
+        robots = self._fleet.robots
+        kind = pick.choice(_FAULTS)
+        start = time.monotonic() + pick.uniform(0, _LATEST_FAULT_SECONDS)
         robot = robots[pick.choice([teaching, pick.choice(sorted(robots))])]
         self.faults[kind] += 1
         if kind == "link":
             end = start + _LONGEST_CUT_SECONDS * pick.random() ** 2
-            self._due += [(at, partial(robot.set_link, at == end)) for at in (start, end)]
+            self._due.append((start, partial(robot.set_link, up=False)))
+            self._due.append((end, partial(robot.set_link, up=True)))
         else:
             machine = self._fleet.workstation if kind in ("learner", "manager") else robot
 
@@ -103,16 +111,19 @@ def measure_faults(
     folder: Path, values: dict[str, Any], robots: int, lessons: int, progress: Progress
 ) -> dict[str, Any]:
     with ExitStack() as undo:
-        fleet = undo.enter_context(Fleet(folder, _EXACT | values))
+        # Every robot computes the same numbers, so that any difference is the fleet's fault.
+        fleet = undo.enter_context(Fleet(folder, REPEATABLE_ENGINE | values))
         cameras = {}
         for room in range(robots):
             robot = fleet.add_robot(f"robot{room + 1}")
             cameras[robot.name] = undo.enter_context(closing(CameraProcess(robot, room)))
         fleet.until(lambda: len(fleet.agreeing()) == robots, "the robots to join")
-        faulty, live = FaultyFleet(fleet, cameras, int(values.get("seed", 0))), []
+        faulty = FaultyFleet(fleet, cameras, int(values.get("seed", 0)))
+        live = []
         for index in range(lessons):
             progress("teaching under faults", index, lessons)
-            live += [index] if faulty.teach(index) else []
+            if faulty.teach(index):
+                live.append(index)
         progress("finishing the trainings", 0, 0)
         faulty.heal()
         store = Store(fleet.workstation.store)
@@ -126,11 +137,12 @@ def measure_faults(
                 "the robots to agree",
                 _AGREEMENT_SECONDS,
             )
-        shown, names = 3 * list(range(lessons)), [object_name(index) for index in live]
+        shown = 3 * list(range(lessons))
+        names = [object_name(index) for index in live]
         answers = {
             name: tuple(cameras[name].answers(shown, _TEST_ROOM)) for name in fleet.agreeing()
         }
-        usual, count = [*Counter(answers.values()).most_common(1), ((), 0)][0]
+        usual, count = Counter(answers.values()).most_common(1)[0] if answers else ((), 0)
         known = [_labels(store), *(_labels(Store(each.store)) for each in fleet.robots.values())]
         return {
             "robots_in_agreement": count,

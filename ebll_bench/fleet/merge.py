@@ -5,11 +5,10 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
+from ebll_bench.lessons import frames_of, teach_store
 from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.errors import EbllError
-from ebll_ros.images.frame import Frame
 from ebll_ros.jobs.job import Request
-from ebll_ros.jobs.local import teach
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import Progress
 from ebll_ros.registry.registry import ModelRegistry
@@ -35,16 +34,14 @@ def measure_merge(
     """Stores that `work` holds already are not taught again."""
 
     def taught(name: str, task: str, start: Store | None = None) -> Store:
-        store, unfinished = Store(work / name), work / "unfinished"
+        store = Store(work / name)
+        unfinished = work / "unfinished"
         if not store.exists():
             shutil.rmtree(unfinished, ignore_errors=True)
             if start:
                 shutil.copytree(start.path, unfinished)
             photos = (each for each in dataset.train if each.annotation.task == task)
-            frames = (Frame(read_photo(path), str(path), annotation) for path, annotation in photos)
-            status = teach(Store(unfinished), Request(task, frames), values, progress)
-            if status.error_code:
-                raise EbllError(f"A half could not be taught. {status.message}")
+            teach_store(unfinished, Request(task, frames_of(photos)), values, progress)
             unfinished.rename(store.path)
         return store
 

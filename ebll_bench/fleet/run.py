@@ -11,7 +11,7 @@ from ebll_bench.targets import Target, target
 from ebll_ros.progress import Progress
 
 
-class Setup(NamedTuple):
+class FleetSetup(NamedTuple):
     robots: int
     lessons: int
     labels: int
@@ -20,7 +20,11 @@ class Setup(NamedTuple):
 
 
 def run_with_nodes(
-    parts: Collection[str], setup: Setup, folder: Path, values: dict[str, Any], progress: Progress
+    parts: Collection[str],
+    setup: FleetSetup,
+    folder: Path,
+    values: dict[str, Any],
+    progress: Progress,
 ) -> dict[str, Any]:
     # The segmenter would take most of the time, and changes nothing about how versions travel.
     values = {"segmenter": ""} | values

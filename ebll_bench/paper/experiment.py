@@ -40,8 +40,8 @@ class CodeQuality(BaseModel):
     variance_explained: float
 
 
-class Run(BaseModel):
-    """Accuracies are those of each task's own head. `moved` and the shares are as in `Cost`."""
+class MethodRun(BaseModel):
+    """Accuracies are those of each task's own head. See `TrainingCost` for the other fields."""
 
     method: str
     seed: int
@@ -60,11 +60,11 @@ class Experiment:
     def __init__(self, problem: Problem, folder: Path, progress: Progress) -> None:
         self._problem, self._folder, self._progress = problem, folder, progress
 
-    def run(self, values: dict[str, Any]) -> Run:
+    def run(self, values: dict[str, Any]) -> MethodRun:
         network, settings = ModelSettings.pick(values), TrainingSettings.pick(values)
         folder = self._folder_for(network, settings)
         if (done := folder / "run.json").exists():
-            return Run.model_validate_json(done.read_bytes())
+            return MethodRun.model_validate_json(done.read_bytes())
         (old, old_photos), (new, new_photos) = self._problem.tasks.items()
         shared = _for_old_task(settings)
         first = BenchmarkTrainer(shared, self._folder_for(network, shared, "old"), self._progress)
@@ -81,7 +81,7 @@ class Experiment:
         features, (cost,) = cached.embed(before), second.costs
         # With shared layers after the code, the head could not read what the code rebuilds.
         has_code = cost.gradient_shares.get("code") and not before.architecture.split
-        run = Run(
+        run = MethodRun(
             method=settings.method,
             seed=settings.seed,
             old_before=_accuracy(before, old_test, features),

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from ebll_bench.accuracy.sweep import half_width
-from ebll_bench.paper.experiment import Run
+from ebll_bench.paper.experiment import MethodRun
 
 
 class Estimate(BaseModel):
@@ -31,7 +31,7 @@ class Summary(BaseModel):
     lost: Estimate
     lost_against_lwf: Estimate | None
     new: Estimate
-    runs: list[Run]
+    runs: list[MethodRun]
 
     @property
     def moved(self) -> np.typing.NDArray[np.float64]:
@@ -39,7 +39,7 @@ class Summary(BaseModel):
         return np.multiply([run.moved or [0.0] for run in self.runs], 100, dtype=np.float64)
 
 
-def summarise(runs: dict[str, list[Run]]) -> list[Summary]:
+def summarise(runs: dict[str, list[MethodRun]]) -> list[Summary]:
     """`runs` are by method, each with the same seeds in the same order."""
     lost = {name: [100 * (x.old_before - x.old_after) for x in own] for name, own in runs.items()}
     return [

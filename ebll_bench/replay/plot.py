@@ -9,13 +9,13 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
 from ebll_ros.simulation.replay.records import Phase, SentFrame
-from ebll_ros.simulation.replay.usage import Sample
+from ebll_ros.simulation.usage import UsageSample
 
 _SHADES = {Phase.COLLECTING: "#d5ecd0", Phase.TRAINING: "#d9e6f7", Phase.SWAP: "#fbd9a5"}
 _MOST_SWAPS_NAMED = 30
 
 
-def save_timeline(frames: Sequence[SentFrame], samples: Sequence[Sample], path: Path) -> None:
+def save_timeline(frames: Sequence[SentFrame], samples: Sequence[UsageSample], path: Path) -> None:
     figure = Figure(figsize=(11, 7), layout="constrained")
     grid = {"height_ratios": (2, 1, 1)}
     latency, cpu, memory = axes = figure.subplots(3, sharex=True, gridspec_kw=grid)
@@ -24,13 +24,13 @@ def save_timeline(frames: Sequence[SentFrame], samples: Sequence[Sample], path: 
         _shade(each, frames, start, named=each is latency)
     _latencies(latency, frames, start)
     times = [sample.time - start for sample in samples]
-    for name in samples[-1].readings:
+    for name in samples[-1].processes:
         rates = [
-            100 * max(b.readings[name].cpu - a.readings[name].cpu, 0) / (b.time - a.time)
+            100 * max(b.processes[name].cpu - a.processes[name].cpu, 0) / (b.time - a.time)
             for a, b in pairwise(samples)
         ]
         cpu.stairs(rates, times, baseline=None, label=name, linewidth=1.2)
-        memory.plot(times, [sample.readings[name].memory_mb for sample in samples], linewidth=1.2)
+        memory.plot(times, [sample.processes[name].memory_mb for sample in samples], linewidth=1.2)
     cpu.set(ylabel="CPU, % of a core", ylim=(0, None))
     memory.set(ylabel="resident MB", ylim=(0, None), xlabel="seconds")
     memory.set_xlim(0, max(times[-1], 0.1))

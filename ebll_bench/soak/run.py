@@ -10,8 +10,6 @@ from itertools import count, pairwise
 from statistics import median, median_low
 from typing import Any
 
-import psutil
-
 from ebll_bench.soak.disk_usage import bytes_added, bytes_by_folder, list_files
 from ebll_bench.stopwatch import Stopwatch, TimedFrame, drawn_messages, quantiles_ms
 from ebll_ros.images.drawn import OBJECT_COUNT, object_name
@@ -20,6 +18,7 @@ from ebll_ros.msg import Recognition
 from ebll_ros.nodes.client.connection import ServiceError
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.stack import Stack
+from ebll_ros.simulation.usage import usage_of
 from ebll_ros.store.store import Store
 
 _VIEWS_OF_AN_OBJECT = 60
@@ -34,12 +33,14 @@ def soak(
     stack: Stack, seconds: float, lessons: int, rate: float, progress: Progress
 ) -> dict[str, Any]:
     """Spread `lessons` evenly over `seconds`, or take longer if they need it."""
-    watch, user = Stopwatch(stack.client.ros, stack.check), _SimulatedUser(stack)
+    watch = Stopwatch(stack.client.ros, stack.check)
+    user = _SimulatedUser(stack)
     watch.connect(next(user.camera_view()))
     swaps = _SwapCounter(stack)
     camera = watch.run_camera(user.camera_view(), 1 / rate)
-    nodes = {name: psutil.Process(process.pid) for name, process in stack.processes.items()}
-    start, frames, readings = time.monotonic(), [], []
+    start = time.monotonic()
+    frames = []
+    readings = []
     for index in range(lessons):
         progress("teaching lessons", index, lessons)
         work = stack.client.submit(user.teach_and_forget, index)
@@ -49,7 +50,7 @@ def soak(
                 work.result()
                 if time.monotonic() - start >= seconds * (index + 1) / lessons:
                     break
-        readings.append({name: _resources(node) for name, node in nodes.items()})
+        readings.append({name: _resources(pid) for name, pid in stack.pids.items()})
     watch.await_last_answer(frames[-1])
     return {
         "minutes": round((time.monotonic() - start) / 60, 1),
@@ -58,7 +59,7 @@ def soak(
         "lessons": lessons,
         "lessons_refused": lessons - len(user.added_bytes),
         "swaps": swaps.count,
-        "nodes": {name: _growth([each[name] for each in readings]) for name in nodes},
+        "nodes": {name: _growth([each[name] for each in readings]) for name in stack.pids},
         "store": {
             "median_bytes_per_lesson": {
                 part: median_low(each[part] for each in user.added_bytes)
@@ -74,7 +75,8 @@ class _SimulatedUser:
     """Holds objects before the camera, and calls the services. The camera has its own thread."""
 
     def __init__(self, stack: Stack) -> None:
-        self._client, self._store = stack.client, Store(stack.store)
+        self._client = stack.client
+        self._store = Store(stack.store)
         self._images = drawn_messages(0, 1)
         self._labels: deque[str] = deque()
         self.added_bytes: list[dict[str, int]] = []
@@ -126,8 +128,8 @@ class _SwapCounter:
 def _frame_figures(frames: Sequence[TimedFrame]) -> dict[str, Any]:
     """The gap between sent frames shows how much of a gap between answers is the camera's own."""
     sent = [frame.sent for frame in frames]
-    latencies = [frame.seconds for frame in frames if frame.seconds]
-    answers = [frame.sent + frame.seconds for frame in frames if frame.seconds]
+    latencies = [frame.latency for frame in frames if frame.latency]
+    answers = [frame.sent + frame.latency for frame in frames if frame.latency]
     return {
         "sent": len(frames),
         "answered": len(answers),
@@ -144,17 +146,19 @@ def _longest_gap(times: Sequence[float]) -> float:
     return round(max(later - earlier for earlier, later in pairwise(times)), 3)
 
 
-def _resources(node: psutil.Process) -> dict[str, float]:
+def _resources(pid: int) -> dict[str, float]:
+    usage = usage_of(pid)
     return {
-        "memory_mb": round(node.memory_info().rss / 1e6),
-        "threads": node.num_threads(),
-        "open_files": node.num_fds(),
+        "memory_mb": round(usage.memory_mb),
+        "threads": usage.threads,
+        "open_files": usage.files,
     }
 
 
 def _growth(readings: Sequence[dict[str, float]]) -> dict[str, dict[str, float]]:
     """Compare the last sixth of the run with the sixth that follows a warm-up of one third."""
-    width, start = max(1, round(_WINDOW_SHARE * len(readings))), int(_WARM_UP_SHARE * len(readings))
+    width = max(1, round(_WINDOW_SHARE * len(readings)))
+    start = int(_WARM_UP_SHARE * len(readings))
     growth = {}
     for what in readings[0]:
         values = [each[what] for each in readings]

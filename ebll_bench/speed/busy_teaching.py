@@ -4,14 +4,11 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
+from ebll_bench.lessons import teach_from_folder
 from ebll_bench.speed.stages import StageTimer
-from ebll_bench.speed.stores import add_drawn_objects, copy_store
-from ebll_bench.speed.teaching import (
-    await_engine,
-    teach_from_camera,
-    teach_from_folder,
-)
+from ebll_bench.speed.teaching import await_engine, teach_from_camera
 from ebll_bench.stopwatch import Stopwatch, drawn_messages
+from ebll_bench.stores import add_drawn_objects, copy_store
 from ebll_ros.errors import EbllError
 from ebll_ros.jobs.job import State
 from ebll_ros.nodes.client.client import Ticket
@@ -20,7 +17,8 @@ from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store
 
 _LABELS = 100
-_ENGINE_FRAME_TIMES, _LEAST_BOUND_SECONDS = 15, 0.3
+_ENGINE_FRAME_TIMES = 15
+_LEAST_BOUND_SECONDS = 0.3
 _BACKGROUND_FRAMES = 60
 # So that the other lesson is still training when the last object has been taught.
 _ENDLESS_TRAINING = {"epochs": 1000}
@@ -44,14 +42,16 @@ def measure_busy_teaching(
     known = len(store.open_live()[0].manifest.catalog.labels)
     add_drawn_objects(store, range(known, _LABELS), values)
     with Stack(store.path, values | _ENDLESS_TRAINING, large_buffers=large_buffers) as stack:
-        watch, images = Stopwatch(stack.client.ros, stack.check), drawn_messages(0, 20)
+        watch = Stopwatch(stack.client.ros, stack.check)
+        images = drawn_messages(0, 20)
         watch.connect(images[0])
         await_engine(stack)
         frame_seconds = round(median(map(StageTimer(stack).time, images)), 5)
 
         progress("starting another lesson's training", 0, 0)
         background = range(_LABELS, _LABELS + 1)
-        other = teach_from_folder(stack, scratch / "other lesson", background, _BACKGROUND_FRAMES)
+        folder = scratch / "other lesson"
+        other = teach_from_folder(stack.client, folder, background, _BACKGROUND_FRAMES)
         ready = "the other lesson to train"
         stack.client.ros.until(lambda: _has_begun(stack, other), _TRAINING_START_SECONDS, ready)
         seconds = []
@@ -75,7 +75,8 @@ def measure_busy_teaching(
 def _has_begun(stack: Stack, ticket: Ticket) -> bool:
     """Whether the job's training process has loaded its libraries, or has even finished."""
     stack.check()
-    if not (status := stack.client.status(ticket)):
+    status = stack.client.status(ticket)
+    if not status:
         return False
     if status.error_code:
         raise EbllError(f"The lesson that should train meanwhile failed. {status.message}")

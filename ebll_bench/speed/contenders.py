@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 from ebll_bench.speed.baseline_process import BaselineProcess
 from ebll_bench.speed.peers import Peers, prepare_peers
-from ebll_bench.speed.stores import add_made_up_labels, copy_store, drawn_pictures
 from ebll_bench.speed.teaching import await_engine
 from ebll_bench.stopwatch import Stopwatch
+from ebll_bench.stores import add_made_up_labels, copy_store, drawn_pictures
 from ebll_ros.images.drawn import object_name
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.preprocess import fit
@@ -51,7 +51,7 @@ def start_contenders(
         other = Stack(served.path, stack.parameters, ["classifier"], stack.large_buffers)
         undo.enter_context(other)
         watches[name] = Stopwatch(other.client.ros, other.check, boxes=boxes)
-        pids[name] = other.processes["classifier"].pid
+        pids[name] = other.pids["classifier"]
         return other
 
     progress("starting the other nodes", 0, 0)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ebll_bench.speed.stores import commit, create_store, holdout_sample
+from ebll_bench.stores import commit, create_store, holdout_sample
 from ebll_ros.engines.autotune.engine import REFERENCE, TunedEngine
 from ebll_ros.engines.autotune.trial import feature_errors
 from ebll_ros.errors import EbllError

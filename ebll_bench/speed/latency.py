@@ -8,13 +8,12 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-import psutil
-
 from ebll_bench.speed.contenders import start_contenders
 from ebll_bench.speed.stages import StageTimer
 from ebll_bench.stopwatch import Stopwatch, drawn_messages, quantiles_ms
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.stack import Stack
+from ebll_ros.simulation.usage import usage_of
 from ebll_ros.sources.folders.datasets import Dataset
 
 _FRAMES_A_ROUND = 20
@@ -44,22 +43,23 @@ def measure_latency(
     """
     images = drawn_messages(0, _WARM_UP_FRAMES + _FRAMES_A_ROUND)
     with ExitStack() as undo:
-        others, stages = start_contenders(stack, photos, scratch, undo, progress), StageTimer(stack)
+        others = start_contenders(stack, photos, scratch, undo, progress)
+        stages = StageTimer(stack)
         watches = {"ours": ours, **others.watches}
         for watch in watches.values():
             watch.connect(images[0])
         timers: dict[str, Timer] = {name: watch.time for name, watch in watches.items()}
         timed = _in_turns(timers | {"bare_forward": stages.time}, images, rounds, progress)
-        pids = {"ours": stack.processes["classifier"].pid, **others.pids}
-        memory = {
-            name: round(psutil.Process(pid).memory_info().rss / 1e6) for name, pid in pids.items()
-        }
+        pids = {"ours": stack.pids["classifier"], **others.pids}
+        memory = {name: round(usage_of(pid).memory_mb) for name, pid in pids.items()}
 
     latency = {name: quantiles_ms([s for one in each for s in one]) for name, each in timed.items()}
-    ms, peers = {name: each["median_ms"] for name, each in latency.items()}, others.peers.ready
+    ms = {name: each["median_ms"] for name, each in latency.items()}
+    peers = others.peers.ready
     int8 = {name: peer.agreement for name, peer in peers.items() if peer.agreement}
     accurate = [name for name in peers if name not in int8 or int8[name].within_tolerance]
-    best, best_accurate = (min(names, key=ms.__getitem__) for names in (peers, accurate))
+    best = min(peers, key=ms.__getitem__)
+    best_accurate = min(accurate, key=ms.__getitem__)
     # Each ratio is its first name's median, divided by the sum of the others'.
     ratios = {
         "speedup_vs_torch_node": ("torch", "ours"),
@@ -92,7 +92,8 @@ def _in_turns(
     timers: dict[str, Timer], images: list[Any], rounds: int, progress: Progress
 ) -> dict[str, Rounds]:
     """Short turns in a rotating order, so that a busy moment on the machine affects all alike."""
-    names, timed = list(timers), defaultdict(list)
+    names = list(timers)
+    timed = defaultdict(list)
     for index in range(rounds):
         progress("timing", index, rounds)
         first = index % len(names)

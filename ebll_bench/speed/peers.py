@@ -29,7 +29,7 @@ _CALIBRATION_PICTURES = 32
 _PICTURES_FILE, _PEERS_FILE = "pictures.npz", "peers.json"
 
 
-class Agreement(BaseModel):
+class Int8Agreement(BaseModel):
     """How close an int8 peer is to fp32, on pictures that it was not calibrated on.
 
     The errors are distances between features, as a share of their length. `same_best_guess` is
@@ -47,7 +47,7 @@ class Agreement(BaseModel):
 class Peer(BaseModel):
     runtime: str
     graph: str
-    agreement: Agreement | None = None
+    agreement: Int8Agreement | None = None
 
 
 class Peers(BaseModel):
@@ -117,10 +117,10 @@ def _features(runtime: str, graph: Path, pictures: Sequence[Floats]) -> Floats:
     return np.stack([np.array(forward(picture)[1][0], np.float32) for picture in pictures])
 
 
-def _agreement(features: Floats, exact: Floats, readout: Readout) -> Agreement:
+def _agreement(features: Floats, exact: Floats, readout: Readout) -> Int8Agreement:
     errors = feature_errors(features, exact)
     guesses = [readout.answer(each, 1).labels for each in (features, exact)]
-    return Agreement(
+    return Int8Agreement(
         pictures=len(errors),
         feature_error=round(float(errors.mean()), 4),
         worst_feature_error=round(float(errors.max()), 4),

@@ -30,7 +30,7 @@ from ebll_ros.store.store import Store
 _PARTS_WITH_NODES = {"latency", "load", "teaching", "launch"}
 
 
-class Setup(NamedTuple):
+class SpeedSetup(NamedTuple):
     """How much is measured."""
 
     labels: int = 3
@@ -42,14 +42,14 @@ class Setup(NamedTuple):
     large_buffers: bool = True
 
 
-QUICK = Setup(labels=2, rounds=1, lesson_frames=10, idle_frames=40, busy_lessons=1, launches=1)
+QUICK = SpeedSetup(labels=2, rounds=1, lesson_frames=10, idle_frames=40, busy_lessons=1, launches=1)
 
 
 def run_benchmark(
     parts: Collection[str],
     data: Mapping[str, Dataset],
     values: dict[str, Any],
-    setup: Setup,
+    setup: SpeedSetup,
     progress: Progress,
 ) -> dict[str, Any]:
     model, settings = ModelSettings.pick(values), EngineSettings.pick(values)
@@ -82,7 +82,7 @@ def _with_nodes(
     photos: Dataset | None,
     scratch: Path,
     values: dict[str, Any],
-    setup: Setup,
+    setup: SpeedSetup,
     progress: Progress,
 ) -> dict[str, Any]:
     progress("starting the nodes", 0, 0)

@@ -1,18 +1,21 @@
 """Teaches drawn objects from a 30 Hz camera, and times each one's first right answer."""
 
 from itertools import cycle
-from pathlib import Path
 from statistics import median
 from typing import Any
 
-import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
-from PIL import Image
 
-from ebll_bench.stopwatch import CAMERA_PERIOD, Stopwatch, TimedFrame, drawn_messages
+from ebll_bench.stopwatch import (
+    CAMERA_PERIOD,
+    Stopwatch,
+    TimedFrame,
+    drawn_messages,
+    seconds_until_named,
+)
 from ebll_ros.engines.autotune.choice import choice_file, read_choice
 from ebll_ros.engines.plans import PLAIN, plans_for
-from ebll_ros.images.drawn import draw_object, object_name
+from ebll_ros.images.drawn import object_name
 from ebll_ros.jobs.job import State
 from ebll_ros.nodes.client.client import Ticket
 from ebll_ros.progress import Progress
@@ -66,31 +69,23 @@ def teach_from_camera(
             continue
         # If the learner missed frames, its last was later than this, and the figure is too high.
         last = min(status.frames_seen, len(frames)) - 1
-        for each in frames[last + 1 :]:
-            if each.seconds and each.label == name:
-                return ticket, round(each.sent + each.seconds - frames[last].sent, 3)
+        seconds = seconds_until_named(frames, name, frames[last].sent)
+        if seconds is not None:
+            return ticket, seconds
         if status.error_code or len(frames) > last + _GIVE_UP_AFTER_FRAMES:
             break
     return ticket, None
 
 
-def teach_from_folder(stack: Stack, folder: Path, objects: range, frames: int) -> Ticket:
-    """Write about `frames` photos of drawn objects to a new folder, and start a task from it."""
-    random = np.random.default_rng(objects.start)
-    for index in objects:
-        (place := folder / object_name(index)).mkdir(parents=True)
-        for view in range(frames // len(objects)):
-            Image.fromarray(draw_object(index, random)).save(place / f"{view:05d}.jpg")
-    return stack.client.teach(task=folder.name, source=str(folder))
-
-
 def await_engine(stack: Stack) -> str:
     """Wait until the classifier serves with the engine that it has chosen, and return its name."""
-    store, settings = Store(stack.store), EngineSettings.pick(stack.parameters)
+    store = Store(stack.store)
+    settings = EngineSettings.pick(stack.parameters)
     if plans_for(settings) == [PLAIN]:
         return str(PLAIN)
     path = choice_file(store, store.open_live()[0].model, settings)
-    ros, health = stack.client.ros, {}
+    ros = stack.client.ros
+    health = {}
 
     def listen(message: Any) -> None:
         health.update({pair.key: pair.value for each in message.status for pair in each.values})

@@ -1,18 +1,17 @@
 """Latency, dropped frames and memory while a lesson trains and its version goes live."""
 
 import time
-from contextlib import suppress
+from collections import defaultdict
 from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-import psutil
-
-from ebll_bench.speed.teaching import teach_from_folder
+from ebll_bench.lessons import teach_from_folder
 from ebll_bench.stopwatch import (
     CAMERA_PERIOD,
     Stopwatch,
+    TimedFrame,
     drawn_messages,
     latency_summary,
 )
@@ -20,6 +19,7 @@ from ebll_ros.jobs.job import State, Status
 from ebll_ros.nodes.client.client import Ticket
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.stack import Stack
+from ebll_ros.simulation.usage import sample_usage
 
 _LABELS = 2
 _SAMPLE_SECONDS = 0.2
@@ -45,33 +45,30 @@ def measure_under_load(
     def start_lesson(count: int) -> Ticket:
         known = len(stack.client.labels())
         objects = range(known, known + _LABELS)
-        return teach_from_folder(stack, folder / f"from {known}", objects, count)
+        return teach_from_folder(stack.client, folder / f"from {known}", objects, count)
 
     progress("serving alone", 0, 0)
     idle = list(islice(watch.run_camera(cycle(images), period), idle_frames // 2))
 
     progress("serving while training", 0, 0)
-    ticket, sent_frames, states = start_lesson(frames), [], []
+    ticket = start_lesson(frames)
+    sent_frames = []
+    by_state: defaultdict[State, list[TimedFrame]] = defaultdict(list)
     stack.client.wait(ticket, trained=False)
     camera = watch.run_camera(cycle(images), period)
     for frame in camera:
         status = stack.client.status(ticket)
         assert status
         sent_frames.append(frame)
-        states.append(status.state)
+        by_state[status.state].append(frame)
         if status.ended:
             break
     served = stack.client.wait(ticket)
     # From the moment that the candidate is handed over, until the new version has settled.
-    swap = [
-        frame for frame, state in zip(sent_frames, states, strict=True) if state == State.CHECKING
-    ]
-    swap += islice(camera, round(_SETTLE_SECONDS / period))
+    swap = [*by_state[State.CHECKING], *islice(camera, round(_SETTLE_SECONDS / period))]
     idle += islice(camera, idle_frames // 2)
     time.sleep(_SETTLE_SECONDS)
-    training = [
-        frame for frame, state in zip(sent_frames, states, strict=True) if state == State.TRAINING
-    ]
+    training = by_state[State.TRAINING]
 
     progress("training alone", 0, 0)
     small = _watch_job(stack, start_lesson(frames))
@@ -94,21 +91,17 @@ def measure_under_load(
 
 
 def _watch_job(stack: Stack, ticket: Ticket) -> _FinishedJob:
-    nodes = [psutil.Process(process.pid) for process in stack.processes.values()]
-    peak, seconds, before = 0, 0.0, time.perf_counter()
-    while not ((status := stack.client.status(ticket)) and status.ended):
+    """Shared libraries count in each process's memory, so the peak is too high."""
+    peak_mb = training_seconds = 0.0
+    before = time.monotonic()
+    status = stack.client.status(ticket)
+    while not (status and status.ended):
         time.sleep(_SAMPLE_SECONDS)
         stack.check()
-        now = time.perf_counter()
-        seconds += (now - before) * bool(status and status.state == State.TRAINING)
-        peak, before = max(peak, sum(map(_resident_bytes, nodes))), now
-    return _FinishedJob(stack.client.wait(ticket), seconds, round(peak / 1e6))
-
-
-def _resident_bytes(node: psutil.Process) -> int:
-    """Of a node and its children. Shared libraries count in each, so the sum is too high."""
-    total = 0
-    for process in (node, *node.children(recursive=True)):
-        with suppress(psutil.NoSuchProcess):
-            total += process.memory_info().rss
-    return total
+        sample = sample_usage(stack.pids)
+        peak_mb = max(peak_mb, sum(each.memory_mb for each in sample.processes.values()))
+        if status and status.state == State.TRAINING:
+            training_seconds += sample.time - before
+        before = sample.time
+        status = stack.client.status(ticket)
+    return _FinishedJob(stack.client.wait(ticket), training_seconds, round(peak_mb))

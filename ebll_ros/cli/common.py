@@ -19,8 +19,6 @@ from ebll_ros.errors import EbllError
 from ebll_ros.progress import Progress
 from ebll_ros.settings.base import Settings, check_names
 
-_MET = {True: "met", False: "MISSED"}
-
 
 def print_json(entries: Iterable[NamedTuple]) -> None:
     out.print(json.dumps([entry._asdict() for entry in entries]))
@@ -33,14 +31,6 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[object]]) -> None
         # `Text` stops rich from reading markup or emoji codes in a label's name.
         table.add_row(*(Text(str(cell)) for cell in row))
     out.print(table)
-
-
-def print_targets(targets: Iterable[dict[str, Any]]) -> None:
-    rows = (
-        (x["what"], "never" if x["figure"] is None else x["figure"], x["target"], _MET[x["met"]])
-        for x in targets
-    )
-    print_table(("What", "Figure", "Target", ""), rows)
 
 
 if TYPE_CHECKING:
@@ -57,16 +47,6 @@ SetOption = Annotated[
     typer.Option("--set", metavar="NAME=VALUE", help="Set any ROS parameter by name. Repeatable."),
 ]
 TopicOption = Annotated[str, typer.Option(help="The image topic, if a bag has several.")]
-PlotOption = Annotated[
-    Path | None, typer.Option(metavar="FILE", help="Plot the results to a .png, .svg or .pdf.")
-]
-ValidationFlag = Annotated[
-    bool,
-    typer.Option(
-        "--validation",
-        help="Score on the validation split, or else a third of train, and never on test.",
-    ),
-]
 
 
 def overrides(pairs: list[str] | None, *groups: type[Settings]) -> dict[str, Any]:
@@ -96,14 +76,6 @@ def open_version(store: "Store", number: int = 0) -> "Version":
         version, problems = store.open_live()
     warn(problems)
     return version
-
-
-def check_plot(path: Path | None) -> None:
-    """Check the plot's path before a long run, so that a bad path does not waste the run."""
-    if path and path.suffix.lower() not in (".png", ".svg", ".pdf"):
-        raise EbllError(f"The plot {path} must end in .png, .svg or .pdf.")
-    if path and not path.parent.is_dir():
-        raise EbllError(f"There is no folder {path.parent} for the plot.")
 
 
 def warn(warnings: Iterable[str]) -> None:

@@ -38,11 +38,13 @@ def command(
     from ebll_ros.sources.folders.datasets import read_dataset
 
     with needing_own_nodes():
-        from ebll_ros.simulation.demo import Demo, shortfalls
+        from ebll_ros.simulation.demo import Demo, failed_checks
         from ebll_ros.simulation.stack import Stack
 
     values = overrides(settings, *(group for groups in NODE_SETTINGS.values() for group in groups))
-    stages, labels, skipped = None, None, []
+    stages = None
+    labels = None
+    skipped = []
     if data:
         dataset = read_dataset(data)
         if not (dataset.test or dataset.validation):
@@ -51,7 +53,8 @@ def command(
         if tasks is None and not dataset.tasks:
             tasks = min(_TASKS, labels)
         dataset = with_tasks(dataset, tasks, None)
-        stages, skipped = plan_curriculum(dataset, matrix=True), dataset.skipped
+        stages = plan_curriculum(dataset, matrix=True)
+        skipped = dataset.skipped
     with ExitStack() as undo:
         progress = undo.enter_context(progress_bars())
         folder = undo.enter_context(tempfile.TemporaryDirectory(prefix="ebll-demo-"))
@@ -64,7 +67,10 @@ def command(
             _print_task(each)
         scenes = [] if stages else list(demo.among_others())
     warn(describe_skipped([*skipped, *demo.skipped.values()]))
-    right, guessed, frames = map(sum, zip((0, 0, 0), *results[-1].scores.values(), strict=True))
+    scores = results[-1].scores.values()
+    frames = sum(score.frames for score in scores)
+    right = sum(score.named for score in scores)
+    guessed = sum(score.guessed for score in scores)
     if not frames:
         raise EbllError(f"None of the test photos in {data} could be used.")
     out.print(
@@ -73,10 +79,11 @@ def command(
         f"Counting the best guess for frames that read as unknown: {guessed / frames:.1%}.\n"
         f"The classifier answered {demo.frames} frames, one at a time, while it learned."
     )
-    faults = shortfalls(results, labels)
+    faults = failed_checks(results, labels)
     if scenes:
         _print_scenes(scenes)
-        faults += ["Too few objects were found."] if box_f1(scenes) < _LEAST_F1 else []
+        if box_f1(scenes) < _LEAST_F1:
+            faults.append("Too few objects were found.")
     if faults:
         raise EbllError(" ".join(faults))
     out.print("Everything new was learned, and everything old was kept.")
@@ -86,7 +93,8 @@ def _print_scenes(scenes: list[tuple[list["NamedBox"], list["NamedBox"]]]) -> No
     from ebll_ros.evaluation.box_metrics import matches
 
     hits = sum(matches(*scene) for scene in scenes)
-    found, present = (sum(map(len, side)) for side in zip(*scenes, strict=True))
+    found = sum(len(boxes) for boxes, _ in scenes)
+    present = sum(len(truth) for _, truth in scenes)
     out.print(
         f"\nThe objects were taught in one room, and tested in others. Side by side with "
         f"strangers, the objects topic found {hits} of {present}, with {found - hits} false "
@@ -101,5 +109,6 @@ def _print_task(done: "TaskResult") -> None:
     out.print(f"\nTaught {status.task!r} with {status.method} in {done.seconds:.0f} s.")
     out.print(f"  {status.message}")
     width = max(map(len, done.scores), default=0)
-    for name, (right, _, frames) in done.scores.items():
-        out.print(f"  {name:<{width}}  {right / frames:6.1%}  ({right} of {frames})")
+    for name, score in done.scores.items():
+        share = score.named / score.frames
+        out.print(f"  {name:<{width}}  {share:6.1%}  ({score.named} of {score.frames})")

@@ -51,12 +51,12 @@ def command(
 
     with needing_ros():
         from ebll_ros.nodes.client.connection import Connection
-        from ebll_ros.simulation.replay.run import Nodes, replay
+        from ebll_ros.simulation.replay.run import RunningNodes, replay
 
     bag, playback = Bag(source, topic), Playback(lossless, rate, repeat, wait, teach, clock)
     check_bag(bag, playback)
     with progress_bars() as progress, closing(Connection(namespace)) as ros:
-        result = replay(Nodes(ros), bag, playback, progress).result
+        result = replay(RunningNodes(ros), bag, playback, progress).result
     print_replay(result, as_json)
 
 

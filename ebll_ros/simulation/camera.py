@@ -14,10 +14,9 @@ from ebll_ros.images.frame import Annotation, Depth, Region, Rgb
 from ebll_ros.msg import Label, Recognition
 from ebll_ros.nodes.client.connection import Connection
 from ebll_ros.nodes.common.camera import topic_of
-from ebll_ros.nodes.common.messages import image_message, label_message, time_message
+from ebll_ros.nodes.common.messages import image_message, label_message
+from ebll_ros.simulation.publisher import ANSWER_SECONDS, FramePublisher, guess_in, label_in
 from ebll_ros.sources.label_messages import stamp_of
-
-_ANSWER_SECONDS = 30
 
 
 class FrameAnswer(NamedTuple):
@@ -28,15 +27,11 @@ class FrameAnswer(NamedTuple):
 
     @property
     def label(self) -> str:
-        """The first label on the classification topic. Empty means unknown."""
-        results = self.classification.results
-        return results[0].class_id if results else ""
+        return label_in(self.classification)
 
     @property
     def guess(self) -> str:
-        """The best guess on the recognition topic, which is given even for an unknown object."""
-        guesses = self.recognition.guesses
-        return guesses[0].label if guesses else ""
+        return guess_in(self.recognition)
 
 
 class Found(NamedTuple):
@@ -48,60 +43,35 @@ class Found(NamedTuple):
 
 
 def _found(detection: Any) -> Found:
-    centre, width, height = (
-        detection.bbox.center.position,
-        detection.bbox.size_x,
-        detection.bbox.size_y,
-    )
+    centre = detection.bbox.center.position
+    width, height = detection.bbox.size_x, detection.bbox.size_y
     region = Region(*map(round, (centre.x - width / 2, centre.y - height / 2, width, height)))
     return Found(detection.results[0].hypothesis.class_id, region, detection.id)
 
 
-class SimulatedCamera:
-    """Publishes on `image`, or on `NAME/image` if it has a `name`. Answers match by stamp."""
+class SimulatedCamera(FramePublisher):
+    """Also publishes labels and depth, and listens to all of the classifier's topics."""
 
     def __init__(self, ros: Connection, name: str = "") -> None:
-        self._ros = ros
-        self._stamp = 0
+        super().__init__(ros, name)
         self._labels: Any = None
         self._classifications: dict[int, Any] = {}
         self._recognitions: dict[int, Any] = {}
-        self._images = ros.publisher(Image, topic_of(name, "image"), 10)
         self._name = name
         self._objects: dict[int, Any] | None = None
         self._depth_publishers: tuple[Any, Any] | None = None
         self._listen(Classification, topic_of(name, "classification"), self._classifications)
         self._listen(Recognition, topic_of(name, "recognition"), self._recognitions)
 
-    def await_subscribers(self, count: int) -> None:
-        """Wait for exactly `count` subscribers. A frame sent sooner would miss some of them."""
-        matched = self._images.get_subscription_count
-        self._ros.until(lambda: matched() == count, _ANSWER_SECONDS, f"{count} image subscribers")
-
     def connect(self) -> None:
         """Wait until frames reach the classifier, and its answers come back."""
-        blank = Image(height=1, width=1, encoding="mono8", step=1, data=[0])
-        sent: list[int] = []
-        due = 0.0
 
-        def answered() -> bool:
-            nonlocal due
-            if time.monotonic() > due:
-                due, blank.header = time.monotonic() + 0.2, self.header()
-                sent.append(self.send(blank))
-            return any(self.answer(stamp) for stamp in sent)
+        def send_blank() -> int:
+            blank = Image(height=1, width=1, encoding="mono8", step=1, data=[0])
+            blank.header = self.header()
+            return self.send(blank)
 
-        self._ros.until(answered, _ANSWER_SECONDS, "the classifier's first answer")
-
-    def header(self) -> Header:
-        """A header whose stamp no other frame has."""
-        self._stamp = max(self._stamp + 1, time.time_ns())
-        return Header(stamp=time_message(self._stamp), frame_id="camera")
-
-    def send(self, image: Any) -> int:
-        """Publish an `Image`, and return its stamp in nanoseconds."""
-        self._images.publish(image)
-        return stamp_of(image.header)
+        self._probe(send_blank, self.answer)
 
     def answer(self, stamp: int) -> FrameAnswer | None:
         """The answer to the frame with this stamp, or None so far. It can be taken only once."""
@@ -112,21 +82,20 @@ class SimulatedCamera:
     def show(self, pixels: Rgb) -> FrameAnswer:
         """Publish a frame, and wait for its answer."""
         stamp = self.send(image_message(pixels, self.header()))
-        return self._ros.until(lambda: self.answer(stamp), _ANSWER_SECONDS, "an answer to a frame")
+        return self._ros.until(lambda: self.answer(stamp), ANSWER_SECONDS, "an answer to a frame")
 
     def find(self, pixels: Rgb) -> list[Found]:
         """Publish a frame, and wait for its message on `objects`. The first call subscribes."""
         if self._objects is None:
-            self._objects = objects = dict[int, Any]()
-            self._listen(Detection2DArray, topic_of(self._name, "objects"), objects)
+            self._objects = {}
+            self._listen(Detection2DArray, topic_of(self._name, "objects"), self._objects)
             blank = np.zeros((1, 1, 3), np.uint8)
-            deadline = time.monotonic() + _ANSWER_SECONDS
-            while not objects and time.monotonic() < deadline:
+            deadline = time.monotonic() + ANSWER_SECONDS
+            while not self._objects and time.monotonic() < deadline:
                 self.show(blank)
-        received, header = self._objects, self.header()
-        stamp = self.send(image_message(pixels, header))
-        self._ros.until(lambda: self.answer(stamp), _ANSWER_SECONDS, "an answer to a frame")
-        message = self._ros.until(lambda: received.get(stamp), _ANSWER_SECONDS, "a frame's objects")
+        received = self._objects
+        stamp = stamp_of(self.show(pixels).classification.header)
+        message = self._ros.until(lambda: received.get(stamp), ANSWER_SECONDS, "a frame's objects")
         received.clear()
         return [_found(each) for each in message.detections]
 
@@ -139,7 +108,8 @@ class SimulatedCamera:
         values = depth if encoding == "32FC1" else np.nan_to_num(1000 * depth).round().astype("u2")
         height, width = depth.shape
         image = Image(header=header, height=height, width=width, encoding=encoding)
-        image.step, image.data = width * values.itemsize, array.array("B", values.tobytes())
+        image.step = width * values.itemsize
+        image.data = array.array("B", values.tobytes())
         k = [FOCAL_LENGTH, 0.0, (WIDTH - 1) / 2, 0.0, FOCAL_LENGTH, (HEIGHT - 1) / 2, 0.0, 0.0, 1.0]
         self._depth_publishers[1].publish(
             CameraInfo(header=header, height=HEIGHT, width=WIDTH, k=k)
@@ -151,7 +121,7 @@ class SimulatedCamera:
         if not self._labels:
             self._labels = self._ros.publisher(Label, "label", 1000)
             matched = self._labels.get_subscription_count
-            self._ros.until(lambda: matched() >= 2, _ANSWER_SECONDS, "the learner and the manager")
+            self._ros.until(lambda: matched() >= 2, ANSWER_SECONDS, "the learner and the manager")
         self._labels.publish(label_message(annotation, since or self.header()))
 
     def _listen(self, kind: Any, topic: str, into: dict[int, Any]) -> None:

@@ -15,6 +15,7 @@ from ebll_ros.images.frame import Annotation, Rgb
 from ebll_ros.jobs.job import State, Status
 from ebll_ros.nodes.client.client import Ticket
 from ebll_ros.simulation.camera import SimulatedCamera
+from ebll_ros.simulation.score import Score
 from ebll_ros.simulation.stack import Stack
 from ebll_ros.sources.folders.curriculum import TaskPhotos
 from ebll_ros.sources.folders.photos import Photo, read_photo
@@ -27,18 +28,6 @@ _FRAMES_A_ROOM = 4
 _FRAME_SECONDS = 1 / 15
 
 
-class Score(NamedTuple):
-    """Counts of test frames.
-
-    `right` were named rightly on the classification topic. `guessed` had the right best guess,
-    even if the topic said unknown.
-    """
-
-    right: int
-    guessed: int
-    frames: int
-
-
 class TaskResult(NamedTuple):
     """How the job that taught a task ended, and the scores after it, by task or by object."""
 
@@ -47,18 +36,24 @@ class TaskResult(NamedTuple):
     scores: dict[str, Score]
 
 
-def shortfalls(results: Sequence[TaskResult], labels: int | None) -> list[str]:
+def failed_checks(results: Sequence[TaskResult], labels: int | None) -> list[str]:
     """A sentence for each thing that was not learned, or was forgotten later.
 
     `labels` is the number of labels in a set of photos, and None for drawn objects. Drawn objects
     are easy, so they must be named. Photos may be hard: their best guesses must clearly beat
     chance, and keep at least half of their first accuracy.
     """
-    faults, first = [], dict[str, float]()
+    faults = []
+    first: dict[str, float] = {}
     for status, _, scores in results:
-        for name, (right, guessed, frames) in scores.items():
-            share = (right if labels is None else guessed) / frames
-            least = 0.8 if labels is None else max(min(2 / labels, 0.6), first.get(name, 0) / 2)
+        for name, score in scores.items():
+            if labels is None:
+                share = score.named / score.frames
+                least = 0.8
+            else:
+                share = score.guessed / score.frames
+                above_chance = min(2 / labels, 0.6)
+                least = max(above_chance, first.get(name, 0) / 2)
             if share < least:
                 verb = "kept" if name in first else "learned"
                 faults.append(f"After {status.task!r}, {name!r} was not {verb}: {share:.0%} right.")
@@ -70,7 +65,9 @@ class Demo:
     """Waits for each frame's answer before it sends the next, and fails if none comes."""
 
     def __init__(self, stack: Stack, watch: Callable[[Status], None]) -> None:
-        self._stack, self._client, self._watch = stack, stack.client, watch
+        self._stack = stack
+        self._client = stack.client
+        self._watch = watch
         self._camera = SimulatedCamera(stack.client.ros)
         self._camera.connect()
         self._rng = np.random.default_rng(0)
@@ -80,7 +77,8 @@ class Demo:
 
     def with_drawn_objects(self) -> Iterator[TaskResult]:
         """One service call for each object, in one room. They are tested in other rooms."""
-        home, rng = Room(0), self._rng
+        home = Room(0)
+        rng = self._rng
         for task, objects in DRAWN_TASKS.items():
             start = time.monotonic()
             for index in objects:
@@ -111,7 +109,8 @@ class Demo:
 
     def with_photos(self, stages: Sequence[TaskPhotos]) -> Iterator[TaskResult]:
         """One service call for each task. The label topic says what each photo shows."""
-        camera, taught = self._camera, set()
+        camera = self._camera
+        taught = set()
         for stage in stages:
             start = time.monotonic()
             camera.say(Annotation(role="ignore"))
@@ -150,10 +149,7 @@ class Demo:
         for group, label, pixels in shown:
             seen = self._camera.show(pixels)
             self.frames += 1
-            right, guessed, frames = scores.get(group, (0, 0, 0))
-            scores[group] = Score(
-                right + (seen.label == label), guessed + (seen.guess == label), frames + 1
-            )
+            scores.setdefault(group, Score()).add(label, seen.label, seen.guess)
         return scores
 
     def _read(self, photos: Iterable[Photo]) -> Iterator[tuple[Annotation, Rgb]]:

@@ -28,8 +28,10 @@ class SimulatedRobot(NodeProcesses):
         parameters = workstation.parameters | {"fleet": workstation.namespace}
         prefix = host.prefix if host else ()
         super().__init__(folder / "store", parameters, f"/{name}", prefix, modules)
-        self.name, self.host = name, host
-        self.domain_id, self._folder = workstation.domain_id, folder
+        self.name = name
+        self.host = host
+        self.domain_id = workstation.domain_id
+        self._folder = folder
 
     def set_link(self, up: bool) -> None:
         """On loopback no link can be cut, so the replica node is frozen instead."""
@@ -59,7 +61,8 @@ class Fleet:
     def __enter__(self) -> Fleet:
         with ExitStack() as undo:
             self.client = undo.enter_context(self.workstation).client
-            topics, count = ("job_status", "model_status"), self.client.ros.node.count_publishers
+            topics = ("job_status", "model_status")
+            count = self.client.ros.node.count_publishers
             self.until(lambda: all(map(count, topics)), "the workstation to start")
             self.until(Store(self.workstation.store).exists, "the manager to create the store")
             self._undo = undo.pop_all()
@@ -85,12 +88,16 @@ class Fleet:
         live = self.client.model().version
         return [name for name, each in self.entries().items() if each.version == live]
 
+    def check(self) -> None:
+        """Raise if a node has exited."""
+        for machine in (self.workstation, *self.robots.values()):
+            machine.check()
+
     def until(self, found: Callable[[], Any], what: str, seconds: float = _START_SECONDS) -> Any:
         """As `Connection.until`, but it raises as soon as a node has exited."""
 
         def checked() -> Any:
-            for machine in (self.workstation, *self.robots.values()):
-                machine.check()
+            self.check()
             return found()
 
         return self.client.ros.until(checked, seconds, what)

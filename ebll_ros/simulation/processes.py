@@ -17,6 +17,9 @@ from ament_index_python import get_package_prefix, get_package_share_path
 from ebll_ros.errors import EbllError
 from ebll_ros.settings.nodes import EVERY_NODE
 
+REPEATABLE_ENGINE = {"engine": "onnxruntime", "precision": "fp32"}
+"""`auto` chooses by timing, so its engine, and with it a few answers, can differ between runs."""
+
 
 class NodeProcesses:
     """A subclass sets `domain_id`, and `_folder` for the logs, before any node is started.
@@ -41,6 +44,10 @@ class NodeProcesses:
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self.prefix = prefix
         self._modules = modules
+
+    @property
+    def pids(self) -> dict[str, int]:
+        return {name: process.pid for name, process in self.processes.items()}
 
     def spawn(self, *names: str) -> None:
         """Start these nodes, and return at once."""
@@ -79,7 +86,8 @@ class NodeProcesses:
 
     def await_engine_trials(self) -> None:
         """Wait until the classifier stops trying engines, which it does in child processes."""
-        classifier, quiet_checks = psutil.Process(self.processes["classifier"].pid), 0
+        classifier = psutil.Process(self.pids["classifier"])
+        quiet_checks = 0
         while quiet_checks < 3:
             time.sleep(0.2)
             self.check()

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from ebll_ros.simulation.replay.refusals import GateSummary
 from ebll_ros.simulation.replay.scores import Comparison, Row, UntaughtScore
-from ebll_ros.simulation.replay.timing import Cost, LessonTiming, Timing
+from ebll_ros.simulation.replay.timing import LessonTiming, ProcessCost, Timing
 
 
 class ReplayResult(BaseModel):
@@ -18,7 +18,7 @@ class ReplayResult(BaseModel):
     image_size: int
     timing: dict[str, Timing]
     lessons: list[LessonTiming]
-    cost: dict[str, Cost]
+    cost: dict[str, ProcessCost]
     answers: dict[str, int]
     final_accuracy: float | None
     final_best_guess_accuracy: float | None

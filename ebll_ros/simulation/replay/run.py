@@ -23,7 +23,8 @@ from ebll_ros.simulation.replay.refusals import GateSummary, VersionLog
 from ebll_ros.simulation.replay.result import ReplayResult
 from ebll_ros.simulation.replay.timing import costs, lesson_timing, timings
 from ebll_ros.simulation.replay.trace import Trace
-from ebll_ros.simulation.replay.usage import Sample, UsageMeter
+from ebll_ros.simulation.score import Score
+from ebll_ros.simulation.usage import UsageMeter, UsageSample
 from ebll_ros.sources.bags.reader import Bag
 from ebll_ros.sources.label_messages import SOURCES
 from ebll_ros.srv import GetReport
@@ -31,7 +32,7 @@ from ebll_ros.srv import GetReport
 _REPORT_TRIES = 20
 
 
-class Nodes(NamedTuple):
+class RunningNodes(NamedTuple):
     """Running nodes. Their CPU and memory are measured if their `pids` are known.
 
     `check` raises if one has exited. `await_engine` returns once the classifier has its engine.
@@ -43,13 +44,13 @@ class Nodes(NamedTuple):
     await_engine: Callable[[], None] = lambda: None
 
 
-class Run(NamedTuple):
+class ReplayRun(NamedTuple):
     result: ReplayResult
     trace: Trace
-    samples: list[Sample]
+    samples: list[UsageSample]
 
 
-def replay(nodes: Nodes, bag: Bag, playback: Playback, progress: Progress) -> Run:
+def replay(nodes: RunningNodes, bag: Bag, playback: Playback, progress: Progress) -> ReplayRun:
     roles = {each.annotation.role for each in bag.labels}
     player = Player(nodes.ros, playback, bag.compressed, bool(roles), nodes.check)
     progress("waiting for the nodes", 0, 0)
@@ -76,7 +77,7 @@ def replay(nodes: Nodes, bag: Bag, playback: Playback, progress: Progress) -> Ru
     versions.update()
     gate = versions.summary({lesson.job.method for lesson in player.trace.lessons})
     result = _result(nodes.ros, bag, playback, player.trace, meter.samples, gate)
-    return Run(result, player.trace, meter.samples)
+    return ReplayRun(result, player.trace, meter.samples)
 
 
 def _result(
@@ -84,7 +85,7 @@ def _result(
     bag: Bag,
     playback: Playback,
     trace: Trace,
-    samples: list[Sample],
+    samples: list[UsageSample],
     gate: GateSummary,
 ) -> ReplayResult:
     frames, lessons = trace.frames, trace.lessons
@@ -142,7 +143,7 @@ def _undecodable(bag: Bag, playback: Playback, frames: list[SentFrame]) -> list[
 
 
 def _compare_with_manager(
-    ros: Connection, version: int, table: Mapping[scores.Key, scores.Score]
+    ros: Connection, version: int, table: Mapping[scores.Key, Score]
 ) -> scores.Comparison:
     cells = {}
     # The manager holds each answer back for a moment, in case its label is late.

@@ -11,31 +11,13 @@ from pydantic import BaseModel
 
 from ebll_ros.images.frame import Level
 from ebll_ros.simulation.replay.records import SentFrame
+from ebll_ros.simulation.score import Score
 
 Key = tuple[str, str, str, str]
 """Task, factor, level and source. An empty task or factor stands for all."""
 
 NEVER_TAUGHT = "(never taught)"
 """The label of test frames that show an object which no lesson teaches."""
-
-
-class Score(BaseModel):
-    """Counts of test frames.
-
-    `named` were named rightly on the classification topic, where unknown counts as wrong.
-    `guessed` had the right best guess, even if the topic said unknown.
-    """
-
-    frames: int = 0
-    named: int = 0
-    guessed: int = 0
-
-    def add(self, frame: SentFrame) -> None:
-        # The right answer to the background is unknown, whatever the guess.
-        label = frame.annotation.label
-        self.frames += 1
-        self.named += frame.label == label
-        self.guessed += (frame.guess if label else frame.label) == label
 
 
 class UntaughtScore(BaseModel):
@@ -55,7 +37,7 @@ class Row(BaseModel):
     tasks: dict[str, Score]
 
 
-class Cell(Score):
+class ComparedCell(Score):
     """The score of one task under one condition, with the manager's counts for the same."""
 
     task: str
@@ -70,7 +52,7 @@ class Comparison(BaseModel):
     """The table of task by condition for the last version that was tested."""
 
     version: int
-    cells: list[Cell]
+    cells: list[ComparedCell]
     equals_best_guesses: bool
     equals_classification: bool
 
@@ -104,8 +86,9 @@ def matrix(
             tasks={},
         )
         for frame in members:
-            row.all.add(frame)
-            row.tasks.setdefault(_task(frame, first_tasks), Score()).add(frame)
+            of_task = row.tasks.setdefault(_task(frame, first_tasks), Score())
+            for score in (row.all, of_task):
+                score.add(frame.annotation.label, frame.label, frame.guess)
         rows.append(row)
     return rows
 
@@ -117,12 +100,11 @@ def table(frames: Iterable[SentFrame], first_tasks: Mapping[str, str]) -> dict[K
         if frame.annotation.background or frame.annotation.label in first_tasks:
             # A frame with a simulated condition counts only in that condition's cell.
             altered = [level for level in frame.annotation.condition if level.source == "simulated"]
+            levels = altered or [Level("", ""), *frame.annotation.condition]
             for task in {"", _task(frame, first_tasks)}:
-                for factor, level, source in altered or [
-                    Level("", ""),
-                    *frame.annotation.condition,
-                ]:
-                    cells[task, factor, level, source].add(frame)
+                for factor, level, source in levels:
+                    score = cells[task, factor, level, source]
+                    score.add(frame.annotation.label, frame.label, frame.guess)
     return dict(cells)
 
 
@@ -135,7 +117,9 @@ def compare(
         frames, correct = managers.get(key, (0, 0))
         place = dict(zip(("task", "factor", "level", "source"), key, strict=True))
         counts = ours.get(key, Score()).model_dump()
-        cells.append(Cell(**place, **counts, manager_frames=frames, manager_correct=correct))
+        cells.append(
+            ComparedCell(**place, **counts, manager_frames=frames, manager_correct=correct)
+        )
     alike = all(cell.frames == cell.manager_frames for cell in cells)
     return Comparison(
         version=version,

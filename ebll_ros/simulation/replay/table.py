@@ -9,8 +9,9 @@ from rich.text import Text
 from ebll_ros.evaluation.reports.terminal import plain_table
 from ebll_ros.evaluation.reports.wording import percent, task_name
 from ebll_ros.simulation.replay.result import ReplayResult
-from ebll_ros.simulation.replay.scores import Comparison, Row, Score
+from ebll_ros.simulation.replay.scores import Comparison, Row
 from ebll_ros.simulation.replay.timing import Timing
+from ebll_ros.simulation.score import Score
 
 _TASKS_PER_TABLE = 4
 _ANSWERS_SHOWN = 10
@@ -22,7 +23,7 @@ def print_result(result: ReplayResult, console: Console) -> None:
         Text(f"\n{result.backbone} at {result.image_size} px on {result.engine}"),
         sep="",
     )
-    console.print(timing_table(result.timing))
+    console.print(_timing_table(result.timing))
     if result.lessons:
         header = ("task", "frames", "last frame", "right answer", "job ended", "state")
         rows = (
@@ -36,10 +37,10 @@ def print_result(result: ReplayResult, console: Console) -> None:
             )
             for each in result.lessons
         )
-        console.print(figures("Lessons, in seconds from their first frame", header, rows))
+        console.print(_table("Lessons, in seconds from their first frame", header, rows))
     if result.cost:
         costs = ((name, *cost.model_dump().values()) for name, cost in result.cost.items())
-        console.print(figures("Cost", ("process", "CPU s", "% of a core", "peak MB"), costs))
+        console.print(_table("Cost", ("process", "CPU s", "% of a core", "peak MB"), costs))
     if result.lessons:
         gate = result.gate
         console.print(
@@ -53,7 +54,7 @@ def print_result(result: ReplayResult, console: Console) -> None:
         )
     if not result.matrix:
         answers = [(label or "(unknown)", count) for label, count in result.answers.items()]
-        console.print(figures("Commonest answers", ("label", "frames"), answers[:_ANSWERS_SHOWN]))
+        console.print(_table("Commonest answers", ("label", "frames"), answers[:_ANSWERS_SHOWN]))
         return
     console.print(*_matrix(result.matrix))
     console.print(
@@ -67,21 +68,23 @@ def print_result(result: ReplayResult, console: Console) -> None:
         console.print(Text(_comparison_text(result.conditions)))
 
 
-def timing_table(timings: Mapping[str, Timing]) -> Table:
+def _timing_table(timings: Mapping[str, Timing]) -> Table:
     header = ("phase", "frames", "dropped", "answers/s", "p50 ms", "p95 ms", "p99 ms", "max ms")
     rows = (
         (name, t.frames, t.dropped, t.rate_hz, t.p50_ms, t.p95_ms, t.p99_ms, t.max_ms)
         for name, t in timings.items()
     )
-    return figures("Frames", header, rows)
+    return _table("Frames", header, rows)
 
 
-def figures(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
+def _table(title: str, header: Iterable[str], rows: Iterable[Iterable[object]]) -> Table:
     return plain_table(title, list(header), ([_figure(value) for value in row] for row in rows))
 
 
 def _figure(value: object) -> str:
-    return "-" if value is None else f"{value:.1f}" if isinstance(value, float) else str(value)
+    if value is None:
+        return "-"
+    return f"{value:.1f}" if isinstance(value, float) else str(value)
 
 
 def _matrix(rows: list[Row]) -> Iterable[Table]:
@@ -91,7 +94,7 @@ def _matrix(rows: list[Row]) -> Iterable[Table]:
     tasks = list(dict.fromkeys(task for row in rows for task in row.tasks))
     for start in range(0, len(tasks), _TASKS_PER_TABLE):
         shown = tasks[start : start + _TASKS_PER_TABLE]
-        yield figures(
+        yield _table(
             "Test frames named rightly",
             ("after", task_name(""), *(task or "(no task)" for task in shown)),
             (

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ebll_ros.jobs.job import State
 from ebll_ros.simulation.replay.records import LessonRecord, Phase, SentFrame
-from ebll_ros.simulation.replay.usage import Sample
+from ebll_ros.simulation.usage import UsageSample
 
 
 class Timing(BaseModel):
@@ -44,7 +44,7 @@ class LessonTiming(BaseModel):
     ended_s: float | None
 
 
-class Cost(BaseModel):
+class ProcessCost(BaseModel):
     """What one process used. A `cpu_percent` of 100 is one whole core."""
 
     cpu_seconds: float
@@ -123,13 +123,13 @@ def lesson_timing(lesson: LessonRecord, frames: Sequence[SentFrame]) -> LessonTi
     )
 
 
-def costs(samples: Sequence[Sample]) -> dict[str, Cost]:
+def costs(samples: Sequence[UsageSample]) -> dict[str, ProcessCost]:
     first, last = samples[0], samples[-1]
     return {
-        name: Cost(
-            cpu_seconds=round(used := reading.cpu - first.readings[name].cpu, 2),
+        name: ProcessCost(
+            cpu_seconds=round(used := reading.cpu - first.processes[name].cpu, 2),
             cpu_percent=round(100 * used / (last.time - first.time), 1),
-            peak_memory_mb=round(max(each.readings[name].memory_mb for each in samples), 1),
+            peak_memory_mb=round(max(each.processes[name].memory_mb for each in samples), 1),
         )
-        for name, reading in last.readings.items()
+        for name, reading in last.processes.items()
     }

@@ -9,6 +9,7 @@ from vision_msgs.msg import Classification
 from ebll_ros.msg import JobStatus, ModelStatus, Recognition
 from ebll_ros.nodes.client.connection import Connection
 from ebll_ros.nodes.common.threaded import JOB_STATUS, LATCHED
+from ebll_ros.simulation.publisher import guess_in, label_in
 from ebll_ros.simulation.replay.records import LessonRecord, Phase, SentFrame
 from ebll_ros.sources.label_messages import stamp_of
 
@@ -66,16 +67,17 @@ class Trace:
         self._classified = True
         if frame := self.pending.get(stamp_of(message.header)):
             frame.latency = time.monotonic() - frame.sent
-            frame.label = message.results[0].class_id if message.results else ""
+            frame.label = label_in(message)
             self._on_answer(frame)
 
     def _on_recognition(self, message: Any) -> None:
-        self.model_answers += self._classified and message.version > 0
+        if self._classified and message.version > 0:
+            self.model_answers += 1
         if self._serving not in (0, message.version):
             self._swap_until = time.monotonic() + _AFTER_SWAP
         self._serving = message.version
         if frame := self.pending.get(stamp_of(message.header)):
-            frame.guess = message.guesses[0].label if message.guesses else ""
+            frame.guess = guess_in(message)
             frame.version = message.version
             self._on_answer(frame)
 
@@ -87,7 +89,8 @@ class Trace:
                 del self.pending[stamp]
 
     def _on_job(self, status: Any) -> None:
-        if self._running.get(status.job_id) == JobStatus.CHECKING != status.state:
+        was_checking = self._running.get(status.job_id) == JobStatus.CHECKING
+        if was_checking and status.state != JobStatus.CHECKING:
             self._swap_until = time.monotonic() + _AFTER_SWAP
         if status.job_id not in self._running:
             waiting = (each for each in self.lessons if not each.job and each.task == status.task)
@@ -99,11 +102,13 @@ class Trace:
             del self._running[status.job_id]
         for lesson in self.lessons:
             if lesson.job and lesson.job.job_id == status.job_id:
-                lesson.job, lesson.ended = status, time.monotonic() if ended else None
+                lesson.job = status
+                lesson.ended = time.monotonic() if ended else None
         self._update_phases()
 
     def _on_model(self, status: Any) -> None:
-        self.models[status.version], self._live = status, status.version
+        self.models[status.version] = status
+        self._live = status.version
         self._update_phases()
 
     def _on_health(self, message: Any) -> None:

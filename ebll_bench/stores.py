@@ -1,4 +1,4 @@
-"""Stores that the benchmark writes directly, because teaching them would only take longer."""
+"""Stores that the benchmarks copy, or write directly where teaching would only take longer."""
 
 import shutil
 from collections.abc import Mapping, Sequence
@@ -25,7 +25,8 @@ from ebll_ros.store.store import Store
 from ebll_ros.store.version import put_objects
 from ebll_ros.store.writer import Writer
 
-_CROWDED_LABELS, _CROWDED_TASKS = 1000, 100
+_CROWDED_LABELS = 1000
+_CROWDED_TASKS = 100
 _FRAMES_FOR_STATISTICS = 4
 
 
@@ -44,14 +45,15 @@ def create_store(path: Path, values: dict[str, Any], progress: Progress) -> Stor
 
 
 def copy_store(store: Store, path: Path) -> Store:
-    """With the compiled engines in its cache, and without its jobs."""
+    """With the compiled engines in its cache, and without its jobs, which the copy would resume."""
     return Store(shutil.copytree(store.path, path, ignore=shutil.ignore_patterns("locks", "spool")))
 
 
 def commit(store: Store, model: ModelState, holdout: Sequence[Sample] = ()) -> None:
     """Make a live version with the statistics and labels of `model`, and a larger holdout."""
     with closing(Writer(store)) as writer:
-        before, number = store.open_live()[0].manifest, writer.next_number()
+        before = store.open_live()[0].manifest
+        number = writer.next_number()
         changes = {
             "number": number,
             "catalog": model.catalog,

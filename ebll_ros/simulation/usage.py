@@ -11,8 +11,8 @@ import psutil
 _SECONDS = 1.0
 
 
-class Reading(NamedTuple):
-    """One process: the CPU seconds that it has used so far, and its resident memory."""
+class Usage(NamedTuple):
+    """The CPU seconds that a process has used so far, and what it holds now."""
 
     cpu: float = 0.0
     memory_mb: float = 0.0
@@ -20,28 +20,38 @@ class Reading(NamedTuple):
     files: int = 0
 
 
-class Sample(NamedTuple):
-    """A reading for each node, and one named `children` for training and engine trials."""
+class UsageSample(NamedTuple):
+    """The usage of each node, and one named `children` for training and engine trials."""
 
     time: float
-    readings: dict[str, Reading]
+    processes: dict[str, Usage]
 
 
-def read(pids: Mapping[str, int]) -> Sample:
-    readings, cpu, memory = {}, 0.0, 0.0
+def usage_of(pid: int) -> Usage:
+    """Without that of its children."""
+    process = psutil.Process(pid)
+    times = process.cpu_times()
+    cpu = times.user + times.system
+    return Usage(cpu, _megabytes(process), process.num_threads(), process.num_fds())
+
+
+def sample_usage(pids: Mapping[str, int]) -> UsageSample:
+    """A process that has ended is left out."""
+    processes = {}
+    children_cpu = children_memory = 0.0
     for name, pid in pids.items():
         with suppress(psutil.Error):
+            processes[name] = usage_of(pid)
             node = psutil.Process(pid)
             times = node.cpu_times()
-            readings[name] = Reading(
-                times.user + times.system, _megabytes(node), node.num_threads(), node.num_fds()
-            )
-            cpu += times.children_user + times.children_system
+            children_cpu += times.children_user + times.children_system
             for child in node.children(recursive=True):
                 with suppress(psutil.Error):
-                    cpu += sum(child.cpu_times()[:4])
-                    memory += _megabytes(child)
-    return Sample(time.monotonic(), readings | {"children": Reading(cpu, memory)} if pids else {})
+                    children_cpu += sum(child.cpu_times()[:4])
+                    children_memory += _megabytes(child)
+    if pids:
+        processes["children"] = Usage(children_cpu, children_memory)
+    return UsageSample(time.monotonic(), processes)
 
 
 def _megabytes(process: psutil.Process) -> float:
@@ -55,18 +65,18 @@ class UsageMeter:
         self._pids = pids
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._run, name="meter", daemon=True)
-        self.samples: list[Sample] = []
+        self.samples: list[UsageSample] = []
 
     def __enter__(self) -> "UsageMeter":
-        self.samples.append(read(self._pids))
+        self.samples.append(sample_usage(self._pids))
         self._thread.start()
         return self
 
     def __exit__(self, *error: object) -> None:
         self._done.set()
         self._thread.join()
-        self.samples.append(read(self._pids))
+        self.samples.append(sample_usage(self._pids))
 
     def _run(self) -> None:
         while not self._done.wait(_SECONDS):
-            self.samples.append(read(self._pids))
+            self.samples.append(sample_usage(self._pids))
