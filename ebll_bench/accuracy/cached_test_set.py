@@ -29,7 +29,9 @@ class CachedTestSet:
         scratch: Path,
         progress: Progress,
     ) -> None:
-        self._count, self._settings, self._cache = len(pictures), settings, FeatureCache(scratch)
+        self._count = len(pictures)
+        self._settings = settings
+        self._cache = FeatureCache(scratch)
         self._last: dict[str, Floats] = {}
         stages = SplitBackbone(first, settings)
         for start in range(0, len(pictures), _BATCH):
@@ -38,7 +40,8 @@ class CachedTestSet:
             self._cache.append(*latents, cells)
 
     def embed(self, model: ModelState) -> Floats:
-        if (key := network_key(model)) not in self._last:
+        key = network_key(model)
+        if key not in self._last:
             stages = SplitBackbone(model, self._settings)
             self._last = {key: self.through(stages, range(self._count), "embedding")}
         return self._last[key]

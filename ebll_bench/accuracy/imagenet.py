@@ -49,7 +49,8 @@ class ImageNet:
         scratch: Path,
         progress: Progress,
     ) -> None:
-        size, classes = first.architecture.image_size, np.array([int(p.name[:3]) for p in paths])
+        size = first.architecture.image_size
+        classes = np.array([int(p.name[:3]) for p in paths])
         self._classes = classes[1::2]
         self.count = len(self._classes)
         self.test_set = CachedTestSet(

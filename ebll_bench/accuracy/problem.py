@@ -27,7 +27,8 @@ class Pictures(Sequence[Rgb]):
     """Photos at the network's size. Each is read from disk when it is asked for."""
 
     def __init__(self, paths: Sequence[Path], size: int) -> None:
-        self._paths, self._size = paths, size
+        self._paths = paths
+        self._size = size
 
     def __len__(self) -> int:
         return len(self._paths)
@@ -63,22 +64,25 @@ class Problem(NamedTuple):
 
 def load(folder: Path, validation: bool, progress: Progress) -> Dataset:
     """The readable photos of a data set. With `validation`, its `test` is cut from `train`."""
-    dataset, looks = read_dataset(folder), {}
+    dataset = read_dataset(folder)
+    thumbnails = {}
     test = dataset.validation if validation else dataset.test or dataset.validation
     if not (test or validation):
         raise EbllError(f"{folder} has no photos to test on. Expected {{train,test}}/LABEL/.")
     photos = [*dataset.train, *test]
     for path, _ in counted(photos, "checking the photos", len(photos), progress):
         try:
-            looks[path] = fit(read_photo(path), 4).ravel()
+            thumbnails[path] = fit(read_photo(path), 4).ravel()
         except ImageError as error:
             dataset.skipped.append(Skipped(str(path), str(error)))
-    train, test = ([each for each in part if each.path in looks] for part in (dataset.train, test))
+    train = [photo for photo in dataset.train if photo.path in thumbnails]
+    test = [photo for photo in test if photo.path in thumbnails]
     if validation and not test:
-        train, test = _cut(train, None if dataset.tasks else looks)
+        train, test = _cut(train, None if dataset.tasks else thumbnails)
     test = [photo for photo in test if photo.annotation.label]
     taught = {photo.annotation.label for photo in train}
-    if untaught := sorted({photo.annotation.label for photo in test} - taught):
+    untaught = sorted({photo.annotation.label for photo in test} - taught)
+    if untaught:
         raise EbllError(
             f"{folder} tests {', '.join(map(repr, untaught[:10]))}, but has no such photos to "
             "teach. Expected every test label among the labels of train."
@@ -88,22 +92,25 @@ def load(folder: Path, validation: bool, progress: Progress) -> Dataset:
     return dataset._replace(train=train, validation=[], test=test)
 
 
-def _cut(photos: list[Photo], looks: dict[Path, Rgb] | None) -> tuple[list[Photo], list[Photo]]:
+def _cut(
+    photos: list[Photo], thumbnails: dict[Path, Rgb] | None
+) -> tuple[list[Photo], list[Photo]]:
     """Split off a third of each label's photos for validation.
 
     A random third would hold near-copies of the rest, and reward memorising them. So the photos are
-    sorted along the first principal component of their thumbnails, `looks`, and one end is taken.
-    Without `looks`, the last third is taken.
+    sorted along the first principal component of their `thumbnails`, and one end is taken.
+    Without `thumbnails`, the last third is taken.
     """
-    groups, held = defaultdict(list), set()
+    groups = defaultdict(list)
+    held = set()
     for path, annotation in photos:
         groups[annotation.task, annotation.label].append(path)
     for paths in groups.values():
-        if looks:
-            thumbnails = np.array([looks[path] for path in paths], float)
-            thumbnails -= thumbnails.mean(0)
-            axis = np.linalg.svd(thumbnails, full_matrices=False)[2][0]
-            paths = [paths[i] for i in np.argsort(thumbnails @ axis * np.sign(axis[0] or 1))]
+        if thumbnails:
+            pixels = np.array([thumbnails[path] for path in paths], float)
+            pixels -= pixels.mean(0)
+            axis = np.linalg.svd(pixels, full_matrices=False)[2][0]
+            paths = [paths[i] for i in np.argsort(pixels @ axis * np.sign(axis[0] or 1))]
         held.update(paths[len(paths) - len(paths) // 3 :])
     return [p for p in photos if p.path not in held], [p for p in photos if p.path in held]
 

@@ -45,7 +45,8 @@ class Sweep(NamedTuple):
         files = photo_identities(problem)
         identity = json.dumps([method, settings, files, [path.name for path in self.imagenet]])
         steps = self.folder / f"{method}-{digest_of(identity.encode())[:12]}"
-        if (done := steps.with_suffix(".json")).exists():
+        done = steps.with_suffix(".json")
+        if done.exists():
             return AccuracyResult.model_validate_json(done.read_bytes())
         steps.mkdir(parents=True, exist_ok=True)
         result = AccuracyResult(
@@ -94,7 +95,8 @@ def compare(runs: list[tuple[dict[str, Any], AccuracyResult]]) -> list[Variant]:
     for chosen, result in runs:
         words = [f"{name}={value}" for name, value in chosen.items() if name != "seed"]
         groups[" ".join(words).replace("method=", "") or result.method].append(result)
-    first, variants = next(iter(groups.values())), []
+    first = next(iter(groups.values()))
+    variants = []
     for name, results in groups.items():
         gaps = [a.final_accuracy - b.final_accuracy for a, b in zip(results, first, strict=True)]
         interval = None

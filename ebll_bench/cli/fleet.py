@@ -114,9 +114,10 @@ def _print(result: dict[str, Any]) -> None:
             f"{len(result['failed_attempts'])} failed attempts. Faults: {faults}."
         )
     if "model_bytes" in result:
-        sizes = (result[f"{x}_bytes"] / 1e6 for x in ("model", "quick_version", "trained_version"))
         out.print(
-            "MB: the model {:.1f}, a quick version {:.1f}, a trained one {:.1f}.".format(*sizes)
+            f"MB: the model {result['model_bytes'] / 1e6:.1f}, "
+            f"a quick version {result['quick_version_bytes'] / 1e6:.1f}, "
+            f"a trained one {result['trained_version_bytes'] / 1e6:.1f}."
         )
     if scale := result.get("scale"):
         header = [name.replace("_", " ") for name in scale["rows"][0]]

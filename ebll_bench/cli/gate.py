@@ -51,7 +51,8 @@ def command(
         trials = list(measure_gate(problem, values, Path(scratch), progress))
     warn(describe_skipped(dataset.skipped))
     kinds = {kind: count_verdicts(trials, kind) for kind in (*DAMAGED_KINDS, *GOOD_KINDS)}
-    damaged, good = count_verdicts(trials, *DAMAGED_KINDS), count_verdicts(trials, *GOOD_KINDS)
+    damaged = count_verdicts(trials, *DAMAGED_KINDS)
+    good = count_verdicts(trials, *GOOD_KINDS)
     if as_json:
         figures = {
             "damaged": damaged.model_dump(),

@@ -126,7 +126,8 @@ def _print(summaries: list["Summary"]) -> None:
         shares = (f"{x} {mean(run.gradient_shares[x] for run in each.runs):.1%}" for x in terms)
         if len(terms) > 1:
             out.print(f"{each.method}: the terms' shares of the gradient are {', '.join(shares)}.")
-        if codes := [run.code for run in each.runs if run.code]:
+        codes = [run.code for run in each.runs if run.code]
+        if codes:
             out.print(
                 f"{each.method}: from its code alone, the old task is "
                 f"{mean(x.accuracy for x in codes):.1%} right, and "

@@ -62,7 +62,8 @@ def command(
 
 
 def _print(result: dict[str, Any]) -> None:
-    frames, store = result["frames"], result["store"]
+    frames = result["frames"]
+    store = result["store"]
     out.print(
         f"{result['lessons']} lessons ({result['lessons_refused']} refused by the gate) and "
         f"{result['swaps']} changes of version in {result['minutes']} minutes.\n"

@@ -71,7 +71,8 @@ class DetectionBenchmark:
 
     def alone(self, trials: int) -> Figures:
         """Each trial teaches one label to a new store. All others in test/ are then strangers."""
-        named, refused = [], []
+        named = []
+        refused = []
         for trial, label in enumerate(self._labels[:trials], 1):
             scorer = Scorer(self._taught(f"alone-{trial}", [[label]]), self._values, self._progress)
             answers = list(scorer.answers(self._data / "test"))

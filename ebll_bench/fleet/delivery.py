@@ -80,7 +80,9 @@ def measure_delivery(
         taught, other = (undo.enter_context(closing(CameraProcess(each, 0))) for each in robots)
         machines = [fleet.workstation, *robots]
         robot = robots[1]
-        waits, sizes, on_link = [], [], []
+        waits = []
+        sizes = []
+        on_link = []
         joined = _received(fleet, robot)
         for done, index in enumerate(objects):
             progress("teaching a fleet", done, rounds)
@@ -148,7 +150,9 @@ def _first_answer(
 def _ratio(waits: list[float | None], alone: list[float | None]) -> float | None:
     """Of the medians, over the objects that one machine learned to name."""
     pairs = [(wait or np.inf, own) for wait, own in zip(waits, alone, strict=True) if own]
-    ratio = median(x for x, _ in pairs) / median(x for _, x in pairs) if pairs else np.inf
+    if not pairs:
+        return None
+    ratio = median(wait for wait, _ in pairs) / median(own for _, own in pairs)
     return round(ratio, 2) if np.isfinite(ratio) else None
 
 

@@ -153,7 +153,9 @@ def measure_faults(
             "faults": dict(faulty.faults),
             "failed_attempts": faulty.failures,
             "views_compared": len(shown),
-            "views_named_rightly": sum(map(str.__eq__, usual, map(object_name, shown))),
+            "views_named_rightly": sum(
+                label == object_name(index) for label, index in zip(usual, shown, strict=False)
+            ),
         }
 
 

@@ -58,12 +58,16 @@ class Experiment:
     """`problem` has two tasks. `folder` keeps each finished training and run, for resuming."""
 
     def __init__(self, problem: Problem, folder: Path, progress: Progress) -> None:
-        self._problem, self._folder, self._progress = problem, folder, progress
+        self._problem = problem
+        self._folder = folder
+        self._progress = progress
 
     def run(self, values: dict[str, Any]) -> MethodRun:
-        network, settings = ModelSettings.pick(values), TrainingSettings.pick(values)
+        network = ModelSettings.pick(values)
+        settings = TrainingSettings.pick(values)
         folder = self._folder_for(network, settings)
-        if (done := folder / "run.json").exists():
+        done = folder / "run.json"
+        if done.exists():
             return MethodRun.model_validate_json(done.read_bytes())
         (old, old_photos), (new, new_photos) = self._problem.tasks.items()
         shared = _for_old_task(settings)
@@ -78,7 +82,8 @@ class Experiment:
         second = BenchmarkTrainer(settings.model_copy(update=_NOTHING_KEPT), folder, self._progress)
         second.movement = movement_meter(cached, np.arange(len(old_test)), before, settings)
         after = second.teach(before, new, new_photos)
-        features, (cost,) = cached.embed(before), second.costs
+        features = cached.embed(before)
+        (cost,) = second.costs
         # With shared layers after the code, the head could not read what the code rebuilds.
         has_code = cost.gradient_shares.get("code") and not before.architecture.split
         run = MethodRun(
@@ -132,9 +137,8 @@ class Experiment:
     ) -> Path:
         described = [network.model_dump(), settings.model_dump(), photo_identities(self._problem)]
         digest = digest_of(json.dumps(described).encode())[:12]
-        (folder := self._folder / f"{name or settings.method}-{digest}").mkdir(
-            parents=True, exist_ok=True
-        )
+        folder = self._folder / f"{name or settings.method}-{digest}"
+        folder.mkdir(parents=True, exist_ok=True)
         return folder
 
 

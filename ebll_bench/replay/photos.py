@@ -25,7 +25,8 @@ def record_photos(
 ) -> list[str]:
     """Write the bag, with the `untaught` at its end. Returns warnings about skipped files."""
     dataset = with_tasks(read_dataset(folder), tasks, None)
-    stages, skipped = plan_curriculum(dataset, matrix), dataset.skipped
+    stages = plan_curriculum(dataset, matrix)
+    skipped = dataset.skipped
     if untaught:
         listing = _never_taught(untaught, {photo.annotation.label for photo in dataset.train})
         stages[-1] = stages[-1]._replace(test=[*stages[-1].test, *listing.photos])
@@ -37,7 +38,8 @@ def _never_taught(folder: Path, taught: Collection[str]) -> Listing:
     photos, skipped = list_photos(folder)
     if not photos:
         raise EbllError(f"{folder} holds no photos of objects that were never taught.")
-    if both := sorted({each.label for _, each in photos if each.label and each.label in taught}):
+    both = sorted({each.label for _, each in photos if each.label and each.label in taught})
+    if both:
         raise EbllError(
             f"{folder} must hold only objects that are never taught, but the data set teaches "
             f"{', '.join(map(repr, both[:10]))}."

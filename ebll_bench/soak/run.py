@@ -121,7 +121,8 @@ class _SwapCounter:
         stack.client.ros.subscribe(Recognition, "recognition", self._on_answer, 1000)
 
     def _on_answer(self, message: Any) -> None:
-        self.count += self._version not in (0, message.version)
+        if self._version not in (0, message.version):
+            self.count += 1
         self._version = message.version
 
 

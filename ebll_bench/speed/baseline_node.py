@@ -28,7 +28,8 @@ def torch_scorer(model: ModelState, threads: int) -> Scorer:
     from ebll_bench.speed.plain_model import PlainClassifier
 
     torch.set_num_threads(threads)
-    device, shape = "cuda" if torch.cuda.is_available() else "cpu", model.architecture
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    shape = model.architecture
     network = PlainClassifier(model).to(device)
     prepare = transforms.Compose(
         [
@@ -47,7 +48,8 @@ def torch_scorer(model: ModelState, threads: int) -> Scorer:
 
 
 def runtime_scorer(model: ModelState, runtime: str, graph: str, threads: int) -> Scorer:
-    forward, prepare = RUNTIMES[runtime](graph, threads), opencv_preprocessing(model.architecture)
+    forward = RUNTIMES[runtime](graph, threads)
+    prepare = opencv_preprocessing(model.architecture)
     return lambda pixels: forward(prepare(pixels))[0][0]
 
 

@@ -16,7 +16,8 @@ class BaselineProcess:
     def __init__(
         self, stack: Stack, scratch: Path, name: str, runtime: str, graph: str = ""
     ) -> None:
-        self._name, self._log = name, scratch / f"{name}.txt"
+        self._name = name
+        self._log = scratch / f"{name}.txt"
         threads = str(EngineSettings.pick(stack.parameters).threads)
         arguments = [name, stack.namespace, str(stack.store), threads, runtime, graph]
         environment = {"ROS_DOMAIN_ID": str(stack.domain_id), "ROS_LOG_DIR": str(scratch)}
@@ -32,7 +33,8 @@ class BaselineProcess:
 
     def check(self) -> None:
         """Raise if the node has exited."""
-        if (status := self._process.poll()) is not None:
+        status = self._process.poll()
+        if status is not None:
             last = "".join(self._log.read_text(errors="replace").splitlines()[-1:])
             raise EbllError(f"The {self._name} node exited with status {status}. {last}")
 

@@ -52,15 +52,8 @@ def measure_loop(
             start = time.perf_counter()
             if name == "ours":
                 views = Views(stages, lesson, 0, settings, scratch, silent)
-                train(
-                    stages,
-                    objective,
-                    method,
-                    views,
-                    settings.learning_rate,
-                    silent,
-                    lambda *_: None,
-                )
+                rate = settings.learning_rate
+                train(stages, objective, method, views, rate, silent, lambda *_: None)
             else:
                 _plain_loop(stages.network, objective, method, lesson)
             times.append(time.perf_counter() - start)
@@ -73,7 +66,8 @@ def measure_loop(
 
 
 def _lesson(model: ModelState, objects: tuple[int, ...], frames: int) -> tuple[ModelState, Lesson]:
-    size, rng = model.architecture.image_size, np.random.default_rng(0)
+    size = model.architecture.image_size
+    rng = np.random.default_rng(0)
     catalog = model.catalog.taught(str(objects), [object_name(index) for index in objects])
     shown = np.resize(objects, frames)
     images = [draw_object(index, rng, (size, size)) for index in shown]
@@ -88,10 +82,8 @@ def _features_before_training(stages: SplitBackbone, lesson: Lesson) -> Features
 def _objective(
     stages: SplitBackbone, model: ModelState, lesson: Lesson, settings: TrainingSettings
 ) -> Objective:
-    features, shown = (
-        _features_before_training(stages, lesson),
-        torch.tensor(lesson.labels).to(stages.device),
-    )
+    features = _features_before_training(stages, lesson)
+    shown = torch.tensor(lesson.labels).to(stages.device)
     centres = ClassStatistics.of(features.embedding.cpu().numpy(), lesson.labels)
     labels = centres.labels.tolist()
     return Objective(
@@ -102,7 +94,9 @@ def _objective(
 def _plain_loop(network: Network, objective: Objective, method: Any, lesson: Lesson) -> None:
     """A frozen copy as the teacher, and whole forward passes in fp32."""
     head = objective.head
-    settings, device, rng = method.settings, head.weight.device, np.random.default_rng(0)
+    settings = method.settings
+    device = head.weight.device
+    rng = np.random.default_rng(0)
     teacher = copy.deepcopy(network).requires_grad_(False)
     moving = [each for each in (*network.parameters(), *head.parameters()) if each.requires_grad]
     optimiser = torch.optim.Adam(moving, settings.learning_rate)
@@ -115,7 +109,8 @@ def _plain_loop(network: Network, objective: Objective, method: Any, lesson: Les
         for rows in order.split(settings.batch_size):
             views = np.stack([augmented(lesson.images[row], rng) for row in rows.tolist()])
             pixels = torch.from_numpy(views).to(device).permute(0, 3, 1, 2).float()
-            now, labels = features(network, pixels), torch.tensor(lesson.labels)[rows].to(device)
+            now = features(network, pixels)
+            labels = torch.tensor(lesson.labels)[rows].to(device)
             loss = objective(now.output, labels) + method.penalty(now, features(teacher, pixels))
             optimiser.zero_grad()
             loss.backward()

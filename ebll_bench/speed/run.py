@@ -52,7 +52,8 @@ def run_benchmark(
     setup: SpeedSetup,
     progress: Progress,
 ) -> dict[str, Any]:
-    model, settings = ModelSettings.pick(values), EngineSettings.pick(values)
+    model = ModelSettings.pick(values)
+    settings = EngineSettings.pick(values)
     plans_for(settings)  # Raises now if this machine cannot run the engine that is asked for.
     result: dict[str, Any] = {
         "machine": {"cpu": cpu_name(), "cores": usable_cores(), "gpu": gpu_name()},
@@ -88,7 +89,8 @@ def _with_nodes(
     progress("starting the nodes", 0, 0)
     # A full garbage collection in this process would count as a node's latency.
     gc.freeze()
-    store, buffers = Store(scratch / "store"), setup.large_buffers
+    store = Store(scratch / "store")
+    buffers = setup.large_buffers
     values = values | {"data_folders": [str(scratch)]}
     with Stack(store.path, values, large_buffers=buffers) as stack:
         watch = Stopwatch(stack.client.ros, stack.check)

@@ -17,7 +17,8 @@ class StageTimer:
     """Uses the live version of `stack`'s store, on the engine that its classifier has chosen."""
 
     def __init__(self, stack: Stack) -> None:
-        store, values = Store(stack.store), stack.parameters
+        store = Store(stack.store)
+        values = stack.parameters
         self._recognizer = Recognizer(store, store.open_live()[0], EngineSettings.pick(values))
         self._decoder = self._recognizer.decoder(AnswerSettings.pick(values))
         self._seconds: dict[str, list[float]] = {"resize": [], "readout": []}

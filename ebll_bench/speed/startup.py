@@ -41,7 +41,8 @@ def _seconds_to_first_answer(store: Path, values: dict[str, Any], large_buffers:
             answered.append(time.perf_counter())
 
     with Stack(store, values, [], large_buffers) as stack:
-        watch, images = Stopwatch(stack.client.ros, stack.check), drawn_messages(0, 5)
+        watch = Stopwatch(stack.client.ros, stack.check)
+        images = drawn_messages(0, 5)
         stack.client.ros.subscribe(Recognition, "recognition", on_answer, 10)
         start = time.perf_counter()
         stack.spawn(*NODE_SETTINGS)

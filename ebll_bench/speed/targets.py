@@ -40,7 +40,8 @@ def _latency_targets(result: Mapping[str, Any]) -> Iterator[Target]:
 
 
 def _load_targets(load: Mapping[str, Any]) -> Iterator[Target]:
-    busy, memory = load["training"], load["peak_memory_mb"]
+    busy = load["training"]
+    memory = load["peak_memory_mb"]
     dropped = round(100 * busy["lost"] / busy["frames"], 2)
     growth = round(memory["tenfold_lesson"] / memory["lesson"], 2)
     yield target("p99 latency while training, against idle", load["p99_ratio"], "at most", 1.3)

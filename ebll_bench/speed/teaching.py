@@ -42,7 +42,8 @@ def teach_labels(stack: Stack, watch: Stopwatch, count: int, progress: Progress)
         waits.append(wait)
         stack.client.wait(ticket)
         await_engine(stack)
-    first, *later = (None if wait is None else round(wait / CAMERA_PERIOD, 1) for wait in waits)
+    frame_times = [None if wait is None else round(wait / CAMERA_PERIOD, 1) for wait in waits]
+    first, *later = frame_times
     known = [wait for wait in later if wait is not None]
     return {
         "seconds": waits,

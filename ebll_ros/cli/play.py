@@ -53,7 +53,8 @@ def command(
         from ebll_ros.nodes.client.connection import Connection
         from ebll_ros.simulation.replay.run import RunningNodes, replay
 
-    bag, playback = Bag(source, topic), Playback(lossless, rate, repeat, wait, teach, clock)
+    bag = Bag(source, topic)
+    playback = Playback(lossless, rate, repeat, wait, teach, clock)
     check_bag(bag, playback)
     with progress_bars() as progress, closing(Connection(namespace)) as ros:
         result = replay(RunningNodes(ros), bag, playback, progress).result
@@ -68,5 +69,6 @@ def print_replay(result: "ReplayResult", as_json: bool) -> None:
         print(result.model_dump_json())
     else:
         print_result(result, out)
-    if failed := [each for each in result.lessons if each.state != "SUCCEEDED"]:
+    failed = [each for each in result.lessons if each.state != "SUCCEEDED"]
+    if failed:
         raise EbllError(" ".join(f"Task {each.task!r}: {each.message}" for each in failed))

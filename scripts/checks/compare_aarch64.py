@@ -15,8 +15,10 @@ from PIL import Image
 from ebll_ros.images.drawn import object_name
 from ebll_ros.images.drawn_rooms import Room
 
-HERE, EMULATED = sys.executable, sys.argv[1]
-TAUGHT, STRANGER = (0, 1, 2), 3
+HERE = sys.executable
+EMULATED = sys.argv[1]
+TAUGHT = (0, 1, 2)
+STRANGER = 3
 FP32 = ("--set=engine=onnxruntime", "--set=precision=fp32")
 INT8 = ("--set=engine=onnxruntime", "--set=precision=int8")
 CORES = 8
@@ -50,7 +52,8 @@ def describe_cores(root: Path, offline: tuple[int, ...] = ()) -> None:
 
 
 def write_photos(folder: Path, things: tuple[int, ...], count: int, seed: int) -> Path:
-    random, room = np.random.default_rng(seed), Room(0)
+    random = np.random.default_rng(seed)
+    room = Room(0)
     for thing in things:
         (folder / object_name(thing)).mkdir(parents=True)
         for index in range(count):
@@ -121,7 +124,8 @@ def names_offline_cores(root: Path, store: Path, photos: Path) -> bool:
 
 
 def main(folder: Path) -> bool:
-    root, store = folder / "root", folder / "store"
+    root = folder / "root"
+    store = folder / "store"
     root.mkdir()
     for name in ("lib", "lib64"):
         (root / name).symlink_to(Path(sys.argv[2], name))

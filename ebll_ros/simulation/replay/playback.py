@@ -61,13 +61,17 @@ def events(bag: Bag, playback: Playback) -> Iterator[BagFrame | LessonEnd]:
     labels = (each for each in bag.labels if each.annotation.role == "end_of_task")
     ends = sorted((each.stamp_ns or each.time_ns, each.annotation.task) for each in labels)
     moments = [moment for moment, _ in ends]
+    roles = ("test", "teach") if playback.teach else ("test",)
     gap = USUAL_GAP
     for _ in range(playback.repeat):
-        lesson, last_time, passed = "", None, 0
+        lesson = ""
+        last_time = None
+        passed = 0
         for index, (time, stamp, image, annotation) in enumerate(bag.images()):
-            if not annotation or annotation.role not in ("test", "teach" if playback.teach else ""):
+            if not annotation or annotation.role not in roles:
                 annotation = IGNORED
-            before, passed = passed, bisect_right(moments, stamp or time)
+            before = passed
+            passed = bisect_right(moments, stamp or time)
             ended = any(task in ("", lesson) for _, task in ends[before:passed])
             task = annotation.lesson if annotation.role == "teach" else ""
             if lesson and (ended or annotation.role == "test" or task not in ("", lesson)):
@@ -77,9 +81,8 @@ def events(bag: Bag, playback: Playback) -> Iterator[BagFrame | LessonEnd]:
             if last_time is not None:
                 gap = max(time - last_time, 0) / 1e9
             last_time = time
-            yield BagFrame(
-                index, 1 / playback.rate if playback.rate else gap, stamp, image, annotation
-            )
+            due_after = 1 / playback.rate if playback.rate else gap
+            yield BagFrame(index, due_after, stamp, image, annotation)
         if lesson:
             yield LessonEnd()
 
@@ -100,6 +103,7 @@ def check_bag(bag: Bag, playback: Playback) -> Any:
             clean_name(annotation.lesson, "task")
     fault = ""
     for record in bag.images():
-        if not (fault := decoding_error(record.message, playback)):
+        fault = decoding_error(record.message, playback)
+        if not fault:
             return record.message
     raise BagError(f"No frame on {bag.topic} in {bag.path} can be used. {fault}")

@@ -28,8 +28,9 @@ from ebll_ros.simulation.replay.trace import Trace
 _TIMEOUT_SECONDS = 120
 _START_TIMEOUT_SECONDS = 900
 _POLL_SECONDS = 0.25
-_AHEAD_FRAMES, _AHEAD_BYTES = DEPTH - 5, 128 * 2**20
-"""How far a lossless replay may run ahead of the learner. Its queues hold more than this."""
+# How far a lossless replay may run ahead of the learner. Its queues hold more than this.
+_AHEAD_FRAMES = DEPTH - 5
+_AHEAD_BYTES = 128 * 2**20
 _MOST_REPEATED_LABELS = 16
 _LOSSLESS_REPEAT_SECONDS = 0.2
 _LOSSLESS_TRAINING_SECONDS = 2.0
@@ -48,7 +49,9 @@ class Player:
         labelled: bool,
         check: Callable[[], None],
     ) -> None:
-        self._ros, self._playback, self._check = ros, playback, check
+        self._ros = ros
+        self._playback = playback
+        self._check = check
         self.trace = Trace(ros)
         self._camera = BagCamera(ros, self.trace, compressed, labelled, playback.clock)
         self._lesson: LessonRecord | None = None
@@ -59,7 +62,8 @@ class Player:
 
     def connect(self, image: Any, teaches: bool) -> None:
         """Wait until a model answers, and each node has subscribed to the topics that it needs."""
-        trace, camera = self.trace, self._camera
+        trace = self.trace
+        camera = self._camera
         self._await(lambda: trace.models, "the manager", _START_TIMEOUT_SECONDS)
         if labels := camera.labels:
             self._await(lambda: self._subscribes("learner", labels.topic_name), "the learner")
@@ -86,7 +90,8 @@ class Player:
         if not self._playback.lossless:
             # The bag may hold a pause for training, which has already been waited for.
             self._pace(min(recorded.gap, self._gap) if self._resumes else recorded.gap)
-        self._resumes, self._gap = False, recorded.gap
+        self._resumes = False
+        self._gap = recorded.gap
         if recorded.annotation.role == "teach":
             self._teach(recorded)
         else:
@@ -110,35 +115,25 @@ class Player:
         self._await_answer(frame, recorded)
         if not frame.error and _has_its_region(recorded):
             self._lesson.frames += 1
-        if (
-            recorded.annotation.label in self._last_frames
-            or len(self._last_frames) < _MOST_REPEATED_LABELS
-        ):
-            self._last_frames[recorded.annotation.label] = recorded
-        self._let_learner_catch_up(
-            min(_AHEAD_FRAMES, _AHEAD_BYTES // (len(recorded.image.data) + 1))
-        )
+        label = recorded.annotation.label
+        if label in self._last_frames or len(self._last_frames) < _MOST_REPEATED_LABELS:
+            self._last_frames[label] = recorded
+        frames_that_fit = _AHEAD_BYTES // (len(recorded.image.data) + 1)
+        self._let_learner_catch_up(min(_AHEAD_FRAMES, frames_that_fit))
 
     def _end_lesson(self) -> None:
         """End the task. While its job runs, keep sending the last frame of each of its labels."""
         assert self._lesson
         self._let_learner_catch_up(0)
-        lesson, last_frames, self._lesson, self._last_frames = (
-            self._lesson,
-            self._last_frames,
-            None,
-            {},
-        )
+        lesson = self._lesson
+        last_frames = self._last_frames
+        self._lesson = None
+        self._last_frames = {}
         self._camera.end_task(next(iter(last_frames.values())).annotation.task)
         if not self._playback.wait:
             return
-        repeated = cycle(
-            [
-                recorded
-                for recorded in last_frames.values()
-                if not decoding_error(recorded.image, self._playback)
-            ]
-        )
+        usable = [x for x in last_frames.values() if not decoding_error(x.image, self._playback)]
+        repeated = cycle(usable)
         usual = (lesson.last_frame - lesson.began) / max(lesson.frames - 1, 1)
         gap = _LOSSLESS_REPEAT_SECONDS if self._playback.lossless else min(usual or self._gap, 1)
 
@@ -157,7 +152,8 @@ class Player:
 
     def _only_waits_for_training(self, lesson: LessonRecord) -> bool:
         """Whether the quick version has answered, and the next slow frame is not yet due."""
-        job, last = lesson.job, self.trace.frames[-1]
+        job = lesson.job
+        last = self.trace.frames[-1]
         return (
             bool(job)
             and job.state == JobStatus.TRAINING
@@ -178,9 +174,14 @@ class Player:
 
     def _pace(self, gap: float) -> None:
         # A player that is delayed must not catch up in a burst, and then blame the classifier.
-        self._due = max(self._due + gap, self._sent + gap / 2) if self._sent else time.monotonic()
-        while (left := self._due - time.monotonic()) > 0:
+        if self._sent:
+            self._due = max(self._due + gap, self._sent + gap / 2)
+        else:
+            self._due = time.monotonic()
+        left = self._due - time.monotonic()
+        while left > 0:
             time.sleep(min(left, _POLL_SECONDS))
+            left = self._due - time.monotonic()
         self._check()
         self._sent = time.monotonic()
 
@@ -193,15 +194,17 @@ class Player:
                 self._await(lambda: not frame.dropped, f"an answer to frame {recorded.number}")
 
     def _let_learner_catch_up(self, ahead: int) -> None:
-        if self._playback.lossless and (lesson := self._lesson):
+        lesson = self._lesson
+        if not (self._playback.lossless and lesson):
+            return
 
-            def near() -> bool:
-                job = lesson.job
-                if job and job.state != JobStatus.COLLECTING:
-                    return True
-                return lesson.frames - (job.frames_seen if job else 0) <= ahead
+        def near() -> bool:
+            job = lesson.job
+            if job and job.state != JobStatus.COLLECTING:
+                return True
+            return lesson.frames - (job.frames_seen if job else 0) <= ahead
 
-            self._await(near, f"the learner to take the frames of {lesson.task!r}")
+        self._await(near, f"the learner to take the frames of {lesson.task!r}")
 
     def _await(
         self,
@@ -242,9 +245,8 @@ def value_of(health: Any, key: str) -> str:
 
 def _has_its_region(recorded: BagFrame) -> bool:
     """The learner skips a frame whose region lies outside it."""
+    region = recorded.annotation.region
     try:
-        return not recorded.annotation.region or bool(
-            clip(recorded.annotation.region, *message_size(recorded.image))
-        )
+        return not region or bool(clip(region, *message_size(recorded.image)))
     except ImageError:
         return False

@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ebll_ros.images.errors import Skipped, describe_skipped
 from ebll_ros.nodes.client.connection import Connection, ServiceError
@@ -56,7 +56,9 @@ def replay(nodes: RunningNodes, bag: Bag, playback: Playback, progress: Progress
     progress("waiting for the nodes", 0, 0)
     player.connect(check_bag(bag, playback), teaches=playback.teach and "teach" in roles)
     nodes.await_engine()
-    versions, done, after_lesson = VersionLog(nodes.ros), 0, False
+    versions = VersionLog(nodes.ros)
+    done = 0
+    after_lesson = False
     with UsageMeter(nodes.pids) as meter:
         for event in events(bag, playback):
             if isinstance(event, BagFrame):
@@ -88,7 +90,8 @@ def _result(
     samples: list[UsageSample],
     gate: GateSummary,
 ) -> ReplayResult:
-    frames, lessons = trace.frames, trace.lessons
+    frames = trace.frames
+    lessons = trace.lessons
     warnings = describe_skipped(_undecodable(bag, playback, frames))
     tested = scores.tested(frames)
     version = (tested[-1].version if tested else None) or max(trace.models)
@@ -151,14 +154,12 @@ def _compare_with_manager(
         time.sleep(0.5)
         with suppress(ServiceError):
             report = ros.call(GetReport, "get_report", version=version, data="test").accuracy
-            cells = {
-                (cell.task, cell.level.factor, cell.level.level, str(SOURCES[cell.level.source])): (
-                    cell.count,
-                    cell.correct,
-                )
-                for cell in report.cells
-                if cell.count
-            }
+            cells = {_key(each): (each.count, each.correct) for each in report.cells if each.count}
         if all(cells.get(key, (0, 0))[0] >= score.frames for key, score in table.items()):
             break
     return scores.compare(version, table, cells)
+
+
+def _key(cell: Any) -> scores.Key:
+    """Of an `AccuracyCell` message."""
+    return cell.task, cell.level.factor, cell.level.level, str(SOURCES[cell.level.source])

@@ -55,7 +55,9 @@ class ProcessCost(BaseModel):
 def timings(frames: Sequence[SentFrame]) -> dict[str, Timing]:
     """The timing of `all` frames and of each phase. A frame lasts until the next is sent."""
     spans = [later.sent - frame.sent for frame, later in pairwise(frames)]
-    spans += [max(frame.latency or 0, *spans[-1:], 0) for frame in frames[-1:]]
+    if frames:
+        # The last frame lasts as long as the one before, or until its answer.
+        spans.append(max(frames[-1].latency or 0, spans[-1] if spans else 0))
     usable = [(frame, span) for frame, span in zip(frames, spans, strict=True) if not frame.error]
     return {"all": _timing(usable)} | {
         phase.name.lower(): _timing([each for each in usable if each[0].phase == phase])
@@ -125,11 +127,12 @@ def lesson_timing(lesson: LessonRecord, frames: Sequence[SentFrame]) -> LessonTi
 
 def costs(samples: Sequence[UsageSample]) -> dict[str, ProcessCost]:
     first, last = samples[0], samples[-1]
-    return {
-        name: ProcessCost(
-            cpu_seconds=round(used := reading.cpu - first.processes[name].cpu, 2),
-            cpu_percent=round(100 * used / (last.time - first.time), 1),
+    found = {}
+    for name, usage in last.processes.items():
+        cpu_seconds = usage.cpu - first.processes[name].cpu
+        found[name] = ProcessCost(
+            cpu_seconds=round(cpu_seconds, 2),
+            cpu_percent=round(100 * cpu_seconds / (last.time - first.time), 1),
             peak_memory_mb=round(max(each.processes[name].memory_mb for each in samples), 1),
         )
-        for name, reading in last.processes.items()
-    }
+    return found
