@@ -14,7 +14,8 @@ from ebll_ros.errors import EbllError
 if TYPE_CHECKING:
     from ebll_ros.nodes.client.client import Client
     from ebll_ros.nodes.client.replies import Change
-    from ebll_ros.registry.registry import Decision, ModelRegistry
+    from ebll_ros.registry.decision import Decision
+    from ebll_ros.registry.registry import ModelRegistry
     from ebll_ros.store.store import Store
 
 StoreOrNodes = Annotated[

@@ -10,7 +10,8 @@ from ebll_ros.cli.target import Nodes, StoreOrNodes, change, folder_of, owner, r
 from ebll_ros.errors import EbllError
 
 if TYPE_CHECKING:
-    from ebll_ros.registry.registry import Decision, ModelRegistry
+    from ebll_ros.registry.decision import Decision
+    from ebll_ros.registry.registry import ModelRegistry
 
 
 def export(

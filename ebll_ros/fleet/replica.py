@@ -146,9 +146,9 @@ class Replica(Writer):
         if self.store.exists():
             self._compile(number)
             prepare(number)
-        newest = max(before.newest, number)
-        changes = {"staged": number, "newest": newest, "swaps": before.swaps + 1}
-        self.commit(before.with_live(number).model_copy(update=changes))
+        # It is a swap even if the number stays, since the version behind that may be another.
+        changes = {"newest": max(before.newest, number), "swaps": before.swaps + 1}
+        self.commit(before.with_only(number).model_copy(update=changes))
 
     def _compile(self, number: int) -> None:
         """So that a new network is served as fast as the old one, from its first frame on.

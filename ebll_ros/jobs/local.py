@@ -8,7 +8,8 @@ from ebll_ros.errors import EbllError
 from ebll_ros.jobs.job import Request, Status
 from ebll_ros.jobs.scheduler import JobScheduler, check_request
 from ebll_ros.progress import Progress, silent
-from ebll_ros.registry.registry import Decision, ModelRegistry
+from ebll_ros.registry.decision import Decision
+from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import LessonSettings, RegistrySettings
 from ebll_ros.settings.model import ModelSettings

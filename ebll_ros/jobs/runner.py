@@ -14,7 +14,8 @@ from ebll_ros.errors import EbllError
 from ebll_ros.jobs import time_left
 from ebll_ros.jobs.collect import collect, frames_to_record
 from ebll_ros.jobs.job import Code, Job, JobError, Request, State
-from ebll_ros.registry.registry import QUICK, Decision, decision_on
+from ebll_ros.registry.decision import Decision, decision_on
+from ebll_ros.registry.submissions import QUICK
 from ebll_ros.settings.model import RANDOM
 from ebll_ros.store.files import StoreError, UnreadableError, writing
 from ebll_ros.store.spool import JobSpec

@@ -1,7 +1,6 @@
 """Scores a candidate on the holdout, for the gate's verdict and the version's report."""
 
 from collections.abc import Callable, Collection, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,17 +12,18 @@ from ebll_ros.evaluation.holdout import trim_holdout
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.perception.decoder import answering_tasks
 from ebll_ros.progress import Progress
+from ebll_ros.registry.changes import Draft
 from ebll_ros.registry.merging import Merged
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.serving import DecisionSettings
-from ebll_ros.store.manifest import Manifest, Sample
+from ebll_ros.store.kinds import RULES
+from ebll_ros.store.manifest import Manifest, Origin, Sample
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import model_of
+from ebll_ros.store.version import Version, model_of
 
 _MOST_FRAMES_TO_WAIT_FOR = 32
-_UNHURRIED = ("trained", "import", "merge")
 
 
 class Assessment(NamedTuple):
@@ -36,6 +36,15 @@ class Assessment(NamedTuple):
     manifest: Manifest
     outcomes: list[Outcome]
     unscored: int
+
+
+class _Scores(NamedTuple):
+    """A model's outcomes on `samples`. `exact` is as for `Evaluator.outcomes`."""
+
+    model: ModelState
+    samples: Sequence[Sample]
+    outcomes: list[Outcome]
+    exact: bool
 
 
 class Assessor:
@@ -53,55 +62,45 @@ class Assessor:
         served: Callable[[], DecisionSettings],
         background_scoring: bool,
     ) -> None:
-        self._blobs, self._evaluator, self._served = store.blobs, evaluator, served
+        self._blobs = store.blobs
+        self._evaluator = evaluator
+        self._served = served
         self._gate = GateSettings.pick(values)
         self._holdout_limit = RegistrySettings.pick(values).holdout_limit
         self._background_scoring = background_scoring
 
     def assess(
-        self,
-        draft: Manifest,
-        progress: Progress,
-        base: ModelState | None = None,
-        fresh: Collection[str] = (),
-        is_rebuilt: bool = False,
+        self, draft: Draft, base: Version | None, progress: Progress, is_rebuilt: bool = False
     ) -> Assessment:
-        """The gate compares the draft with `base`, if given. `fresh` are the lesson's frames.
+        """`base` is the version that the draft builds on, if there is one.
 
         `is_rebuilt` says that the draft was scored before, on top of an older version.
         """
-        model, served = model_of(draft, self._blobs), self._served()
-        holdout = trim_holdout(draft.holdout, self._holdout_limit)
-        scored, to_read = self._choose_frames(draft, model, holdout, fresh)
+        manifest, origin = draft.manifest, draft.manifest.origin
+        rules = RULES[origin.kind]
+        model = model_of(manifest, self._blobs)
+        is_hurried = rules.hurried and self._background_scoring
+
+        holdout = trim_holdout(manifest.holdout, self._holdout_limit)
+        scored: Sequence[Sample] = holdout
+        to_read: Sequence[Sample] = holdout
+        if is_hurried:
+            scored, to_read = self._choose_frames(model, holdout, draft.fresh)
         damaged, unreadable = check_frames(self._blobs, to_read)
         holdout = tuple(each for each in holdout if each.image not in damaged)
         scored = [each for each in scored if each.image not in damaged | unreadable]
+        unscored = len(holdout) - len(scored)
 
-        all_labels = DecisionSettings(strictness=served.strictness)
         # Old frames are not run again for a new locator if someone waits, or it might never end.
-        exact = draft.origin.kind in _UNHURRIED or not self._background_scoring
-        score = partial(
-            self._evaluator.outcomes,
-            settings=all_labels,
-            samples=scored,
-            catalog=draft.catalog,
-            progress=progress,
-            exact=exact and not is_rebuilt,
+        exact = not (is_hurried or is_rebuilt)
+        outcomes = self._evaluator.outcomes(
+            model, self._all_labels(), scored, model.catalog, progress, exact
         )
-        outcomes = score(model)
-        origin, unscored = draft.origin, len(holdout) - len(scored)
-        if base:
-            kind: Kind = "quick" if origin.kind == "quick" else "trained"
-            before = score(base)
-            frames = [each.image for each in scored]
-            features = [self._evaluator.features(x, self._blobs, frames) for x in (base, model)]
-            correlation = resemblance(features[0], features[1], model)
-            is_fresh = [frame in fresh for frame in frames]
-            accepted, reason = judge(before, outcomes, is_fresh, kind, self._gate, correlation)
-            if accepted and (
-                refusal := self._judge_heads(base, model, scored, fresh, kind, served)
-            ):
-                accepted, reason = refusal
+        if rules.gate and draft.merged:
+            origin = self._judge_merge(origin, draft.merged, model, holdout, progress)
+        elif rules.gate and base:
+            scores = _Scores(model, scored, outcomes, exact)
+            accepted, reason = self._judge(base.model, scores, draft.fresh, rules.gate, progress)
             if unscored:
                 reason += f" {unscored} holdout frames were not compared."
             origin = origin.model_copy(update={"accepted": accepted, "reason": reason})
@@ -109,38 +108,71 @@ class Assessor:
         # Half a task would put a false figure into the report's history.
         incomplete = {each.task for each in set(holdout).difference(scored)}
         complete = [
-            x for x, each in zip(outcomes, scored, strict=True) if each.task not in incomplete
+            outcome
+            for outcome, sample in zip(outcomes, scored, strict=True)
+            if sample.task not in incomplete
         ]
-        manifest = draft.model_copy(update={"origin": origin, "holdout": holdout})
+        manifest = manifest.model_copy(update={"origin": origin, "holdout": holdout})
         return Assessment(manifest, complete, unscored)
 
-    def assess_merge(self, merged: Merged, progress: Progress) -> Assessment:
+    def _all_labels(self) -> DecisionSettings:
+        """The classifier's strictness, with none of its settings that narrow the answers."""
+        return DecisionSettings(strictness=self._served().strictness)
+
+    def _judge(
+        self,
+        base: ModelState,
+        scores: _Scores,
+        fresh: Collection[str],
+        kind: Kind,
+        progress: Progress,
+    ) -> Verdict:
+        """The gate compares the candidate with `base`, on the same frames."""
+        model, samples = scores.model, scores.samples
+        before = self._evaluator.outcomes(
+            base, self._all_labels(), samples, model.catalog, progress, scores.exact
+        )
+        frames = [each.image for each in samples]
+        features_before = self._evaluator.features(base, self._blobs, frames)
+        features_after = self._evaluator.features(model, self._blobs, frames)
+        correlation = resemblance(features_before, features_after, model)
+        is_fresh = [frame in fresh for frame in frames]
+        verdict = judge(before, scores.outcomes, is_fresh, kind, self._gate, correlation)
+        if not verdict.accepted:
+            return verdict
+        return self._judge_heads(base, model, samples, fresh, kind) or verdict
+
+    def _judge_merge(
+        self,
+        origin: Origin,
+        merged: Merged,
+        union: ModelState,
+        holdout: Sequence[Sample],
+        progress: Progress,
+    ) -> Origin:
         """The gate compares the union with each of the two models, on that one's own holdout."""
-        assessment = self.assess(merged.draft, progress)
-        draft, theirs = assessment.manifest, set(merged.their_holdout)
-        union, origin = model_of(draft, self._blobs), draft.origin
-        settings = DecisionSettings(strictness=self._served().strictness)
-        for whose, model in (("This", merged.ours), ("The other", merged.theirs)):
+        theirs = set(merged.their_holdout)
+        sides = (
+            ("This", merged.ours, [each for each in holdout if each not in theirs]),
+            ("The other", merged.theirs, [each for each in holdout if each in theirs]),
+        )
+        settings, catalog = self._all_labels(), union.catalog
+        for whose, model, samples in sides:
             if not model.catalog.labels:
                 continue
-            samples = [x for x in draft.holdout if (x in theirs) == (model is merged.theirs)]
-            before, after = (
-                self._evaluator.outcomes(each, settings, samples, draft.catalog, progress)
-                for each in (model, union)
-            )
-            added = {*draft.catalog.labels.values()} - {*model.catalog.labels.values()}
+            before = self._evaluator.outcomes(model, settings, samples, catalog, progress)
+            after = self._evaluator.outcomes(union, settings, samples, catalog, progress)
+            added = set(catalog.labels.values()) - set(model.catalog.labels.values())
             verdict = judge(before, after, [False] * len(samples), "merge", self._gate, added=added)
             reason = f"{origin.reason} {whose} store's holdout: {verdict.reason}"
             accepted = origin.accepted and verdict.accepted
             origin = origin.model_copy(update={"accepted": accepted, "reason": reason})
-        return assessment._replace(manifest=draft.model_copy(update={"origin": origin}))
+        return origin
 
     def _choose_frames(
-        self, draft: Manifest, model: ModelState, holdout: Sequence[Sample], fresh: Collection[str]
+        self, model: ModelState, holdout: Sequence[Sample], fresh: Collection[str]
     ) -> tuple[Sequence[Sample], Sequence[Sample]]:
-        """The frames to score, and those of them whose files are to be read."""
-        if not self._background_scoring or draft.origin.kind in _UNHURRIED:
-            return holdout, holdout
+        """The frames to score in a hurry, and those of them whose files are to be read."""
         missing = [
             each
             for each in holdout
@@ -154,7 +186,8 @@ class Assessor:
             distance = dict(zip(labels.tolist(), distances.tolist(), strict=True))
             missing.sort(key=lambda each: distance.get(each.label, np.inf))
         skipped = set(missing[_MOST_FRAMES_TO_WAIT_FOR:])
-        return [each for each in holdout if each not in skipped], missing[:_MOST_FRAMES_TO_WAIT_FOR]
+        scored = [each for each in holdout if each not in skipped]
+        return scored, missing[:_MOST_FRAMES_TO_WAIT_FOR]
 
     def _judge_heads(
         self,
@@ -163,11 +196,12 @@ class Assessor:
         samples: Sequence[Sample],
         fresh: Collection[str],
         kind: Kind,
-        served: DecisionSettings,
     ) -> Verdict | None:
         """The refusal, if `task` or `pick_task` is set and the heads that answer have got worse."""
+        served = self._served()
         try:
-            tasks_before, tasks = answering_tasks(base, served), answering_tasks(model, served)
+            tasks_before = answering_tasks(base, served)
+            tasks = answering_tasks(model, served)
         except EbllError:
             # The base version cannot answer with these settings, so there is nothing to lose.
             return None
@@ -175,9 +209,8 @@ class Assessor:
             return None
         labels = {label for task in tasks for label in model.catalog.tasks[task].labels}
         samples = [x for x in samples if x.label in labels or x.label not in model.catalog.labels]
-        before, after = (
-            self._evaluator.outcomes(each, served, samples, model.catalog) for each in (base, model)
-        )
+        before = self._evaluator.outcomes(base, served, samples, model.catalog)
+        after = self._evaluator.outcomes(model, served, samples, model.catalog)
         is_fresh = [each.image in fresh for each in samples]
         verdict = judge(before, after, is_fresh, kind, self._gate, adds_head=tasks != tasks_before)
         setting = f"task {served.task!r}" if served.task else "pick_task"

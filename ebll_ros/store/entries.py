@@ -2,7 +2,8 @@
 
 from typing import NamedTuple
 
-from ebll_ros.store.manifest import Kind, Manifest
+from ebll_ros.store.kinds import Kind
+from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import ModelState
 
 

@@ -1,6 +1,13 @@
 """What a workstation's store remembers of its fleet, across restarts of the manager."""
 
-from ebll_ros.store.files import Record
+import logging
+
+from pydantic import Field
+
+from ebll_ros.store.files import DamagedError, Record, is_present
+from ebll_ros.store.store import Store
+
+log = logging.getLogger(__name__)
 
 
 class RobotContact(Record):
@@ -12,7 +19,17 @@ class RobotContact(Record):
 
 
 class FleetRecord(Record):
-    """`canaries` are the robots that get each trained version before the others."""
+    """`canaries` is a copy of `Rollout.canaries`, for when the pointer does not name them."""
 
     canaries: tuple[str, ...] = ()
-    robots: dict[str, RobotContact] = {}  # noqa: RUF012 (pydantic copies it)
+    robots: dict[str, RobotContact] = Field(default_factory=dict)
+
+
+def read_fleet_record(store: Store) -> FleetRecord:
+    """An empty record, if the store has none or it is damaged."""
+    try:
+        if is_present(store.fleet_file):
+            return FleetRecord.read(store.fleet_file)
+    except DamagedError as error:
+        log.error("STORE DAMAGED: %s `ebll fleet` shows whether the canaries are right.", error)
+    return FleetRecord()

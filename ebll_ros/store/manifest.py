@@ -1,7 +1,7 @@
 """The JSON records of a store. Their field names are the stored format, and must not change."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from pydantic import Field
 
@@ -11,9 +11,9 @@ from ebll_ros.settings.pixels import PixelRange
 from ebll_ros.store.blobs import Digest
 from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.files import Record
+from ebll_ros.store.kinds import Kind
 from ebll_ros.store.label_parts import MAPS, kind_of
-
-Kind = Literal["initial", "quick", "trained", "rename", "forget", "import", "merge", "setting"]
+from ebll_ros.store.rollout import Rollout
 
 
 class Sample(Record):
@@ -123,35 +123,22 @@ class Identity(Record):
     store_id: str
 
 
-class Pointer(Record):
-    """Which version is live. Replacing this record is what commits a change.
+class Pointer(Rollout):
+    """The rollout, and the store's counters. Replacing this record is what commits a change.
 
-    - `live` is the version that the classifier serves.
-    - `staged` is the version that the next lesson builds on. With manual promotion it can be
-      ahead of `live`.
     - `newest` is the highest number committed. A manifest above it is left from a failed commit.
-    - `earlier` lists the versions that were live before, oldest first, for rollbacks.
-    - `swaps` counts the changes of `live`.
-    - `rollbacks` counts rollbacks and imports. A job that began before one is out of date.
     - `next_label` and `next_task` are the next free IDs. They are kept here so that a rollback
       does not cause an ID to be reused.
     """
 
-    live: int = 0
-    staged: int = 0
     newest: int = 0
-    earlier: tuple[int, ...] = ()
-    swaps: int = 0
-    rollbacks: int = 0
     next_label: int = 1
     next_task: int = 1
 
-    def with_live(self, number: int) -> "Pointer":
-        """A copy in which version `number` is live.
-
-        Versions above `number` leave `earlier`, so that a second rollback goes further back.
-        """
-        if number == self.live:
-            return self
-        earlier = tuple(old for old in (*self.earlier, self.live) if 0 < old < number)[-1000:]
-        return self.model_copy(update={"live": number, "earlier": earlier, "swaps": self.swaps + 1})
+    def with_ids_of(self, catalog: Catalog) -> "Pointer":
+        """A copy that gives out none of the IDs that `catalog` has used."""
+        changes = {
+            "next_label": max(self.next_label, catalog.next_label),
+            "next_task": max(self.next_task, catalog.next_task),
+        }
+        return self.model_copy(update=changes)

@@ -20,6 +20,7 @@ from ebll_ros.store.files import (
     write_into_reserve,
     writing,
 )
+from ebll_ros.store.fleet_record import read_fleet_record
 from ebll_ros.store.locks import claim
 from ebll_ros.store.manifest import Identity, Manifest, Pointer
 from ebll_ros.store.spool import spools
@@ -83,18 +84,19 @@ class Writer:
         self.undo_failed_commits()
         found = store.find_live()
         if found.pointer and (found.version or found.unreadable):
-            self.committed = found.pointer
+            self.committed = self._with_canaries(found.pointer)
         elif not found.version:
             raise store.no_usable_version(found)
         elif found.unreadable:
             raise UnreadableError(" ".join(found.damage + found.unreadable))
         else:
-            self.committed = self._rebuilt_pointer(found.version.number)
+            self.committed = self._with_canaries(self._rebuilt_pointer(found.version.number))
         numbers = store.numbers()
         store.uncommitted.update(number for number in numbers if number > self.committed.newest)
         newest = max(self.committed.newest, self.pointer.newest, *numbers)
         self.pointer = self.committed.model_copy(update={"newest": newest})
-        self._damage, self.unreadable = found.damage or self._damage, found.unreadable
+        self._damage = found.damage or self._damage
+        self.unreadable = found.unreadable
         try:
             if found.version and not found.unreadable:
                 self._repair(found.version, repair_blobs=bool(found.damage))
@@ -105,10 +107,17 @@ class Writer:
         for fault in self.faults:
             log.warning("%s", fault)
 
+    def _with_canaries(self, pointer: Pointer) -> Pointer:
+        """A rebuilt pointer does not name the canaries, nor does one of an earlier release."""
+        if "canaries" in pointer.model_fields_set:
+            return pointer
+        return pointer.with_canaries(read_fleet_record(self.store).canaries)
+
     def _rebuilt_pointer(self, live: int) -> Pointer:
         """A replacement for a damaged pointer, with its counters taken from the manifests."""
-        newest, rollbacks = max(self.store.numbers()), 0
-        # Any other count would cancel the jobs in progress.
+        newest = max(self.store.numbers())
+        # Any count but their own would cancel the jobs in progress.
+        rollbacks = 0
         for spool in spools(self.store):
             with suppress(DamagedError):
                 rollbacks = max(rollbacks, spool.spec().rollbacks)
@@ -125,15 +134,9 @@ class Writer:
 
     def _repair(self, live: Version, repair_blobs: bool) -> None:
         """Make `live` the live version, and restore the files that have a good copy."""
-        staged = self.pointer.staged
-        if self.pointer.live != live.number or (
-            staged != live.number and not self._check_staged(staged)
-        ):
-            staged = live.number
-        # Falling back is a rollback to the jobs in progress, whose quick versions may be gone.
-        rollbacks = self.pointer.rollbacks + (staged != self.pointer.staged)
-        changes = {"staged": staged, "rollbacks": rollbacks}
-        repaired = self.pointer.with_live(live.number).model_copy(update=changes)
+        repaired = self.pointer
+        if repaired.live != live.number or not self._check_staged():
+            repaired = repaired.rolled_back_to(live.number)
         if repaired != self._pointer_on_disk() or self.store.uncommitted:
             self.commit(repaired)
         self._keep_reserve()
@@ -142,8 +145,11 @@ class Writer:
             for digest in live.manifest.essential_blobs():
                 self.store.blobs.repair(digest)
 
-    def _check_staged(self, number: int) -> bool:
+    def _check_staged(self) -> bool:
         """Whether the staged version is intact. Raises `UnreadableError` if that is not known."""
+        number = self.pointer.staged
+        if number == self.pointer.live:
+            return True
         try:
             self.store.version(number).verify()
         except DamagedError as error:

@@ -214,12 +214,3 @@ def test_a_replica_and_a_store_of_its_own_are_never_taken_for_each_other(taught,
         Writer(link.store)
     with pytest.raises(StoreError, match="store of its own"):
         Replica(taught.store, link.fetch)
-
-
-def test_with_canaries_only_trained_versions_and_what_follows_them_wait(taught):
-    taught.registry.canaries = ("robot1",)
-    taught.teach("hall", {"key": 4})
-    assert (taught.store.pointer().live, taught.store.pointer().staged) == (6, 7)
-    assert not taught.registry.rename("cup", "mug").live
-    taught.registry.promote()
-    assert taught.registry.rename("mug", "cup").live

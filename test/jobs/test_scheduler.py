@@ -9,7 +9,7 @@ from ebll_ros.errors import EbllError
 from ebll_ros.jobs import runner
 from ebll_ros.jobs.job import Code, Request, State
 from ebll_ros.jobs.scheduler import JobScheduler
-from ebll_ros.registry.registry import Decision
+from ebll_ros.registry.decision import Decision
 from ebll_ros.store.files import UnreadableError
 from ebll_ros.store.locks import StoreBusyError
 from ebll_ros.store.spool import Spool

@@ -156,6 +156,6 @@ def test_with_its_cache_deleted_a_quick_version_checks_the_likeliest_victims(cro
     assert "'thing 123'" in reason and "were not compared" in reason
     assert len(embedded) <= 30 + 32
 
-    crowded.registry.score_holdout()
+    crowded.registry.background.score_holdout()
     job = toy.spooled(crowded.store, toy.request("hall", {"key": 4}))
     assert "were not compared" not in crowded.registry.submit(job, "").reason

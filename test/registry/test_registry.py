@@ -111,8 +111,8 @@ def test_settings_that_the_store_has_fixed(taught):
 
 def test_frames_embedded_ahead_are_not_embedded_again(robot):
     job, embedded = toy.spooled(robot.store, toy.request("hall", {"key": 4}, count=40)), []
-    robot.registry.work_ahead("ended")
-    robot.registry.work_ahead(job)
+    robot.registry.background.work_ahead("ended")
+    robot.registry.background.work_ahead(job)
     robot.registry.submit(job, "", lambda *step: embedded.append(step))
     assert embedded == [] and robot.frames() == {"key": 35}
 
@@ -148,7 +148,7 @@ def test_a_quick_version_takes_the_features_that_the_classifier_has(taught, is_e
     assert len(embedded) == 1 and toy.answers(taught.store, [4]) == ["key"]
 
     # The gate's baseline for later trainings is always fp32.
-    registry.score_holdout()
+    registry.background.score_holdout()
     last = [taught.live().manifest.holdout[-1].image]
     cached = registry.evaluator.features(model, taught.store.blobs, last)
     np.testing.assert_allclose(cached[0], computed[-1] - (not is_exact), atol=1e-3)

@@ -180,7 +180,7 @@ class Machine(RuleBasedStateMachine):
         jobs, (path, model, known) = self.jobs(), self.exports[choice % len(self.exports)]
         toy.cache_graph(self.robot.store, model)
         self.robot.registry.import_model(path)
-        catalog = self.robot.registry.staged().manifest.catalog
+        catalog = self.robot.registry.shared.staged().manifest.catalog
         ids = {label.name: label.id for label in self.known[self.staged].values()}
         unused = next(self.ids)
         for label in known.values():

@@ -72,7 +72,7 @@ def commit_directly(writer):
     changes = {"number": number, "parent": base.number, "report": store.blobs.put(b"{}")}
     try:
         writer.add(base.model_copy(update=changes))
-        writer.commit(writer.pointer.with_live(number).model_copy(update={"staged": number}))
+        writer.commit(writer.pointer.with_only(number))
     except StoreError:
         writer.abandon(number)
         raise

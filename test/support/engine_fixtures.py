@@ -51,7 +51,7 @@ class VersionedStore:
                 report=blobs.put(b"{}"),
             )
             writer.add(manifest)
-            writer.commit(writer.pointer.with_live(number).model_copy(update={"staged": number}))
+            writer.commit(writer.pointer.with_only(number))
             writer.ensure_id()
         return number
 

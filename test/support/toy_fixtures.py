@@ -2,13 +2,13 @@ import pytest
 import toy
 
 from ebll_ros.jobs import runner
-from ebll_ros.registry import registry
+from ebll_ros.registry import changes
 
 
 @pytest.fixture
 def new_robot(tmp_path, monkeypatch):
     """Makes robots on the toy network, and shuts them down afterwards."""
-    monkeypatch.setattr(registry, "run_child", toy.run_child)
+    monkeypatch.setattr(changes, "run_child", toy.run_child)
     monkeypatch.setattr(runner, "run_child", toy.run_child)
     monkeypatch.setattr(runner, "_POLL_SECONDS", 0.005)
     robots = []

@@ -25,7 +25,7 @@ from ebll_ros.nodes.common.robots import Robots
 from ebll_ros.nodes.common.threaded import JOB_STATUS, LATCHED, Pool
 from ebll_ros.nodes.learner.label_topic_teacher import LabelTopicTeacher
 from ebll_ros.nodes.learner.teach_action import TeachAction
-from ebll_ros.registry.registry import Decision
+from ebll_ros.registry.decision import Decision
 from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.nodes import FolderSettings, FollowSettings
 from ebll_ros.sources.label_messages import condition_of, region_of

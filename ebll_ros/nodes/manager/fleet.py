@@ -4,7 +4,7 @@ import array
 import logging
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from typing import Any
 
@@ -22,25 +22,32 @@ from ebll_ros.nodes.common.threaded import LATCHED, Pool
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.base import check_names
 from ebll_ros.srv import GetBlob, SetCanaries
-from ebll_ros.store.files import DamagedError, is_present
-from ebll_ros.store.fleet_record import FleetRecord, RobotContact
+from ebll_ros.store.fleet_record import FleetRecord, RobotContact, read_fleet_record
 
 log = logging.getLogger(__name__)
 
 _FORGET_SECONDS = 30 * 86400
-_QUIET_SECONDS, _LONGEST_WAIT_SECONDS = 1.5, 20
+_QUIET_SECONDS = 1.5
+_LONGEST_WAIT_SECONDS = 20
 
 
 class FleetServer:
     """No commit waits for a robot: each fetches the latest release whenever it can.
 
-    Call `release` whenever the pointer may have moved.
+    Call `release` whenever the pointer may have moved. `using_store` is entered around a request.
     """
 
-    def __init__(self, node: Base, registry: ModelRegistry) -> None:
-        self._node, self._registry, self._store = node, registry, node.store
-        record = self._read_record()
-        registry.canaries = record.canaries
+    def __init__(
+        self,
+        node: Base,
+        registry: ModelRegistry,
+        using_store: Callable[[], AbstractContextManager[None]],
+    ) -> None:
+        self._node = node
+        self._registry = registry
+        self._store = node.store
+        self._using_store = using_store
+        record = read_fleet_record(self._store)
         self._robots = {name: _status_of(name, each) for name, each in record.robots.items()}
         self._heard: dict[str, float] = {}
         self._services: dict[str, Any] = {}
@@ -49,7 +56,8 @@ class FleetServer:
         self._sent_at = 0.0
         self._release = node.create_publisher(msg.Release, "release", LATCHED)
         self._status = node.create_publisher(msg.FleetStatus, "fleet_status", LATCHED)
-        self._senders, pool = Pool(2, "blobs"), Pool(1, "fleet")
+        self._senders = Pool(2, "blobs")
+        pool = Pool(1, "fleet")
         self.release: Callable[[], None] = node.coalesced_task(pool, self._publish_release)
         self._save_soon = node.coalesced_task(pool, self._save_fleet_record)
         node.create_subscription(msg.RobotStatus, "robot_status", self._on_robot, HEARTBEAT)
@@ -61,35 +69,30 @@ class FleetServer:
     def await_deliveries(self) -> None:
         """For work that can wait, and would slow the robots' downloads of a new version."""
         start = time.monotonic()
-        while time.monotonic() < min(
-            max(start, self._sent_at) + _QUIET_SECONDS, start + _LONGEST_WAIT_SECONDS
-        ):
+        while time.monotonic() < start + _LONGEST_WAIT_SECONDS:
+            if time.monotonic() >= max(start, self._sent_at) + _QUIET_SECONDS:
+                return
             time.sleep(0.1)
 
-    def _read_record(self) -> FleetRecord:
-        try:
-            if is_present(self._store.fleet_file):
-                return FleetRecord.read(self._store.fleet_file)
-        except DamagedError as error:
-            log.error("STORE DAMAGED: %s Choose the canaries again, if there were any.", error)
-        return FleetRecord()
-
-    def _save_fleet_record(self, canaries: tuple[str, ...] | None = None) -> None:
+    def _save_fleet_record(self) -> None:
         robots = {
             name: RobotContact(time=seconds_of(x.last_contact), version=x.version, engine=x.engine)
             for name, x in self._robots.copy().items()
         }
-        canaries = self._registry.canaries if canaries is None else canaries
+        canaries = self._registry.writer.committed.canaries
         FleetRecord(canaries=canaries, robots=robots).write(self._store.fleet_file)
 
     def _publish_release(self) -> None:
-        pointer, canaries = self._registry.writer.committed, self._registry.canaries
         if not self._store.exists():
             return
-        numbers = {"live": pointer.live, "staged": pointer.staged if canaries else pointer.live}
-        offered = self._releases.offer(set(numbers.values()))
-        versions = {key: msg.ReleasedVersion(**offered[x]._asdict()) for key, x in numbers.items()}
-        release = msg.Release(store_id=self._store.id, canaries=list(canaries), **versions)
+        rollout = self._registry.writer.committed
+        offered = self._releases.offer({rollout.live, rollout.for_canaries})
+        release = msg.Release(
+            store_id=self._store.id,
+            live=msg.ReleasedVersion(**offered[rollout.live]._asdict()),
+            staged=msg.ReleasedVersion(**offered[rollout.for_canaries]._asdict()),
+            canaries=list(rollout.canaries),
+        )
         if release != self._released:
             self._release.publish(release)
             self._released = release
@@ -97,28 +100,32 @@ class FleetServer:
     def _set_canaries(self, request: Any, response: Any) -> None:
         names = tuple(dict.fromkeys(name.strip("/") for name in request.robots))
         check_names(names, self._robots.copy(), "robot")
-        self._save_fleet_record(names)
-        self._registry.canaries, pointer = names, self._registry.writer.committed
+        with self._using_store():
+            rollout = self._registry.set_canaries(names)
+        self._save_soon()
         self._publish_release()
         response.message = (
             f"Trained versions go to {', '.join(names)} first, and to all once they are promoted."
             if names
             else "Trained versions go to all robots at once."
         )
-        if pointer.staged != pointer.live:
-            response.message += f" Version {pointer.staged} awaits promotion."
+        if rollout.staged != rollout.live:
+            response.message += f" Version {rollout.staged} awaits promotion."
 
     def _on_robot(self, status: Any) -> None:
-        name, before = status.robot, self._robots.get(status.robot)
+        name = status.robot
+        before = self._robots.get(name)
         if not before:
             self._admit(name)
-        self._robots[name], self._heard[name] = status, time.monotonic()
-        status.last_contact, status.connected = time_message(time.time_ns()), True
-        if self._released and status.store_id == self._released.store_id:
+        status.last_contact = time_message(time.time_ns())
+        status.connected = True
+        self._robots[name] = status
+        self._heard[name] = time.monotonic()
+        follows_us = self._released and status.store_id == self._released.store_id
+        if follows_us and name not in self._services:
             # DDS sends each response to every client of a service, so each robot gets its own.
-            self._services[name] = self._services.get(name) or self._node.serve_async(
-                GetBlob, f"/{name}/get_blob", self._send_chunk
-            )
+            service = self._node.serve_async(GetBlob, f"/{name}/get_blob", self._send_chunk)
+            self._services[name] = service
         if not (before and before.connected):
             log.info("Robot %s is in contact.", name)
             self._save_soon()
@@ -137,7 +144,8 @@ class FleetServer:
         self._sent_at = time.monotonic()
         read = partial(self._releases.chunk, request.checksum, request.offset)
         chunk = read() if request.offset else await self._node.offload(self._senders, read)
-        response.size, response.data = chunk.size, array.array("B", chunk.data)
+        response.size = chunk.size
+        response.data = array.array("B", chunk.data)
 
     def _publish_status(self) -> None:
         release = self._released or msg.Release()
@@ -146,7 +154,8 @@ class FleetServer:
             status.target_version = (release.staged if status.canary else release.live).version
             if status.connected and time.monotonic() - self._heard[name] > CONTACT_SECONDS:
                 log.warning("Robot %s is out of contact.", name)
-                status.connected, status.rate = False, 0.0
+                status.connected = False
+                status.rate = 0.0
                 self._save_soon()
             elif time.time() - seconds_of(status.last_contact) > _FORGET_SECONDS:
                 del self._robots[name]

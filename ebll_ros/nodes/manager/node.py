@@ -6,7 +6,6 @@ import os
 import shutil
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -15,24 +14,23 @@ from std_msgs.msg import String
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.version_reports import stored_report
-from ebll_ros.limits import LOW_DISK_MB, MAX_QUEUED_JOBS
+from ebll_ros.limits import LOW_DISK_MB
 from ebll_ros.msg import JobStatus, ModelStatus, TaskAccuracy
 from ebll_ros.nodes.common.base import Base, Health, run
 from ebll_ros.nodes.common.classifier_client import ClassifierClient
-from ebll_ros.nodes.common.failures import failure_word
 from ebll_ros.nodes.common.messages import accuracy_message, label_entries, version_message
 from ebll_ros.nodes.common.threaded import LATCHED, Pool, printable, within
 from ebll_ros.nodes.manager.fleet import FleetServer
 from ebll_ros.nodes.manager.lesson_preview import LessonPreview
 from ebll_ros.nodes.manager.report_services import ReportServices
+from ebll_ros.nodes.manager.submission_service import SubmissionService
 from ebll_ros.nodes.manager.version_services import VersionServices
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.nodes import FleetSettings
 from ebll_ros.settings.serving import DecisionSettings
-from ebll_ros.srv import GetRecentFeatures, SubmitCandidate
-from ebll_ros.store.files import DamagedError, StoreError, UnreadableError
-from ebll_ros.store.spool import Spool
+from ebll_ros.srv import GetRecentFeatures
+from ebll_ros.store.files import DamagedError, UnreadableError
 from ebll_ros.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -63,30 +61,29 @@ class Manager(Base):
         self._warnings: list[str] = []
         self._collecting = ""
         self._classifier_settings: DecisionSettings | None = None
-        self._submissions: dict[tuple[str, str, int], Future[tuple[Any, list[str]]]] = {}
-        self._decided: dict[tuple[str, str], tuple[Any, list[str]]] = {}
         serves_fleet = self.settings.of(FleetSettings).serve_fleet
-        self._fleet = FleetServer(self, self._registry) if serves_fleet else None
+        self._fleet = FleetServer(self, self._registry, self._using_store) if serves_fleet else None
 
-        # Each job's candidate gets a thread of its own, so that none waits for another's scoring.
-        self._submission_pool = Pool(2 * MAX_QUEUED_JOBS, "submission")
         background = Pool(1, "housekeeping")
         self._tidy = self.coalesced_task(background, self._score_and_prune)
         self._work_ahead = self.coalesced_task(Pool(1, "embedding"), self._prepare_quick_version)
         self.call_soon(lambda: background.submit(self._open))
         self.every(_RETRY_SECONDS, self.coalesced_task(background, self._retry_unreadable))
-        self.serve_async(SubmitCandidate, "submit_candidate", self._on_submission)
         self.create_subscription(JobStatus, "job_status", self._on_job, 1)
         self.create_subscription(String, "answer_settings", self._on_answer_settings, LATCHED)
-        self._preview = LessonPreview(self, self._registry)
+        self._preview = LessonPreview(self, self._registry.background)
+        SubmissionService(self, self._registry, self._using_store, self._tidy)
         VersionServices(self, self._registry, self._using_store)
         ReportServices(self, self._served_settings)
 
     def health(self) -> Iterator[Health]:
         values: dict[str, object] = {"version": self._writer.pointer.live}
-        faults = [*self._writer.faults, *filter(None, [self._registry.pruning_error])]
+        faults = list(self._writer.faults)
+        if pruning_error := self._registry.housekeeper.error:
+            faults.append(pruning_error)
         try:
-            values["free_mb"] = free = shutil.disk_usage(self.store.path).free // 10**6
+            free = shutil.disk_usage(self.store.path).free // 10**6
+            values["free_mb"] = free
             if free < LOW_DISK_MB:
                 faults.append(f"Only {free} MB of the disk are free.")
         except OSError as error:
@@ -127,43 +124,6 @@ class Manager(Base):
         finally:
             self._publish()
 
-    async def _on_submission(self, request: Any, response: Any) -> None:
-        """The learner repeats its request while it waits. A repeat shares the first one's work."""
-        try:
-            response.version, response.warnings = await self._shared_submission(request)
-        except StoreError as error:
-            response.warnings = [failure_word(error)]
-            raise
-        finally:
-            self._tidy()
-
-    async def _shared_submission(self, request: Any) -> Any:
-        # Each batch of an open task gets a quick version of its own.
-        batches = Spool(self.store, request.job_id).batches() if request.job_id.isalnum() else []
-        if not batches and (request.job_id, request.method) in self._decided:
-            # The job had its response and ended while this repeat was on its way.
-            return self._decided[request.job_id, request.method]
-        key = request.job_id, request.method, max(batches, default=0)
-        if key not in self._submissions or self._submissions[key].done():
-            self._submissions[key] = self._submission_pool.submit(self._submit, request)
-        work = self._submissions[key]
-        try:
-            decided = (key[:2], await self.result_of(work))
-            self._decided = dict([*self._decided.items(), decided][-MAX_QUEUED_JOBS:])
-            return decided[1]
-        finally:
-            if self._submissions.get(key) is work:
-                del self._submissions[key]
-
-    def _submit(self, request: Any) -> tuple[Any, list[str]]:
-        with self._using_store():
-            if request.store_id != self.store.id:
-                raise EbllError(f"The manager keeps {self.store.path}, which is another store.")
-            decision = self._registry.submit(request.job_id, request.method)
-            entry = version_message(self.store.version(decision.version).manifest, 0)
-            entry.live = decision.live
-            return entry, list(decision.warnings)
-
     def _on_answer_settings(self, message: Any) -> None:
         self._classifier_settings = DecisionSettings.pick(json.loads(message.data))
 
@@ -174,7 +134,7 @@ class Manager(Base):
     def _score_and_prune(self) -> None:
         if self._fleet:
             self._fleet.await_deliveries()
-        self._registry.score_holdout()
+        self._registry.background.score_holdout()
         self._registry.tidy()
 
     def _recent_features(
@@ -199,7 +159,7 @@ class Manager(Base):
 
     def _prepare_quick_version(self) -> None:
         if self._opened.is_set():
-            self._registry.work_ahead(self._collecting)
+            self._registry.background.work_ahead(self._collecting)
 
     def _publish(self) -> None:
         if self._fleet:
@@ -223,8 +183,9 @@ class Manager(Base):
             return
         for fault in faults:
             log.error("%s", fault)
-        live, header = self.store.version(pointer.live), self.header()
-        newest = self._registry.newest()
+        header = self.header()
+        live = self._registry.shared.version(pointer.live)
+        newest = self._registry.shared.newest()
         architecture = live.manifest.architecture
         self._status.publish(
             ModelStatus(

@@ -11,7 +11,8 @@ from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.data_folders import confined
 from ebll_ros.nodes.common.messages import label_entries, version_message
 from ebll_ros.nodes.common.threaded import Pool, printable
-from ebll_ros.registry.registry import Decision, ModelRegistry
+from ebll_ros.registry.decision import Decision
+from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import FolderSettings
 from ebll_ros.store.archive import export_archive
@@ -27,7 +28,8 @@ class VersionServices:
         registry: ModelRegistry,
         using_store: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        self._registry, self._store = registry, registry.store
+        self._registry = registry
+        self._store = registry.store
         self._folders = node.settings.of(FolderSettings)
 
         def offer(kind: Any, name: str, handler: Callable[[Any, Any], None], pool: Pool) -> None:
@@ -44,7 +46,8 @@ class VersionServices:
             "forget_label": (srv.ForgetLabel, lambda request: registry.forget(request.label)),
         }
         # Short requests are served in the order in which they came. Files can take minutes.
-        short, files = Pool(1, "versions"), Pool(1, "files")
+        short = Pool(1, "versions")
+        files = Pool(1, "files")
         for name, (kind, change) in changes.items():
             offer(kind, name, partial(_change, change), short)
         offer(srv.ListVersions, "list_versions", self._list_versions, short)
@@ -67,9 +70,8 @@ class VersionServices:
         response.versions = [version_message(each, pointer.live) for each in committed]
 
     def _list_labels(self, request: Any, response: Any) -> None:
-        response.labels = label_entries(
-            self._store.version(self._registry.writer.pointer.live).model
-        )
+        live = self._registry.shared.version(self._registry.writer.pointer.live)
+        response.labels = label_entries(live.model)
 
     def _export(self, request: Any, response: Any) -> None:
         check_names([request.format or "ebll"], ["ebll", "ebll-with-maps", "onnx"], "format")

@@ -1,0 +1,76 @@
+"""Work that no request waits for: it fills the caches, so that the next version comes sooner."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from ebll_ros.errors import EbllError
+from ebll_ros.evaluation.evaluator import Evaluator, FeatureSource
+from ebll_ros.registry.candidates import Candidates
+from ebll_ros.registry.quick_objects import Preview, preview
+from ebll_ros.registry.shared_writer import SharedWriter
+from ebll_ros.settings.serving import DecisionSettings
+from ebll_ros.store.spool import Spool
+from ebll_ros.store.version import network_key
+
+
+class BackgroundWork:
+    """`classifier_features` saves embedding the frames that the classifier has just answered."""
+
+    def __init__(
+        self,
+        shared: SharedWriter,
+        evaluator: Evaluator,
+        candidates: Candidates,
+        served: Callable[[], DecisionSettings],
+        classifier_features: FeatureSource | None,
+    ) -> None:
+        self._shared = shared
+        self._store = shared.store
+        self._evaluator = evaluator
+        self._candidates = candidates
+        self._served = served
+        self._classifier_features = classifier_features
+
+    def work_ahead(self, job: str) -> None:
+        """While a job collects, do what its quick version needs."""
+        spool = Spool(self._store, job)
+        # The job may end at any moment, and take its frames with it.
+        with self._shared.working(), suppress(EbllError, OSError):
+            frames = spool.image_digests()
+            self.borrow_features(spool, frames)
+            model = self._shared.staged().model
+            self._candidates.quick_objects.work_ahead(model, spool)
+            settings = DecisionSettings(strictness=self._served().strictness)
+            self._evaluator.decoder(model, settings)
+            self._evaluator.answers(model, settings, spool.images, frames, exact=False)
+
+    def borrow_features(self, spool: Spool, frames: list[str]) -> None:
+        """Cache the features that the classifier has of these frames."""
+        if self._classifier_features:
+            model = self._shared.staged().model
+            self._evaluator.borrow(model, spool.images, frames, self._classifier_features)
+
+    def preview(self, job: str) -> Preview | None:
+        """What a job that is collecting has cut out so far."""
+        spool = Spool(self._store, job)
+        with self._shared.working(), suppress(EbllError, OSError):
+            model = self._shared.staged().model
+            return preview(self._evaluator.engine(model), model.architecture.image_size, spool)
+        return None
+
+    def score_holdout(self) -> None:
+        """Run the holdout frames whose results are not cached. It can take minutes."""
+        with self._shared.working():
+            staged = self._shared.staged()
+            model = staged.model
+            settings = DecisionSettings(strictness=self._served().strictness)
+            checked = staged.number
+            for sample in staged.manifest.holdout:
+                if checked != self._shared.pointer.staged:
+                    now = self._shared.staged()
+                    if network_key(now.manifest) != network_key(model):
+                        return
+                    checked = now.number
+                # The next candidate finds a frame that cannot be read, and says so.
+                with suppress(EbllError):
+                    self._evaluator.refresh(model, settings, self._store.blobs, sample.image)

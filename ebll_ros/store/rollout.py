@@ -1,0 +1,90 @@
+"""Who is to serve which version. Every change of that is one of the methods here."""
+
+from typing import TypeVar
+
+from ebll_ros.store.files import Record
+from ebll_ros.store.kinds import Rules
+
+R = TypeVar("R", bound="Rollout")
+
+_MOST_EARLIER = 1000
+
+
+class Rollout(Record):
+    """A value: each method returns a changed copy. It is stored as a part of the `Pointer`.
+
+    - `live` is the version that the classifier serves, and every robot that is not a canary.
+    - `staged` is the version that the next one builds on. If it is ahead of `live`, it awaits
+      promotion.
+    - `canary` is the version that was given to the canaries and has not been promoted, or 0. It
+      stays when the canaries go, since that is no promotion.
+    - `canaries` are the names of those robots.
+    - `earlier` lists the versions that were live before, oldest first, for rollbacks.
+    - `swaps` counts the changes of `live`.
+    - `rollbacks` counts the changes that cancel jobs. A job that began before one is out of date.
+    """
+
+    live: int = 0
+    staged: int = 0
+    canary: int = 0
+    canaries: tuple[str, ...] = ()
+    earlier: tuple[int, ...] = ()
+    swaps: int = 0
+    rollbacks: int = 0
+
+    @property
+    def for_canaries(self) -> int:
+        """The version that is released to the canaries. All other robots get `live`."""
+        return self.canary if self.canaries and self.canary else self.live
+
+    def with_new(self: R, number: int, rules: Rules, manual: bool) -> R:
+        """After a version is accepted. `manual` is the setting `promotion: manual`."""
+        rollbacks = self.rollbacks + 1 if rules.cancels_jobs else self.rollbacks
+        after = self.model_copy(update={"staged": number, "rollbacks": rollbacks})
+        if self._must_wait(rules, manual):
+            return after.with_canaries(self.canaries)
+        return after.with_live(number)
+
+    def _must_wait(self, rules: Rules, manual: bool) -> bool:
+        if not self.live:
+            return False
+        if self.staged != self.live:
+            # It builds on the staged version, so it would take that one live along with it.
+            return manual or bool(self.canary)
+        if self.canaries and rules.canaries_first:
+            return True
+        return manual and rules.needs_promotion
+
+    def with_canaries(self: R, robots: tuple[str, ...]) -> R:
+        """These robots get the staged version."""
+        awaits_promotion = self.staged != self.live
+        canary = self.staged if robots and awaits_promotion else self.canary
+        return self.model_copy(update={"canaries": robots, "canary": canary})
+
+    def with_live(self: R, number: int) -> R:
+        """After a promotion of the staged version, or of one that it builds on.
+
+        Versions above `number` leave `earlier`, so that a second rollback goes further back.
+        """
+        if number == self.live:
+            return self
+        earlier = [old for old in (*self.earlier, self.live) if 0 < old < number]
+        changes = {
+            "live": number,
+            "canary": self.canary if self.canary > number else 0,
+            "earlier": tuple(earlier[-_MOST_EARLIER:]),
+            "swaps": self.swaps + 1,
+        }
+        return self.model_copy(update=changes)
+
+    def with_only(self: R, number: int) -> R:
+        """Everyone serves this version, and none awaits promotion."""
+        return self.with_live(number).model_copy(update={"staged": number, "canary": 0})
+
+    def rolled_back_to(self: R, number: int) -> R:
+        """The staged version is dropped, for an older one or one that the gate refused.
+
+        That cancels the jobs in progress: this version may lack their quick lessons, which their
+        training has to replace.
+        """
+        return self.with_only(number).model_copy(update={"rollbacks": self.rollbacks + 1})
