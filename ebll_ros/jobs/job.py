@@ -13,6 +13,7 @@ from ebll_ros.images.errors import Skipped
 from ebll_ros.images.frame import Frame
 from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.training import TrainingSettings
+from ebll_ros.store.files import StoreError
 from ebll_ros.store.spool import Spool
 
 _REPORT_SECONDS = 0.1
@@ -51,6 +52,12 @@ class JobError(EbllError):
     def __init__(self, code: Code, message: str) -> None:
         super().__init__(message)
         self.code = code
+
+
+def code_of(error: Exception, otherwise: Code = Code.BAD_REQUEST) -> Code:
+    if isinstance(error, JobError):
+        return error.code
+    return Code.STORE if isinstance(error, StoreError) else otherwise
 
 
 @dataclass(frozen=True)
@@ -153,7 +160,8 @@ class Job:
         self.cancel_reason = self.cancel_reason or reason
 
     def report(self, **changes: Any) -> None:
-        self._reported = self.status = replace(self.status, **changes)
+        self.status = replace(self.status, **changes)
+        self._reported = self.status
         self._reported_at = time.monotonic()
         self.listener(self.status)
 

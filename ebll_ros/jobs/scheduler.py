@@ -8,8 +8,10 @@ from collections.abc import Callable
 from typing import Any
 
 from ebll_ros.errors import EbllError
+from ebll_ros.jobs.context import Submit
 from ebll_ros.jobs.job import Code, Job, JobError, Request, Status
-from ebll_ros.jobs.runner import JobRunner, Submit, TrainingQueue
+from ebll_ros.jobs.runner import JobRunner
+from ebll_ros.jobs.training_step import TrainingQueue
 from ebll_ros.limits import MAX_FRAMES_PER_TASK, MAX_QUEUED_JOBS
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.lessons import LessonSettings
@@ -31,8 +33,9 @@ def check_request(
     task = clean_name(request.task, "task")
     if request.method:
         check_names([request.method], METHODS, "method")
-    values = values | ({"method": request.method} if request.method else {})
-    lesson, training = LessonSettings.pick(values), TrainingSettings.pick(values)
+        values = values | {"method": request.method}
+    lesson = LessonSettings.pick(values)
+    training = TrainingSettings.pick(values)
     if 0 < request.wanted < lesson.min_frames:
         raise JobError(
             Code.TOO_FEW_FRAMES,
@@ -55,7 +58,10 @@ class JobScheduler:
         listener: Callable[[Status], None],
     ) -> None:
         self._claim = claim(store, "learner")
-        self._store, self._values, self._submit, self._listener = store, values, submit, listener
+        self._store = store
+        self._values = values
+        self._submit = submit
+        self._listener = listener
         self._jobs: dict[str, Job] = {}
         self._lock = threading.Lock()
         self.training_queue = TrainingQueue()
@@ -74,10 +80,11 @@ class JobScheduler:
         """Begin a job, or join the task's open one. Also gives the request's number in it."""
         task, lesson, training = check_request(request, self._values())
         job = self.open_job(task)
-        if job and request.method not in ("", job.training.method):
-            raise EbllError(f"Task {task!r} is open with the method {job.training.method}.")
-        if job and (number := job.accept(request)):
-            return job, number
+        if job:
+            if request.method not in ("", job.training.method):
+                raise EbllError(f"Task {task!r} is open with the method {job.training.method}.")
+            if number := job.accept(request):
+                return job, number
         if len(self.jobs()) >= MAX_QUEUED_JOBS:
             raise JobError(Code.BUSY, f"{MAX_QUEUED_JOBS} jobs are waiting, which is the limit.")
         job = self._new_job(Spool(self._store, uuid.uuid4().hex[:12]), task, lesson, training)
@@ -87,16 +94,24 @@ class JobScheduler:
 
     def pause(self, paused: bool) -> None:
         """Hold training back, or let it go on. The store remembers that, if it can be written."""
-        (self.training_queue.paused.set if paused else self.training_queue.paused.clear)()
+        if paused:
+            self.training_queue.paused.set()
+        else:
+            self.training_queue.paused.clear()
+        marker = self._store.pause_file
         try:
-            with writing(marker := self._store.pause_file):
-                marker.touch() if paused else marker.unlink(missing_ok=True)
+            with writing(marker):
+                if paused:
+                    marker.touch()
+                else:
+                    marker.unlink(missing_ok=True)
         except StoreError as error:
             log.warning("A restart of the learner will undo this. %s", error)
 
     def restore_pause(self) -> bool:
         """Pause, if an earlier learner was paused. Says whether it was."""
-        if paused := self._store.pause_file.exists():
+        paused = self._store.pause_file.exists()
+        if paused:
             self.training_queue.paused.set()
             log.warning("Training is still paused. `ebll resume` lets it go on.")
         return paused
@@ -133,7 +148,8 @@ class JobScheduler:
 
     def close(self) -> None:
         """Stop every job. Those with a complete lesson keep their frames, for `resume`."""
-        jobs, deadline = self.jobs(), time.monotonic() + _CLOSE_SECONDS
+        jobs = self.jobs()
+        deadline = time.monotonic() + _CLOSE_SECONDS
         for job in jobs:
             job.suspended = True
         for job in jobs:
@@ -143,9 +159,8 @@ class JobScheduler:
     def _new_job(
         self, spool: Spool, task: str, lesson: LessonSettings, training: TrainingSettings
     ) -> Job:
-        return Job(
-            spool, lesson, training, Status(spool.job, task, training.method), self._listener
-        )
+        status = Status(spool.job, task, training.method)
+        return Job(spool, lesson, training, status, self._listener)
 
     def _run(self, job: Job) -> None:
         with self._lock:

@@ -19,8 +19,15 @@ class Decision(NamedTuple):
     def outcome(self) -> str:
         """For whoever asked for a change. It raises if the gate refused that."""
         if not self.accepted:
-            raise EbllError(f"Version {self.version} is refused. {self.reason}")
+            raise EbllError(self.describe())
         return self.reason + ("" if self.live else f" Version {self.version} awaits promotion.")
+
+    def describe(self) -> str:
+        """For a job's status."""
+        if not self.accepted:
+            return f"Version {self.version} is refused. {self.reason}"
+        fate = "is live" if self.live else "awaits promotion"
+        return f"Version {self.version} {fate}. {self.reason}"
 
 
 def decision_on(manifest: Manifest, rollout: Rollout, warnings: tuple[str, ...] = ()) -> Decision:

@@ -6,7 +6,7 @@ import pytest
 import toy
 
 from ebll_ros.errors import EbllError
-from ebll_ros.jobs import runner
+from ebll_ros.jobs import training_step
 from ebll_ros.jobs.job import Code, Request, State
 from ebll_ros.jobs.scheduler import JobScheduler
 from ebll_ros.registry.decision import Decision
@@ -100,7 +100,7 @@ def test_after_a_refusal_the_task_is_fitted_on_the_network_that_stays(robot, mon
     def harmful(module, arguments, *_):
         toy.train(robot.store, *arguments[1:3], spoil=lambda update: replace(update, drift=None))
 
-    monkeypatch.setattr(runner, "run_child", harmful)
+    monkeypatch.setattr(training_step, "run_child", harmful)
     status = robot.teach("desk", {"pen": 3})
     assert "Version 5 is refused" in status.message and "Version 6 knows" in status.message
     parts = robot.live().manifest.parts
@@ -192,6 +192,19 @@ def test_a_spoiled_first_label_does_not_cost_those_queued_behind_it(robot):
     assert job.done.wait(60), "The closed task was opened again."
     assert (job.status.state, robot.frames()) == (State.SUCCEEDED, {"cup": 8})
     assert any("Request 1 ('fork') of this task was not learned" in x for x in job.status.warnings)
+
+
+@pytest.mark.parametrize("more_follow", [True, False])
+def test_a_spoiled_label_says_that_the_task_stays_open_only_if_it_does(robot, more_follow):
+    spoiled, go, messages = toy.request("kitchen", {"fork": 5}, count=2), threading.Event(), []
+    frames = (frame for frame in spoiled.frames if go.wait())
+    job, _ = robot.scheduler.start(Request("kitchen", frames, more_follow=True))
+    job.listener = lambda status: messages.append(status.message)
+    robot.scheduler.start(toy.request("kitchen", {"cup": 1}, more_follow=more_follow))
+    go.set()
+    toy.wait_until(lambda: job.status.quick_version)
+    refusal = next(each for each in messages if "fork has 2" in each)
+    assert refusal.endswith("The task stays open.") == more_follow
 
 
 def test_a_task_that_is_closed_with_only_a_spoiled_label_fails(robot):

@@ -9,7 +9,7 @@ import toy
 
 from ebll_ros.engines.autotune.engine import TunedEngine
 from ebll_ros.errors import EbllError
-from ebll_ros.jobs import runner
+from ebll_ros.jobs import training_step
 from ebll_ros.jobs.job import State
 from ebll_ros.store.spool import Spool
 from ebll_ros.training.update import Update
@@ -94,7 +94,7 @@ def test_an_outdated_training_is_run_again(taught, monkeypatch):
             update = Update.load(path)
             Update(update.parts, update.statistics, update.drift).save(path)
 
-    monkeypatch.setattr(runner, "run_child", first_with_no_record)
+    monkeypatch.setattr(training_step, "run_child", first_with_no_record)
     assert taught.teach("hall", {"key": 4}).trained_version == 7 and len(runs) == 2
     assert toy.answers(taught.store, [1, 2, 3, 4]) == ["cup", "bowl", "pen", "key"]
 

@@ -1,7 +1,8 @@
 import pytest
 import toy
 
-from ebll_ros.jobs import runner
+from ebll_ros.jobs import training_step
+from ebll_ros.jobs.context import JobContext
 from ebll_ros.registry import changes
 
 
@@ -9,8 +10,8 @@ from ebll_ros.registry import changes
 def new_robot(tmp_path, monkeypatch):
     """Makes robots on the toy network, and shuts them down afterwards."""
     monkeypatch.setattr(changes, "run_child", toy.run_child)
-    monkeypatch.setattr(runner, "run_child", toy.run_child)
-    monkeypatch.setattr(runner, "_POLL_SECONDS", 0.005)
+    monkeypatch.setattr(training_step, "run_child", toy.run_child)
+    monkeypatch.setattr(JobContext, "poll_seconds", 0.005)
     robots = []
 
     def make(name="store", **values):

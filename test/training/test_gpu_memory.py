@@ -8,7 +8,7 @@ import pytest
 import torch
 from lessons import room_frames
 
-from ebll_ros.jobs import runner
+from ebll_ros.jobs import training_step
 from ebll_ros.jobs.job import Request, State
 from ebll_ros.jobs.local import teach
 from ebll_ros.store.store import Store
@@ -23,7 +23,7 @@ def measured_before_the_build(taught_store, tmp_path, monkeypatch):
     def run(measure):
         found = []
         monkeypatch.setattr(
-            runner, "run_child", lambda _, x, report, *rest: process.train(x, report)
+            training_step, "run_child", lambda _, x, report, *rest: process.train(x, report)
         )
         monkeypatch.setattr(process, "carry_over", lambda *arguments: found.append(measure()))
         for name in ("take_share", "reuse_freed_memory"):

@@ -11,7 +11,7 @@ from std_srvs.srv import SetBool
 
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Annotation
-from ebll_ros.jobs.job import Code, Job, JobError, Request, State, Status
+from ebll_ros.jobs.job import Code, Job, JobError, Request, State, Status, code_of
 from ebll_ros.jobs.scheduler import JobScheduler, check_request
 from ebll_ros.msg import JobStatus
 from ebll_ros.nodes.common.base import Base, Health, run
@@ -31,7 +31,6 @@ from ebll_ros.settings.nodes import FolderSettings, FollowSettings
 from ebll_ros.sources.label_messages import condition_of, region_of
 from ebll_ros.srv import CancelJob, Correct, GetRecentFrames, LearnTask, SubmitCandidate
 from ebll_ros.store.catalog import clean_name
-from ebll_ros.store.files import StoreError
 
 log = logging.getLogger(__name__)
 _GOAL_SECONDS = 1
@@ -82,8 +81,7 @@ class Learner(Base):
     def refuse(self, name: str, error: Exception, response: Any) -> None:
         super().refuse(name, error, response)
         if hasattr(response, "error_code"):
-            plain = Code.STORE if isinstance(error, StoreError) else Code.BAD_REQUEST
-            response.error_code = int(error.code if isinstance(error, JobError) else plain)
+            response.error_code = int(code_of(error))
 
     def _service_for(
         self, start: Callable[[Any], tuple[Job, int, str]]

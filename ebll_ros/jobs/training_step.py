@@ -1,0 +1,116 @@
+"""A job's second step: wait for its turn, train in a child process, and submit the result."""
+
+import threading
+import time
+from dataclasses import replace
+
+from ebll_ros.child import run_child, usable_cores
+from ebll_ros.errors import EbllError
+from ebll_ros.jobs import time_left
+from ebll_ros.jobs.context import JobContext
+from ebll_ros.jobs.job import Code, Job, JobError, State, code_of
+from ebll_ros.registry.decision import Decision
+from ebll_ros.training.update import Update
+
+
+class TrainingQueue:
+    """Jobs train one at a time, in the order in which they became ready."""
+
+    def __init__(self) -> None:
+        self.paused = threading.Event()
+        self.waiting: list[Job] = []
+
+    def join(self, job: Job) -> None:
+        if job not in self.waiting:
+            self.waiting.append(job)
+
+    def leave(self, job: Job) -> None:
+        if job in self.waiting:
+            self.waiting.remove(job)
+
+
+class TrainingStep:
+    """It joins the queue. The caller leaves it, once the job has ended."""
+
+    def __init__(self, context: JobContext, training_queue: TrainingQueue) -> None:
+        self._context = context
+        self._job = context.job
+        self._spool = context.job.spool
+        self._queue = training_queue
+        self._time_left = time_left.TimeLeft(trains=True)
+        self._message = ""
+
+    def run(self) -> str:
+        """Gives the job's last message."""
+        job = self._job
+        self._await_turn()
+        decision = self._train_with(job.training.method)
+        message = decision.describe()
+        if decision.accepted:
+            job.count(trained_version=decision.version)
+            return message
+        if job.training.method == "frozen":
+            return f"{message} The quick version {job.status.quick_version} stays."
+        # Later trainings need this task's head and encoder, on the network that stays.
+        job.warn([message])
+        decision = self._train_with("frozen")
+        kept = decision.version if decision.accepted else job.status.quick_version
+        return f"{message} Version {kept} knows the task, on the network as it was."
+
+    def _await_turn(self) -> None:
+        self._queue.join(self._job)
+        self._job.report(state=State.QUEUED)
+        self._context.wait(lambda: self._queue.waiting[0] is self._job)
+
+    def _train_with(self, method: str) -> Decision:
+        result = self._spool.update_file(method)
+        if not result.exists():
+            self._run_training(method)
+        try:
+            return self._context.submit(method)
+        except EbllError as error:
+            staged = self._context.staged()
+            if self._context.was_rolled_back() or Update.load(result).fits(staged):
+                raise JobError(code_of(error, Code.TRAINING), str(error)) from error
+        # The result is for a network that has been replaced, as can happen across a restart.
+        self._run_training(method)
+        return self._context.submit(method)
+
+    def _run_training(self, method: str) -> None:
+        job = self._job
+        threads = job.lesson.training_threads or max(1, usable_cores() - 1)
+        share = job.lesson.training_cpu_share
+        arguments = [self._context.store.path, self._spool.job, method, threads, share]
+        if job.training.find_objects and job.training.segmenter:
+            self._time_left = time_left.ObjectTimeLeft()
+        else:
+            self._time_left = time_left.TimeLeft(trains=method != "frozen")
+        self._message = job.status.message
+        self._on_progress("starting", 0, 1)
+        try:
+            run_child(
+                "ebll_ros.training.process",
+                [str(each) for each in arguments],
+                self._on_progress,
+                self._context.check,
+                job.lesson.training_timeout,
+            )
+        except EbllError as error:
+            raise JobError(Code.TRAINING, f"Training failed. {error}") from error
+        finally:
+            job.status = replace(job.status, message=self._message)
+
+    def _on_progress(self, stage: str, done: int, total: int) -> None:
+        """The training process waits until this returns, which is how it is paused."""
+        job = self._job
+        if self._queue.paused.is_set():
+            job.report(state=State.PAUSED, message=self._message)
+            since = time.monotonic()
+            self._context.wait(lambda: not self._queue.paused.is_set())
+            self._time_left.skip(time.monotonic() - since)
+        share_done = done / max(total, 1)
+        message = self._message
+        if seconds := self._time_left.seconds(stage, share_done):
+            message = f"{time_left.describe(seconds)} {message}"
+        report = job.count if job.status.state == State.TRAINING else job.report
+        report(state=State.TRAINING, stage=stage, progress=share_done, message=message)
