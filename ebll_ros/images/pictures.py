@@ -9,13 +9,10 @@ from typing import IO, Any
 import cv2
 import numpy as np
 from PIL import Image, UnidentifiedImageError
-from pillow_heif import register_heif_opener
 
 from ebll_ros.images.errors import ImageError, check_size
 from ebll_ros.images.pixel_range import Samples
 from ebll_ros.limits import MAX_PIXELS
-
-register_heif_opener()
 
 # Pillow reads many more formats, but runs external programs for some, which is unsafe.
 FORMATS = ("JPEG", "PNG", "HEIF", "WEBP", "BMP", "TIFF", "GIF", "PPM")
@@ -23,6 +20,22 @@ NOT_A_PICTURE = "It is not a JPEG, PNG, HEIC, WebP, BMP, TIFF, GIF or PNM pictur
 _ORIENTATION_TAG = 0x0112
 # For each EXIF orientation: whether to mirror, then the quarter turns anticlockwise.
 _ORIENTATIONS = {2: (1, 0), 3: (0, 2), 4: (1, 2), 5: (1, 1), 6: (0, 3), 7: (1, 3), 8: (0, 1)}
+# Bytes 8 to 12 of a HEIC file.
+_HEIF_BRANDS = b"heic heix heim heis hevc hevx hevm hevs mif1 msf1".split()
+
+
+def _is_heif(start: bytes) -> bool:
+    return start[4:8] == b"ftyp" and start[8:12] in _HEIF_BRANDS
+
+
+def _open_heif(file: IO[bytes], name: str | bytes | None) -> Any:
+    # Its wheel loads x265, which is under the GPL, so only a HEIC file brings it in.
+    from pillow_heif import HeifImageFile
+
+    return HeifImageFile(file, name)
+
+
+Image.register_open("HEIF", _open_heif, _is_heif)
 
 
 @contextmanager

@@ -1,16 +1,21 @@
-"""Reads video files with PyAV, whose FFmpeg does not depend on how a robot's OpenCV was built."""
+"""Reads video files with PyAV, whose FFmpeg does not depend on how a robot's OpenCV was built.
+
+PyAV's wheel loads x265, which is under the GPL, so it is imported only when a video is opened.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-import av
 import numpy as np
-from av.container import InputContainer
-from av.video.stream import VideoStream
 
 from ebll_ros.images.errors import ImageError, check_size
 from ebll_ros.images.frame import Rgb
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+    from av.video.stream import VideoStream
 
 SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm")
 
@@ -23,6 +28,8 @@ class Video:
     """`total` is the number of frames that the file says it has."""
 
     def __init__(self, path: Path) -> None:
+        import av
+
         self.path = path
         with self._open() as (container, stream):
             # Matroska and WebM give only a duration.
@@ -38,7 +45,9 @@ class Video:
                 yield round((frame.time or 0) * 10**9), np.ascontiguousarray(pixels, np.uint8)
 
     @contextmanager
-    def _open(self) -> Iterator[tuple[InputContainer, VideoStream]]:
+    def _open(self) -> Iterator[tuple["InputContainer", "VideoStream"]]:
+        import av
+
         try:
             # FFmpeg would take a relative name such as http:clip.mp4 for an address.
             with av.open(str(self.path.absolute()), metadata_errors="replace") as container:

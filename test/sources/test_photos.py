@@ -2,6 +2,7 @@ import os
 import unicodedata
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image, ImageOps
 
@@ -121,7 +122,8 @@ def test_a_toy_train_is_a_label(photos):
 def test_a_heic_photo_is_turned_upright_once(scene, tmp_path, orientation, turns):
     exif, path = Image.Exif(), tmp_path / "IMG_1.HEIC"
     exif[0x0112] = orientation
-    Image.fromarray(np.rot90(scene(96, 64), turns)).save(path, "HEIF", exif=exif.tobytes())
+    turned = Image.fromarray(np.rot90(scene(96, 64), turns))
+    pillow_heif.from_pillow(turned).save(path, exif=exif.tobytes())
     assert [photo.path for photo in list_photos(tmp_path).photos] == [path]
     assert np.abs(read_photo(path).astype(int) - scene(96, 64)).mean() < 4
     path.write_bytes(path.read_bytes()[:-40])
