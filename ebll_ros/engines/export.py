@@ -57,7 +57,7 @@ def _fill_cache(arguments: list[str], progress: Progress) -> None:
     os.nice(10)
     torch.set_num_threads(1)
     store = Store(arguments[0])
-    model = network_from(store, arguments[1])
+    model = network_from(store.blobs, arguments[1])
     save_graph(store, model, export_graph(model))
 
 

@@ -36,10 +36,10 @@ def network_text(model: ModelState) -> str:
     return json.dumps([model.architecture.model_dump(mode="json"), network_parts(model)])
 
 
-def network_from(store: Store, text: str) -> ModelState:
+def network_from(blobs: Blobs, text: str) -> ModelState:
     """Load the backbone that `network_text` identified. The model has no labels."""
     architecture, digests = json.loads(text)
-    parts = {name: StoredArrays(store.blobs, digest) for name, digest in digests.items()}
+    parts = {name: StoredArrays(blobs, digest) for name, digest in digests.items()}
     return ModelState(Architecture.model_validate(architecture), parts, ClassStatistics.empty(0))
 
 

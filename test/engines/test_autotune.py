@@ -8,7 +8,13 @@ import numpy as np
 import pytest
 
 from ebll_ros.engines.autotune import tuning
-from ebll_ros.engines.autotune.choice import EngineTrial, choice_file, device_folder, read_choice
+from ebll_ros.engines.autotune.choice import (
+    Choice,
+    EngineTrial,
+    choice_file,
+    device_folder,
+    read_choice,
+)
 from ebll_ros.engines.autotune.engine import REFERENCE, TunedEngine, open_engine
 from ebll_ros.engines.autotune.samples import sample_frames
 from ebll_ros.engines.autotune.trial import changed_answers, disagreement, feature_errors
@@ -110,6 +116,19 @@ def test_so_does_one_with_new_adapters_that_the_store_does_not_hold_yet(stored):
     save_graph(stored.store, trained, export_graph(trained))
     carry_over(stored.store, stored.model, trained)
     assert TunedEngine(stored.store, trained, INT8).name == str(QUANTIZED)
+
+
+def test_so_does_one_on_torch_whose_weights_the_store_does_not_hold_yet(stored):
+    settings = EngineSettings(engine="torch", precision="fp32")
+    winner = EngineTrial(plan=Plan("torch", "fp32"))
+    device_folder(stored.store, stored.model).mkdir()
+    choice = Choice(settings=settings, winner=winner, trials=(winner,))
+    choice.write(choice_file(stored.store, stored.model, settings))
+    trained = stored.retrained()
+    carry_over(stored.store, stored.model, trained)
+    engine = TunedEngine(stored.store, trained, settings)
+    assert engine.name.startswith("torch fp32")
+    assert not engine.can_improve()
 
 
 def test_engines_are_checked_on_frames_that_did_not_calibrate_them(stored):

@@ -66,12 +66,11 @@ class VersionedStore:
         return self.commit(taught, frames[:holdout])
 
     def retrained(self):
-        """The live model with other weights, stored and exported as a training leaves it."""
+        """The live model with other weights, as a training leaves it: exported, and not stored."""
         model = self.model
         name = max(name for name in model.parts if name.startswith("network."))
         part = {k: a * 1.01 if a.ndim == 4 else a for k, a in model.parts[name].items()}
         model = replace(model, parts={**model.parts, name: part})
-        self.store.blobs.put_arrays(part)
         save_graph(self.store, model, export_graph(model))
         return model
 

@@ -72,7 +72,7 @@ def _in_common(
 ) -> tuple[ModelState, Floats, Floats]:
     """`parent`, and `model`'s two sets of features, less the adapter if it has changed.
 
-    The new adapter itself cannot be read, since the store does not hold it yet.
+    The parent's statistics have no columns for the new adapter's units.
     """
     old, new = (network_parts(each).get(PICTURE_ADAPTER) for each in (parent, model))
     if old == new:
@@ -111,10 +111,14 @@ def _seconds(engine: Engine, frames: Rgb, on_gpu: bool) -> float:
 
 
 def _try_plan(arguments: list[str], progress: Progress) -> None:
-    take_share(float(arguments[5]))
-    store, folder = Store(arguments[0]), Path(arguments[1])
-    plan, threads = Plan(*json.loads(arguments[2])), int(arguments[3])
-    model = network_from(store, arguments[4])
+    store_path, scratch, plan_json, thread_count, network, cpu_share = arguments
+    take_share(float(cpu_share))
+    store = Store(store_path)
+    folder = Path(scratch)
+    plan = Plan(*json.loads(plan_json))
+    threads = int(thread_count)
+    # The scratch folder has the weights that the store does not hold yet.
+    model = network_from(Blobs(folder, spare=store.blobs), network)
     calibrating, checking = sample_frames(store, model.architecture.image_size)
     if plan.precision == "int8" and not len(calibrating):
         EngineTrial(plan=plan, lacks_frames=True).write(folder / "trial.json")
@@ -129,11 +133,14 @@ def _try_plan(arguments: list[str], progress: Progress) -> None:
     errors = feature_errors(features, expected)
     # A network that has just been trained has no version yet, so its parent's labels judge it.
     staged = store.version(store.pointer().staged).model
+    fault = (
+        disagreement(errors)
+        or disagreement(feature_errors(middles, expected_middles))
+        or changed_answers(*_in_common(staged, model, features, expected))
+    )
     EngineTrial(
         plan=plan,
-        fault=disagreement(errors)
-        or disagreement(feature_errors(middles, expected_middles))
-        or changed_answers(*_in_common(staged, model, features, expected)),
+        fault=fault,
         error=float(np.nan_to_num(errors.mean())),
         seconds=_seconds(engine, checking[:_TIMED_FRAMES], plan.gpu),
         compiled=None if plan == PLAIN else Blobs(folder).put(compiled),

@@ -20,7 +20,9 @@ from ebll_ros.engines.plans import Plan
 from ebll_ros.errors import EbllError
 from ebll_ros.progress import Progress, silent
 from ebll_ros.settings.serving import EngineSettings
+from ebll_ros.store.blobs import Blobs, StoredArrays
 from ebll_ros.store.files import writing
+from ebll_ros.store.label_parts import NETWORK_PREFIX
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 
@@ -92,11 +94,19 @@ def try_plan(
     """Compile, check and time one plan in a child, which leaves what it compiled in `scratch`."""
     arguments = [json.dumps(plan), str(threads), network_text(model), str(cpu_share)]
     try:
+        _put_unstored_weights(model, Blobs(Path(scratch)))
         command = [str(store.path), scratch, *arguments]
         run_child("ebll_ros.engines.autotune.trial", command, silent, check, _TRIAL_SECONDS)
         return EngineTrial.read(Path(scratch, "trial.json"))
     except EbllError as error:
         return EngineTrial(plan=plan, fault=str(error), crashed=True)
+
+
+def _put_unstored_weights(model: ModelState, blobs: Blobs) -> None:
+    """A network that has just been trained is only in memory, and torch runs from the weights."""
+    for name, part in model.parts.items():
+        if name.startswith(NETWORK_PREFIX) and not isinstance(part, StoredArrays):
+            blobs.put_arrays(part)
 
 
 def _try_plans(
