@@ -17,11 +17,13 @@ if TYPE_CHECKING:
 def robots(store: StoreOrNodes, as_json: JsonFlag = False) -> None:
     """List the fleet's robots, with each one's version, engine, rate and last contact."""
     with running(store).connect() as client:
-        entries, model = client.robots(), client.model()
+        entries = client.robots()
+        model = client.model()
     if as_json:
         print_json(entries)
         return
-    staged = f", and {model.staged_version} is staged" * (model.staged_version != model.version)
+    has_staged = model.staged_version != model.version
+    staged = f", and {model.staged_version} is staged" if has_staged else ""
     out.print(f"Store {model.store_id}: version {model.version} is live{staged}.")
     print_table(("robot", "version", "engine", "answers/s", "last contact"), map(_row, entries))
     for entry in entries:
@@ -46,10 +48,10 @@ def canaries(
 
 
 def _row(entry: "RobotEntry") -> tuple[object, ...]:
-    behind = f" (due: {entry.target_version})" * (entry.version != entry.target_version)
+    behind = f" (due: {entry.target_version})" if entry.version != entry.target_version else ""
     silence = timedelta(seconds=round(max(0, time.time() - entry.last_contact)))
     return (
-        entry.robot + " (canary)" * entry.canary,
+        f"{entry.robot} (canary)" if entry.canary else entry.robot,
         f"{entry.version or '-'}{behind}",
         entry.engine or "-",
         f"{entry.rate:.1f}" if entry.connected else "-",

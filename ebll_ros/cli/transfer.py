@@ -37,18 +37,20 @@ def export(
         raise EbllError("An ONNX file holds no images, so --with-holdout cannot be used.")
     if onnx and with_maps:
         raise EbllError("An ONNX file holds no feature maps, so --with-maps cannot be used.")
-    if not (folder := folder_of(store)):
+    folder = folder_of(store)
+    if not folder:
         with running(store).connect() as client:
             file = client.export_model(
                 file,
                 version=version,
-                format="onnx" if onnx else "ebll-with-maps" if with_maps else "ebll",
+                format="onnx" if onnx else ("ebll-with-maps" if with_maps else "ebll"),
                 with_holdout=with_holdout,
             )
     elif onnx:
         from ebll_ros.perception.onnx_export import WHOLE_PICTURES_ONLY, export_onnx
 
-        export_onnx(folder, chosen := open_version(folder, version), file)
+        chosen = open_version(folder, version)
+        export_onnx(folder, chosen, file)
         objects = chosen.model.objects
         warn([WHOLE_PICTURES_ONLY] if objects and objects.in_scenes else [])
     else:
@@ -91,7 +93,8 @@ def merge(
     settings: SetOption = None,
 ) -> None:
     """Add another store's labels to this one's, as a new version that the gate checks."""
-    found, choices = owner(store), choose or []
+    found = owner(store)
+    choices = choose or []
     path = found.path(other) if isinstance(found, Nodes) else other.expanduser()
 
     def here(registry: "ModelRegistry") -> "Decision":

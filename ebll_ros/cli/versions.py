@@ -62,8 +62,14 @@ def rollback(
 
 
 def _row(entry: "VersionEntry") -> tuple[object, ...]:
-    state = " live" if entry.live else "" if entry.accepted else " refused"
-    lesson = f"{entry.task}: {entry.kind}{entry.method and f' with {entry.method}'}"
+    state = ""
+    if entry.live:
+        state = " live"
+    elif not entry.accepted:
+        state = " refused"
+    lesson = f"{entry.task}: {entry.kind}"
+    if entry.method:
+        lesson += f" with {entry.method}"
     if not entry.accepted:
         lesson += f". {entry.reason}"
     return (

@@ -1,5 +1,6 @@
 """The workstation's side: which blobs robots may fetch, and their chunks."""
 
+import os
 from collections.abc import Collection
 from pathlib import Path
 from typing import NamedTuple
@@ -44,7 +45,9 @@ class Releases:
 
     def offer(self, numbers: Collection[int]) -> dict[int, ReleasedVersion]:
         """Offer these versions, in place of all others."""
-        self._offers = {x: self._offers.get(x) or self._new_offer(x) for x in numbers}
+        self._offers = {
+            number: self._offers.get(number) or self._new_offer(number) for number in numbers
+        }
         return {number: each.released for number, each in self._offers.items()}
 
     def chunk(self, digest: str, offset: int) -> Chunk:
@@ -65,15 +68,17 @@ class Releases:
 
     def _new_offer(self, number: int) -> _Offer:
         version = self._store.version(number)
-        manifest, key = version.manifest, network_key(version.manifest)
+        manifest = version.manifest
+        key = network_key(version.manifest)
         graphs = {network_key(x.version.manifest): x.released.graph for x in self._offers.values()}
         graph = graphs.get(key) or digest_of(load_graph(self._store, version.model))
-        data, blobs = manifest.to_bytes(), {*manifest.essential_blobs(), *holdout_samples(manifest)}
+        data = manifest.to_bytes()
+        blobs = {*manifest.essential_blobs(), *holdout_samples(manifest)}
         return _Offer(ReleasedVersion(number, digest_of(data), graph), version, data, blobs)
 
 
 def _read(path: Path, offset: int) -> Chunk:
     with reading(path), path.open("rb") as file:
-        size = file.seek(0, 2)
+        size = file.seek(0, os.SEEK_END)
         file.seek(min(offset, size))
         return Chunk(size, file.read(CHUNK_BYTES))

@@ -87,11 +87,8 @@ class Replica(Writer):
         held = self._held_manifest(released)
         manifest = held or self._fetch_manifest(released)
         self._fetch_blobs(manifest, released, verify)
-        if (
-            not held
-            or self._pointer_on_disk() != self.pointer
-            or self.pointer.live != manifest.number
-        ):
+        is_live = self.pointer.live == manifest.number and self._pointer_on_disk() == self.pointer
+        if not (held and is_live):
             self._make_live(manifest, prepare)
         self.ensure_id()
         self._downloads.keep_only(())
@@ -115,13 +112,16 @@ class Replica(Writer):
         return manifest
 
     def _fetch_blobs(self, manifest: Manifest, released: ReleasedVersion, verify: bool) -> None:
-        blobs, graphs = self.store.blobs, graph_blobs(self.store, manifest)
-        needed, pictures = manifest.essential_blobs(), holdout_samples(manifest)
+        blobs = self.store.blobs
+        graphs = graph_blobs(self.store, manifest)
+        needed = manifest.essential_blobs()
+        pictures = holdout_samples(manifest)
         self._downloads.keep_only({*needed, *pictures, released.manifest, released.graph})
         lacking = [x for x in [*sorted(needed), *pictures] if not _holds(blobs, x, verify)]
-        graph = [] if _holds(graphs, released.graph, verify) else [released.graph]
-        total, fetched = 0, []
-        for digest in [*graph, *lacking]:
+        lacking_graph = [] if _holds(graphs, released.graph, verify) else [released.graph]
+        total = 0
+        fetched = []
+        for digest in [*lacking_graph, *lacking]:
             try:
                 total += self._downloads.complete(digest, MAX_BLOB_BYTES)
                 fetched.append(digest)
@@ -135,12 +135,14 @@ class Replica(Writer):
                     f"Version {manifest.number} is refused: it is larger than the limit of "
                     f"{MAX_ARCHIVE_BYTES // 2**30} GiB."
                 )
-        for digests, to in ((graph, graphs), (fetched[len(graph) :], blobs)):
-            if digests:
-                self._downloads.move(digests, to)
+        if lacking_graph:
+            self._downloads.move(lacking_graph, graphs)
+        if fetched_blobs := fetched[len(lacking_graph) :]:
+            self._downloads.move(fetched_blobs, blobs)
 
     def _make_live(self, manifest: Manifest, prepare: Callable[[int], None]) -> None:
-        number, before = manifest.number, self.pointer
+        number = manifest.number
+        before = self.pointer
         self.undo_failed_commits()
         self.add(manifest)
         if self.store.exists():
@@ -156,7 +158,8 @@ class Replica(Writer):
         Its readouts are solved here too, which would slow the classifier's answers meanwhile.
         """
         with suppress(DamagedError):
-            old, new = (self.store.version(x) for x in (self.pointer.live, number))
+            old = self.store.version(self.pointer.live)
+            new = self.store.version(number)
             if network_key(old.manifest) != network_key(new.manifest):
                 carry_over(self.store, old.model, new.model, cpu_share=_COMPILING_SHARE)
                 LabelDecoder(new.model, AnswerSettings(), self.store)

@@ -30,7 +30,9 @@ _FLAT = 8.0  # variance of the Laplacian
 _DARK = 35.0
 _MOST_DROPPED_IN_A_ROW = 3
 _ENOUGH_TO_JUDGE = 5
-_PREVIEW_EVERY, _PREVIEW_FRAMES, _PREVIEW_SPAN = 4, 6, 300
+_PREVIEW_EVERY = 4
+_PREVIEW_FRAMES = 6
+_PREVIEW_SPAN = 300
 _EARLY = 2 / 3
 """After this share of a live lesson, the manager begins to learn its object."""
 
@@ -56,7 +58,8 @@ class FrameFilter:
 
     def keeps(self, pixels: Rgb, label: str, may_drop: bool) -> bool:
         if label != self._label:
-            self._label, self._last = label, None
+            self._label = label
+            self._last = None
             self._sharpness.clear()
         grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
         thumbnail = cv2.resize(pixels, _THUMBNAIL, interpolation=cv2.INTER_AREA).astype(np.float32)
@@ -67,7 +70,8 @@ class FrameFilter:
         if may_drop and (alike or shaken) and self._dropped < _MOST_DROPPED_IN_A_ROW:
             self._dropped += 1
             return False
-        self._last, self._dropped = thumbnail, 0
+        self._last = thumbnail
+        self._dropped = 0
         dark = float(grey.mean()) < _DARK
         self._kept.update(frames=1, alike=alike, dark=dark, blurred=sharpness < _FLAT and not dark)
         return True
@@ -92,7 +96,8 @@ def collect(job: Job, request: Request, size: int, check: Callable[[], None]) ->
     frame_filters: defaultdict[str, FrameFilter] = defaultdict(FrameFilter)
     entries: list[SpooledFrame] = []
     kept: Counter[str] = Counter()
-    seen, misread = 0, ""
+    seen = 0
+    misread = ""
     for frame in request.frames or ():
         check()
         seen += frame is not None
@@ -100,24 +105,23 @@ def collect(job: Job, request: Request, size: int, check: Callable[[], None]) ->
             annotation = frame.annotation
             label = "" if annotation.background else clean_name(annotation.label, "label")
             pixels = fit(frame.pixels, size, annotation.region)
-            frame_filter = frame_filters[frame.source.rpartition("@")[0] if request.video else ""]
-            if frame_filter.keeps(
-                pixels, label, request.video and kept[label] >= job.lesson.min_frames
-            ):
+            camera = frame.source.rpartition("@")[0] if request.video else ""
+            frame_filter = frame_filters[camera]
+            may_drop = request.video and kept[label] >= job.lesson.min_frames
+            if frame_filter.keeps(pixels, label, may_drop):
                 kept[label] += 1
                 image = to_png(pixels)
                 scene = to_scene_jpeg(frame.pixels) if job.training.find_objects else b""
                 spooled += len(image) + len(scene)
                 _check_limits(len(entries) < room, spooled)
-                condition = annotation.with_levels(
-                    estimate_condition(frame.pixels, annotation.region)
-                ).condition
+                levels = estimate_condition(frame.pixels, annotation.region)
+                condition = annotation.with_levels(levels).condition
                 entry = SpooledFrame(
                     image=spool.images.put(image), label=label, condition=condition
                 )
-                entries.append(
-                    _with_scene(entry, frame, spool.scenes.put(scene)) if scene else entry
-                )
+                if scene:
+                    entry = _with_scene(entry, frame, spool.scenes.put(scene))
+                entries.append(entry)
                 # A misread frame also looks dark or blurred, and that advice would mislead.
                 misread = misread or frame.warning
                 job.warn([misread] if misread else frame_filter.warnings())
@@ -140,15 +144,20 @@ def _offer_to_manager(
     if not kept[label] % _PREVIEW_EVERY:
         own = [each for each in entries[-_PREVIEW_SPAN:] if each.label == label]
         CaptureBatch(entries=tuple(spread_out(own, _PREVIEW_FRAMES))).write(spool.preview_file)
-    if kept[label] == len(entries) == int(_EARLY * wanted) >= QUICK.frames:
+    early_count = int(_EARLY * wanted)
+    has_one_label = kept[label] == len(entries)
+    if has_one_label and len(entries) == early_count and early_count >= QUICK.frames:
         CaptureBatch(entries=tuple(spread_out(entries, QUICK.frames))).write(spool.early_file)
 
 
 def _with_scene(entry: SpooledFrame, frame: Frame, scene: str) -> SpooledFrame:
-    size, region = frame.pixels.shape[1::-1], frame.annotation.region
+    size = frame.pixels.shape[1::-1]
+    region = frame.annotation.region
     box = relative(clip(region, *size), *size)
     crop = box if area(box) < 1 else None
-    hint = nearest_object(frame.depth) if crop is None and frame.depth is not None else crop
+    hint = crop
+    if crop is None and frame.depth is not None:
+        hint = nearest_object(frame.depth)
     boxes = {"region": crop, "hint": hint}
     known = {name: tuple(box.tolist()) for name, box in boxes.items() if box is not None}
     return entry.model_copy(update={"scene": scene, **known})

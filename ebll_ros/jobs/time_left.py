@@ -7,7 +7,8 @@ from collections.abc import Callable
 _STAGES = {"computing features": 0.45, "training": 0.4, "computing label statistics": 0.15}
 _FIRST, _, _LAST = _STAGES
 _LEAST_TO_JUDGE = 0.02
-_CUTTING, _AFTER_CUTTING_SECONDS = "cutting out objects", 10
+_CUTTING = "cutting out objects"
+_AFTER_CUTTING_SECONDS = 10
 
 
 class TimeLeft:
@@ -17,10 +18,12 @@ class TimeLeft:
     """
 
     def __init__(self, trains: bool, clock: Callable[[], float] = time.monotonic) -> None:
-        self._trains, self._clock = trains, clock
+        self._trains = trains
+        self._clock = clock
         self._started = clock()
         self._startup: float | None = None
-        self._done = self._working = 0.0
+        self._done = 0.0
+        self._working = 0.0
 
     def skip(self, seconds: float) -> None:
         """Leave a pause out of the timing."""
@@ -34,17 +37,19 @@ class TimeLeft:
                 return None
             self._startup = elapsed
         if done := self._share_done(stage, share_done):
-            self._done, self._working = done, elapsed - self._startup
+            self._done = done
+            self._working = elapsed - self._startup
         if self._done < _LEAST_TO_JUDGE:
             return None
         in_short_stages = elapsed - self._startup - self._working
-        finishing = max(self._startup * self._trains - in_short_stages, 1)
+        short_stages = self._startup if self._trains else 0.0
+        finishing = max(short_stages - in_short_stages, 1)
         return self._working * (1 - self._done) / self._done + finishing
 
     def _share_done(self, stage: str, share_done: float) -> float:
         """Of the growing work. 0 for a stage that is no part of it."""
         if not self._trains:
-            return share_done * (stage == _FIRST)
+            return share_done if stage == _FIRST else 0
         # Statistics are also computed once before the training, from features that are cached.
         if stage not in _STAGES or (stage == _LAST and self._done <= _STAGES[_FIRST]):
             return 0
@@ -68,7 +73,8 @@ class ObjectTimeLeft(TimeLeft):
         if self._startup is None:
             return None
         if stage == _CUTTING:
-            self._done, self._working = share_done, elapsed - self._startup
+            self._done = share_done
+            self._working = elapsed - self._startup
         if self._done < _LEAST_TO_JUDGE:
             return None
         afterwards = max(_AFTER_CUTTING_SECONDS - (elapsed - self._startup - self._working), 1)

@@ -76,7 +76,8 @@ class Assessor:
 
         `is_rebuilt` says that the draft was scored before, on top of an older version.
         """
-        manifest, origin = draft.manifest, draft.manifest.origin
+        manifest = draft.manifest
+        origin = draft.manifest.origin
         rules = RULES[origin.kind]
         model = model_of(manifest, self._blobs)
         is_hurried = rules.hurried and self._background_scoring
@@ -128,7 +129,8 @@ class Assessor:
         progress: Progress,
     ) -> Verdict:
         """The gate compares the candidate with `base`, on the same frames."""
-        model, samples = scores.model, scores.samples
+        model = scores.model
+        samples = scores.samples
         before = self._evaluator.outcomes(
             base, self._all_labels(), samples, model.catalog, progress, scores.exact
         )
@@ -156,7 +158,8 @@ class Assessor:
             ("This", merged.ours, [each for each in holdout if each not in theirs]),
             ("The other", merged.theirs, [each for each in holdout if each in theirs]),
         )
-        settings, catalog = self._all_labels(), union.catalog
+        settings = self._all_labels()
+        catalog = union.catalog
         for whose, model, samples in sides:
             if not model.catalog.labels:
                 continue
@@ -179,7 +182,8 @@ class Assessor:
             if each.image not in fresh and not self._evaluator.is_cached(model, each.image)
         ]
         # A lesson is likeliest to harm the labels whose means lie nearest to its own.
-        labels, means = model.statistics.labels, model.statistics.means
+        labels = model.statistics.labels
+        means = model.statistics.means
         taught = np.isin(labels, [each.label for each in holdout if each.image in fresh])
         if len(missing) > _MOST_FRAMES_TO_WAIT_FOR and taught.any():
             distances = np.min([np.linalg.norm(means - x, axis=1) for x in means[taught]], axis=0)

@@ -67,12 +67,14 @@ class Committer:
         is_rebuilt = False
         while True:
             with self._shared.lock:
-                base, pointer = self._shared.staged(), self._writer.pointer
+                base = self._shared.staged()
+                pointer = self._writer.pointer
             candidate = self._build(change, base, pointer, progress, is_rebuilt)
             is_rebuilt = True
             with self._shared.lock, suppress(_SlowWorkError):
                 if _draft_inputs(self._writer.pointer) != _draft_inputs(pointer):
-                    base, pointer = self._shared.staged(), self._writer.pointer
+                    base = self._shared.staged()
+                    pointer = self._writer.pointer
                     candidate = self._build(change, base, pointer, _forbid_slow_work, is_rebuilt)
                 return self._write(candidate, change.spool)
 

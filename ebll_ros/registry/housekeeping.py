@@ -57,8 +57,10 @@ class Housekeeper:
 
 def prune_store(writer: Writer, settings: RegistrySettings) -> None:
     """Delete old versions and their compiled engines, and renew the spare copies."""
-    store, pointer = writer.store, writer.pointer
-    prune(writer, settings.keep_versions, settings.disk_budget_mb * 10**6, _needed_by_jobs(store))
+    store = writer.store
+    pointer = writer.pointer
+    budget_bytes = settings.disk_budget_mb * 10**6
+    prune(writer, settings.keep_versions, budget_bytes, _needed_by_jobs(store))
     recent = {pointer.live, pointer.staged, *pointer.earlier[-1:]}.intersection(store.numbers())
     prune_cache(store, {network_key(store.version(number).manifest) for number in recent})
     keep_spares(writer)

@@ -1,5 +1,6 @@
 """Notices when a lesson shows an object that is already known by another name."""
 
+import math
 from collections import Counter, defaultdict
 
 from ebll_ros.evaluation.evaluator import Evaluator
@@ -18,16 +19,16 @@ def lookalike_warnings(
     """Warn of each label in a job's newest batch that the model `before` takes for another."""
     if not before.catalog.labels:
         return ()
-    frames, batch = defaultdict(list), spool.newest_batch()
+    frames = defaultdict(list)
+    batch = spool.newest_batch()
     names = batch.names_now(before.catalog)
     for frame in batch.entries:
         if not frame.held:
             frames[names.get(frame.label, "")].append(frame.image)
-    chosen = [
-        (label, image)
-        for label, images in frames.items()
-        for image in images[:: -(-len(images) // _FRAMES_PER_LABEL)]
-    ]
+    chosen = []
+    for label, images in frames.items():
+        step = math.ceil(len(images) / _FRAMES_PER_LABEL)
+        chosen += [(label, image) for image in images[::step]]
     settings = DecisionSettings(strictness=strictness)
     answers = evaluator.answers(
         before, settings, spool.images, [image for _, image in chosen], exact=False
@@ -38,10 +39,11 @@ def lookalike_warnings(
         for (label, _), answer in zip(chosen, answers, strict=True)
         if answer.known and answer.label != label
     )
-    return tuple(
+    warnings = [
         f"{repr(label) if label else 'The background'} looks like {other!r}, which is known "
         f"already ({count} of {totals[label]} frames). If they differ, show how; "
         "if not, use one name."
         for (label, other), count in mistaken.most_common()
         if count >= _SHARE * totals[label]
-    )[:_MOST_WARNINGS]
+    ]
+    return tuple(warnings[:_MOST_WARNINGS])

@@ -33,7 +33,8 @@ def unpack_archive(path: Path, blobs: Blobs) -> Manifest:
     """Check each blob of an exported file, copy it into `blobs`, and return the manifest."""
     if not path.is_file():
         raise EbllError(f"There is no file {path}.")
-    if (size := path.stat().st_size) > MAX_ARCHIVE_BYTES:
+    size = path.stat().st_size
+    if size > MAX_ARCHIVE_BYTES:
         raise EbllError(
             f"{path} has {size / 2**30:.1f} GiB; the limit is {MAX_ARCHIVE_BYTES // 2**30} GiB."
         )

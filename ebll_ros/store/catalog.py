@@ -75,10 +75,12 @@ class Catalog(BaseModel):
         """A copy with `labels` added to `task`. A label or task that is new gets a new ID."""
         task = clean_name(task, "task")
         ids = {name: label for label, name in self.labels.items()}
-        next_label, members = self.next_label, []
+        next_label = self.next_label
+        members = []
         for name in (clean_name(name, "label") for name in labels):
             if name not in ids:
-                ids[name], next_label = next_label, next_label + 1
+                ids[name] = next_label
+                next_label = next_label + 1
             members.append(ids[name])
         if len(ids) > MAX_LABELS:
             raise EbllError(f"That makes {len(ids)} labels; the limit is {MAX_LABELS}.")
@@ -94,13 +96,12 @@ class Catalog(BaseModel):
 
     def renamed(self, old: str, new: str) -> Catalog:
         """A task that has only this label, and is named after it, takes the new name too."""
-        label, new = self.label_id(old), clean_name(new, "new label")
+        label = self.label_id(old)
+        new = clean_name(new, "new label")
         if new in self.labels.values():
             raise EbllError(f"There is already a label named {new!r}.")
-        namesake, is_free = (
-            Task(name=self.labels[label], labels=(label,)),
-            new not in self.task_names(),
-        )
+        namesake = Task(name=self.labels[label], labels=(label,))
+        is_free = new not in self.task_names()
         tasks = {
             key: Task(name=new, labels=task.labels) if is_free and task == namesake else task
             for key, task in self.tasks.items()
@@ -119,7 +120,8 @@ class Catalog(BaseModel):
 
     def joined(self, other: Catalog) -> Catalog:
         """The union with a catalog that `replaced_by` has renumbered."""
-        if (count := len(self.labels | other.labels)) > MAX_LABELS:
+        count = len(self.labels | other.labels)
+        if count > MAX_LABELS:
             raise EbllError(f"That makes {count} labels; the limit is {MAX_LABELS}.")
         tasks = self.tasks | other.tasks
         for key in self.tasks.keys() & other.tasks.keys():
@@ -140,9 +142,8 @@ class Catalog(BaseModel):
         names = {key: clean_name(name, "label") for key, name in other.labels.items()}
         task_names = {key: clean_name(task.name, "task") for key, task in other.tasks.items()}
         labels = _ids_for(names, self.labels, self.next_label)
-        tasks = _ids_for(
-            task_names, {key: task.name for key, task in self.tasks.items()}, self.next_task
-        )
+        known_tasks = {key: task.name for key, task in self.tasks.items()}
+        tasks = _ids_for(task_names, known_tasks, self.next_task)
         catalog = Catalog(
             labels={labels[key]: name for key, name in names.items()},
             tasks={
@@ -161,5 +162,6 @@ def _ids_for(names: dict[int, str], known: dict[int, str], first_free: int) -> d
     """Map each ID in `names` to the ID of that name in `known`, or else to an unused ID."""
     if len(set(names.values())) < len(names):
         raise EbllError("The imported model has two labels or tasks of one name.")
-    ids, fresh = {name: key for key, name in known.items()}, itertools.count(first_free)
+    ids = {name: key for key, name in known.items()}
+    fresh = itertools.count(first_free)
     return {key: ids.get(name) or next(fresh) for key, name in names.items()}

@@ -31,17 +31,19 @@ class Downloads:
     """A blob stays in `folder`, whole or in part, until it is moved to where it is used."""
 
     def __init__(self, folder: Path, fetch: Fetch) -> None:
-        self.blobs, self._fetch = Blobs(folder), fetch
+        self.blobs = Blobs(folder)
+        self._fetch = fetch
         with writing(folder):
             folder.mkdir(exist_ok=True)
 
     def complete(self, digest: str, most_bytes: int) -> int:
         """Fetch what is missing of a blob, and check it. Returns its size."""
         path = self.blobs.folder / digest
-        for _ in range(_ATTEMPTS):
-            with writing(path):
-                if self.blobs.main_copy_error(digest):
-                    self._append(path, most_bytes)
+        with writing(path):
+            if not self.blobs.main_copy_error(digest):
+                return path.stat().st_size
+            for _ in range(_ATTEMPTS):
+                self._append(path, most_bytes)
                 if not self.blobs.main_copy_error(digest):
                     return path.stat().st_size
                 path.unlink()

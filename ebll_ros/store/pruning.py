@@ -28,7 +28,8 @@ def prune(writer: Writer, keep: int, budget_bytes: int, spared: Collection[int] 
     Damaged versions go first, then the oldest, and last the one that a rollback would return to.
     The live, staged, newest and `spared` versions always stay, as does any that a process has open.
     """
-    store, pointer = writer.store, writer.pointer
+    store = writer.store
+    pointer = writer.pointer
     blobs = {number: manifest.blobs() for number, manifest in _read_manifests(writer).items()}
     references = Counter(digest for digests in blobs.values() for digest in digests)
     with reading(store.blobs.folder):
@@ -39,7 +40,12 @@ def prune(writer: Writer, keep: int, budget_bytes: int, spared: Collection[int] 
     previous = pointer.earlier[-1:]
     # A power cut must not bring back an older pointer, to a version that is deleted here.
     sync_folder(store.path)
-    for number in sorted(remaining - protected, key=lambda n: (n in blobs, n in previous, n)):
+
+    def deletion_order(number: int) -> tuple[bool, bool, int]:
+        is_intact = number in blobs
+        return is_intact, number in previous, number
+
+    for number in sorted(remaining - protected, key=deletion_order):
         used_bytes = sum(sizes.get(digest, 0) for digest in references)
         if len(remaining) <= keep and used_bytes <= budget_bytes:
             break
@@ -65,7 +71,8 @@ def keep_spares(writer: Writer) -> None:
 
     Without it, one damaged file could ruin both the live version and its fallback.
     """
-    store, pointer = writer.store, writer.pointer
+    store = writer.store
+    pointer = writer.pointer
     spare = store.blobs.spare
     assert spare
     manifests = _read_manifests(writer)

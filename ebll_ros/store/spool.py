@@ -136,8 +136,10 @@ class Spool:
 
     def versions(self) -> list[Manifest]:
         """The committed versions that were made from this job, oldest first."""
-        store, found = self._store, []
-        first, newest = self.spec().newest_version + 1, store.pointer().newest
+        store = self._store
+        found = []
+        first = self.spec().newest_version + 1
+        newest = store.pointer().newest
         for number in store.numbers():
             if first <= number <= newest:
                 with suppress(DamagedError):
@@ -199,13 +201,14 @@ def lesson_frames(
     `label_ids` gives each batch's IDs by name. The frames of a label that has been forgotten since
     are left out. With `held`, it gives the holdout frames instead.
     """
-    pairs = [
-        (frame, ids[frame.label])
-        for batch, ids in label_ids.items()
-        for frame in spool.frames([batch])
-        if frame.held == held and (not frame.label or ids[frame.label] in catalog.labels)
-    ]
-    return [frame for frame, _ in pairs], [label for _, label in pairs]
+    frames, labels = [], []
+    for batch, ids in label_ids.items():
+        for frame in spool.frames([batch]):
+            is_forgotten = frame.label and ids[frame.label] not in catalog.labels
+            if frame.held == held and not is_forgotten:
+                frames.append(frame)
+                labels.append(ids[frame.label])
+    return frames, labels
 
 
 def spooled_bytes(store_spool: Path) -> int:

@@ -86,7 +86,8 @@ class Store:
     def pixel_range(self) -> PixelRange:
         """That of the version which the next lesson builds on, or else the last one read."""
         with suppress(StoreError):
-            if (pointer := self.pointer()) != self._last_range[0]:
+            pointer = self.pointer()
+            if pointer != self._last_range[0]:
                 self._last_range = pointer, self.version(pointer.staged).manifest.pixel_range
         return self._last_range[1]
 

@@ -249,7 +249,8 @@ class Writer:
             self.store.uncommitted.clear()
 
     def _record_commit(self, pointer: Pointer) -> None:
-        self.pointer = self.committed = pointer
+        self.pointer = pointer
+        self.committed = pointer
         self._pointer_in_doubt = False
 
     def _pointer_on_disk(self) -> Pointer | None:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from ebll_ros.errors import EbllError
@@ -22,6 +22,7 @@ from ebll_ros.nodes.common.label_topic import LabelTopic
 from ebll_ros.nodes.common.messages import source_of
 from ebll_ros.nodes.common.threaded import within
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings
+from ebll_ros.settings.pixels import PixelRange
 from ebll_ros.sources.label_messages import stamp_of
 from ebll_ros.store.store import Store
 
@@ -97,13 +98,18 @@ class LiveFrames:
             cause = ": ".join(self.skipped[-1]) if self.skipped else self._why_silent()
             raise JobError(Code.NO_IMAGES, f"No usable image came in {self._timeout:g} s. {cause}")
 
+    @cached_property
+    def _pixel_range(self) -> PixelRange:
+        """Read with the first frame, since the store may not exist when the recording begins."""
+        return self._store.pixel_range()
+
     def _decoded(self, topic: str, synced: SyncedFrame, annotation: Annotation) -> Frame | None:
         try:
             if synced.detections and not annotation.region:
                 if not (boxes := synced.boxes()):
                     raise ImageError(f"The detector found no box. {synced.warning}".strip())
                 annotation = replace(annotation, region=next(iter(boxes.values())))
-            image = unpacked(synced.image, self._store.pixel_range())
+            image = unpacked(synced.image, self._pixel_range)
             pixels = image.owned_rgb()
             clip(annotation.region, pixels.shape[1], pixels.shape[0])
         except ImageError as error:

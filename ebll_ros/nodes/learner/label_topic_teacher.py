@@ -21,7 +21,9 @@ class LabelTopicTeacher:
     def __init__(
         self, node: Base, label_topic: LabelTopic, start: Callable[[Request], object]
     ) -> None:
-        self._node, self._label_topic, self._start = node, label_topic, start
+        self._node = node
+        self._label_topic = label_topic
+        self._start = start
         self._task = ""
         self._frames: LiveFrames | None = None
         settings = node.settings.of(CameraSettings)
@@ -36,7 +38,8 @@ class LabelTopicTeacher:
             task = annotation.lesson
             if task != self._task or not self._frames or self._frames.timed_out:
                 self._end()
-                self._task, self._frames = task, self._begin(task)
+                self._task = task
+                self._frames = self._begin(task)
             self._frames.put(self._camera.topic, synced, framed(self._node, annotation, synced))
         elif annotation and annotation.role == "test":
             self._end()

@@ -48,7 +48,8 @@ class Learner(Base):
         self._paused.publish(Bool(data=self._scheduler.restore_pause()))
         self._manager = self.create_client(SubmitCandidate, "submit_candidate")
         self._classifier = self.create_client(GetRecentFrames, "matching_frames")
-        self._label_topic, self._robots = LabelTopic(self), Robots(self)
+        self._label_topic = LabelTopic(self)
+        self._robots = Robots(self)
         self._captures: list[Capture | RobotCapture] = []
         self._failure = ""
         self._logged: dict[str, set[str]] = {}
@@ -99,7 +100,8 @@ class Learner(Base):
         remark = "" if self.store.exists() else "It waits for the manager to create the store. "
         if remark and not message.source:
             remark += "The camera is recorded from now on, so hold the object in view. "
-        return (*self._learn(message), remark)
+        job, number = self._learn(message)
+        return job, number, remark
 
     def _learn(self, message: Any) -> tuple[Job, int]:
         """Start or join a job, for a LearnTask request or a Teach goal."""
@@ -170,8 +172,10 @@ class Learner(Base):
     def _correct(self, message: Any) -> tuple[Job, int, str]:
         if not message.background:
             clean_name(message.label, "label")
-        annotation, settings = _annotation(message), self.settings.of(LessonSettings)
-        count, until = message.frames or settings.frames, message.until
+        annotation = _annotation(message)
+        settings = self.settings.of(LessonSettings)
+        count = message.frames or settings.frames
+        until = message.until
         if cameras := self._robots.cameras_for([message.camera] if message.camera else []):
             capture = RobotCapture(self, cameras, annotation, settings, count, until)
             frames = list(filter(None, capture))
@@ -188,7 +192,8 @@ class Learner(Base):
         if len(frames) == count:
             frames = [replace(frame, warning="") for frame in frames]
         lesson = Request(annotation.task, frames, annotation.label, wanted=len(frames))
-        return (*self._scheduler.start(lesson), f"{used} ")
+        job, number = self._scheduler.start(lesson)
+        return job, number, f"{used} "
 
     def _cancel(self, request: Any, response: Any) -> None:
         count = self._scheduler.cancel(request.job_id, "Cancelled on request.")

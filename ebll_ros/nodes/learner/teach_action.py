@@ -27,7 +27,9 @@ class TeachAction:
     """A goal ends with its job, or as soon as the job waits for more labels."""
 
     def __init__(self, node: Base, pool: Pool, start: Callable[[Any], tuple[Job, int]]) -> None:
-        self._node, self._pool, self._start = node, pool, start
+        self._node = node
+        self._pool = pool
+        self._start = start
         self._watches: dict[bytes, _Watch] = {}
         self._server = ActionServer(
             node,
@@ -61,20 +63,24 @@ class TeachAction:
         return bool(self._watches)
 
     async def _execute(self, goal: Any) -> Any:
-        result, key = Teach.Result(), bytes(goal.goal_id.uuid)
+        result = Teach.Result()
+        key = bytes(goal.goal_id.uuid)
         try:
             job, request = await self._node.offload(self._pool, lambda: self._start(goal.request))
         except Exception as error:
             self._node.refuse("teach", error, result)
             goal.abort()
             return result
-        watch = self._watches[key] = _Watch(goal, job, request, Future())
+        watch = _Watch(goal, job, request, Future())
+        self._watches[key] = watch
         if goal.is_cancel_requested:
             job.cancel(_CANCELLED)
         self.publish(job.status)
-        status = result.status = await watch.settled
+        status = await watch.settled
         del self._watches[key]
-        result.message, result.error_code = status.message, status.error_code
+        result.status = status
+        result.message = status.message
+        result.error_code = status.error_code
         result.success = status.error_code == Code.NONE
         if result.success:
             goal.succeed()

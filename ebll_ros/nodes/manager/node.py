@@ -178,7 +178,8 @@ class Manager(Base):
             self._publish()
 
     def _publish_if_changed(self) -> None:
-        pointer, faults = self._writer.pointer, self._writer.faults
+        pointer = self._writer.pointer
+        faults = self._writer.faults
         if (pointer, faults) == self._published:
             return
         for fault in faults:

@@ -26,7 +26,8 @@ class OnlineAccuracy:
     """Each version has a report of its own, on the latest frames that it answered."""
 
     def __init__(self, node: Base, label_topic: LabelTopic) -> None:
-        self._node, self._label_topic = node, label_topic
+        self._node = node
+        self._label_topic = label_topic
         self._new: deque[tuple[int, Annotation, str, bool]] = deque()
         self._scored: deque[tuple[Annotation, str, bool]] = deque(maxlen=_MOST_FRAMES)
         self._version: Version | None = None
@@ -70,7 +71,8 @@ class OnlineAccuracy:
 
     def _score_answers(self) -> None:
         with self._lock:
-            for _ in range(count := len(self._new)):
+            count = len(self._new)
+            for _ in range(count):
                 number, annotation, guess, known = self._new.popleft()
                 if not self._version or self._version.number != number:
                     self._before = self._sum_up()
@@ -83,8 +85,10 @@ class OnlineAccuracy:
     def _sum_up(self) -> Report | None:
         if not self._version:
             return None
-        number, catalog = self._version.number, self._version.manifest.catalog
+        number = self._version.number
+        catalog = self._version.manifest.catalog
         report = report_answers(self._scored, catalog, number, "test", self._before)
-        self._reports = dict([*self._reports.items(), (number, report)][-MAX_HISTORY:])
+        reports = [*self._reports.items(), (number, report)]
+        self._reports = dict(reports[-MAX_HISTORY:])
         self._publisher.publish(accuracy_message(report, self._node.store.id, self._node.header()))
         return report

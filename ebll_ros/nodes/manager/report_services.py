@@ -38,9 +38,11 @@ class ReportServices:
     """
 
     def __init__(self, node: Base, served: Callable[[], DecisionSettings]) -> None:
-        self._node, self._store = node, node.store
+        self._node = node
+        self._store = node.store
         self._served = served
-        self._label_topic, self._robots = LabelTopic(node), Robots(node)
+        self._label_topic = LabelTopic(node)
+        self._robots = Robots(node)
         self._online_accuracy = OnlineAccuracy(node, self._label_topic)
         node.serve(GetReport, "get_report", self._get_report, Pool(2, "report"))
         node.serve(Evaluate, "evaluate", self._evaluate, Pool(1, "evaluate"))
@@ -58,7 +60,8 @@ class ReportServices:
         self._fill(request, response, report)
 
     def _evaluate(self, request: Any, response: Any) -> None:
-        version, node = self._version(request), self._node
+        version = self._version(request)
+        node = self._node
         annotation = Annotation(
             label=clean_name(request.label, "label") if request.label else "",
             condition=condition_of(request.condition),
@@ -83,13 +86,17 @@ class ReportServices:
                     replace(each, annotation=each.annotation.with_defaults(annotation))
                     for each in source.frames(version.manifest.pixel_range)
                 )
-                data, skipped, count = request.source, source.skipped, request.frames or None
+                data = request.source
+                skipped = source.skipped
+                count = request.frames or None
                 warnings = source.warnings
             else:
                 capture = node.call_soon(lambda: self._capture(topic, annotation)).result()
                 stack.callback(capture.release)
-                frames, skipped = filter(None, capture.frames), capture.frames.skipped
-                data, count = min(capture.topics), request.frames or _LIVE_FRAMES
+                frames = filter(None, capture.frames)
+                skipped = capture.frames.skipped
+                data = min(capture.topics)
+                count = request.frames or _LIVE_FRAMES
             frames = islice(frames, count)
             report = version_reports.evaluate(
                 self._store, version, frames, data, self._served().strictness
@@ -98,7 +105,8 @@ class ReportServices:
         self._fill(request, response, report)
 
     def _capture(self, topic: str, annotation: Annotation) -> Capture | RobotCapture:
-        topics, settings = [topic] if topic else [], LessonSettings()
+        topics = [topic] if topic else []
+        settings = LessonSettings()
         if cameras := self._robots.cameras_for(topics):
             return RobotCapture(self._node, cameras, annotation, settings)
         return Capture(self._node, self._label_topic, topics, annotation, settings.frame_timeout)

@@ -24,8 +24,10 @@ log = logging.getLogger(__name__)
 # Deeper than one, so that another fleet's release cannot displace ours.
 _RELEASES = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _RESEND_SECONDS = 1.0
-_RETRY_SECONDS, _LONGEST_RETRY_SECONDS = 1.0, 300.0
-_VERIFY_SECONDS, _SOONEST_VERIFY_SECONDS = 600.0, 5.0
+_RETRY_SECONDS = 1.0
+_LONGEST_RETRY_SECONDS = 300.0
+_VERIFY_SECONDS = 600.0
+_SOONEST_VERIFY_SECONDS = 5.0
 
 
 class ReleaseFollower:
@@ -35,14 +37,18 @@ class ReleaseFollower:
     """
 
     def __init__(self, node: Base, topic: str, report: Callable[[], None]) -> None:
-        self._node, self._topic, self._report = node, topic, report
+        self._node = node
+        self._topic = topic
+        self._report = report
         self.replica = Replica(node.store, self._fetch, node.settings.of(ReplicaSettings).store_id)
         self.received = 0
-        self._failure = self._stranger = ""
+        self._failure = ""
+        self._other_store_error = ""
         self._wanted: ReleasedVersion | None = None
         self._fetching: ReleasedVersion | None = None
         self._wake = threading.Event()
-        self._verified_at, self._verifies = 0.0, True
+        self._verified_at = 0.0
+        self._verifies = True
         self._classifier = ClassifierClient(node)
         self._blobs = node.create_client(GetBlob, "get_blob")
         node.create_subscription(Release, topic, self._on_release, _RELEASES)
@@ -50,7 +56,10 @@ class ReleaseFollower:
 
     @property
     def fault(self) -> str:
-        return self._failure or ("" if self._blobs.service_is_ready() else self._stranger)
+        if self._failure:
+            return self._failure
+        # Another fleet's release is no fault while our own manager is in reach.
+        return "" if self._blobs.service_is_ready() else self._other_store_error
 
     def hears_manager(self) -> bool:
         return bool(self._node.count_publishers(self._topic))
@@ -65,10 +74,10 @@ class ReleaseFollower:
         try:
             self.replica.join(release.store_id)
         except EbllError as error:
-            self._stranger = str(error)
+            self._other_store_error = str(error)
             self._node.warn_throttled(self._topic, error)
             return
-        self._stranger = ""
+        self._other_store_error = ""
         is_canary = self._node.get_namespace()[1:] in release.canaries
         chosen = release.staged if is_canary else release.live
         self._wanted = ReleasedVersion(chosen.version, chosen.manifest, chosen.graph)
@@ -78,7 +87,9 @@ class ReleaseFollower:
     def _run(self) -> None:
         pause = _VERIFY_SECONDS
         while True:
-            self._verifies |= not self._wake.wait(pause)
+            was_woken = self._wake.wait(pause)
+            if not was_woken:
+                self._verifies = True
             self._wake.clear()
             try:
                 self._update()
@@ -89,14 +100,17 @@ class ReleaseFollower:
                 self._failure = cause_of(error)
                 self._node.warn_throttled("The replica stays as it is", error)
             else:
-                self._failure, pause = "", _VERIFY_SECONDS
+                self._failure = ""
+                pause = _VERIFY_SECONDS
 
     def _update(self) -> None:
         if wanted := self._wanted:
-            self._fetching, before = wanted, self.replica.pointer
+            self._fetching = wanted
+            before = self.replica.pointer
             self.replica.update(wanted, self._classifier.prepare, self._verifies)
             if self._verifies:
-                self._verified_at, self._verifies = time.monotonic(), False
+                self._verified_at = time.monotonic()
+                self._verifies = False
             if self.replica.pointer != before:
                 log.info("The replica is at version %d.", wanted.version)
 

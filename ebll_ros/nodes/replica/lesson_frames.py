@@ -37,10 +37,14 @@ class _Recording:
         skipped: Sequence[Skipped] = (),
         release: Callable[[], None] = lambda: None,
     ) -> None:
-        self._skipped, self.release = skipped, release
+        self._skipped = skipped
+        self.release = release
         self._held: deque[Any] = deque()
-        self._dropped = self._held_bytes = 0
-        self._has_ended, self._failure, self._warning = False, "", ""
+        self._dropped = 0
+        self._held_bytes = 0
+        self._has_ended = False
+        self._failure = ""
+        self._warning = ""
         self._changed = threading.Condition()
         self.asked_at = time.monotonic()
         threading.Thread(target=self._record, args=(frames,), name="recording", daemon=True).start()
@@ -52,14 +56,16 @@ class _Recording:
                 self._held_bytes -= len(self._held.popleft().image.data)
                 self._dropped += 1
             self._changed.wait_for(lambda: self._held or self._has_ended, _WAIT_SECONDS)
-            frames, size = [], 0
+            frames = []
+            size = 0
             for frame in self._held:
                 if size < _RESPONSE_BYTES:
                     frames.append(frame)
                     size += len(frame.image.data)
             if self._failure and not frames:
                 raise EbllError(self._failure)
-            response.frames, response.message = frames, self._warning
+            response.frames = frames
+            response.message = self._warning
             response.ended = self._has_ended and not (frames or self._failure)
         response.skipped = [printable(text) for each in self._skipped[:20] for text in each]
 
@@ -85,7 +91,8 @@ class LessonFrameService:
     """The camera is subscribed to only while a recording runs."""
 
     def __init__(self, node: Base) -> None:
-        self._node, self._label_topic = node, LabelTopic(node)
+        self._node = node
+        self._label_topic = LabelTopic(node)
         self._classifier = node.create_client(GetRecentFrames, "matching_frames")
         self._recordings: dict[str, _Recording] = {}
         self._stopped: deque[str] = deque(maxlen=100)
@@ -109,14 +116,16 @@ class LessonFrameService:
             raise EbllError("Its replica node was restarted, and the recording is lost.")
         if len(self._recordings) >= _MOST_RECORDINGS:
             raise EbllError(f"It is recording {_MOST_RECORDINGS} lessons, which is the limit.")
-        node, annotation = self._node, annotation_of(request.label)
+        node = self._node
+        annotation = annotation_of(request.label)
         if request.recent:
             camera = "".join(request.image_topics).removesuffix("image").rstrip("/")
             asked = GetRecentFrames.Request(
                 camera=camera, frames=request.recent, until=request.until
             )
             return _Recording(recent_frames(node, self._classifier, asked, annotation))
-        topics, timeout = request.image_topics, request.timeout
+        topics = request.image_topics
+        timeout = request.timeout
         capture = node.call_soon(
             lambda: Capture(node, self._label_topic, topics, annotation, timeout)
         ).result()

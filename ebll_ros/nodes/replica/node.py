@@ -34,7 +34,8 @@ class ReplicaNode(Base):
             )
         fleet = fleet.rstrip("/")
         self._addresses = _addresses()
-        self._classifier, self._classifier_heard = RobotStatus(), -math.inf
+        self._classifier = RobotStatus()
+        self._classifier_heard = -math.inf
         self._status = self.create_publisher(RobotStatus, f"{fleet}/robot_status", HEARTBEAT)
         self._follower = ReleaseFollower(self, f"{fleet}/release", self._report)
         self.create_subscription(RobotStatus, "classifier_status", self._on_classifier, 1)
@@ -52,14 +53,16 @@ class ReplicaNode(Base):
 
     def _on_classifier(self, status: Any) -> None:
         has_swapped = status.version != self._classifier.version
-        self._classifier, self._classifier_heard = status, time.monotonic()
+        self._classifier = status
+        self._classifier_heard = time.monotonic()
         if status.fault:
             self._follower.verify_soon()
         if has_swapped:
             self._report()
 
     def _report(self) -> None:
-        follower, served = self._follower, self._classifier
+        follower = self._follower
+        served = self._classifier
         if time.monotonic() - self._classifier_heard > CONTACT_SECONDS:
             served = RobotStatus(fault="The classifier is not running.")
         self._status.publish(
@@ -81,7 +84,9 @@ class ReplicaNode(Base):
 
         A robot that booted out of range would otherwise never find its manager.
         """
-        if not self._follower.hears_manager() and (new := _addresses() - self._addresses):
+        if self._follower.hears_manager():
+            return
+        if new := _addresses() - self._addresses:
             log.info("Restarting this node, to look for the manager from %s.", min(new))
             self.restart()
 

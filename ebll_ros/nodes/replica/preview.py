@@ -18,7 +18,8 @@ _QUALITY = 70
 
 class Preview:
     def __init__(self, node: Base, camera: str) -> None:
-        self._node, self._name = node, camera
+        self._node = node
+        self._name = camera
         self._camera: Camera | None = None
         self._due = 0.0
         topic = topic_of(camera, PREVIEW)
@@ -37,7 +38,8 @@ class Preview:
 
     def _publish(self, synced: SyncedFrame) -> None:
         if time.monotonic() >= self._due:
-            self._due, image = time.monotonic() + _PERIOD_SECONDS, synced.image
+            self._due = time.monotonic() + _PERIOD_SECONDS
+            image = synced.image
             try:
                 pixels = decode(image, self._node.store.pixel_range())
                 self._publisher.publish(jpeg_message(pixels, image.header, _QUALITY))
