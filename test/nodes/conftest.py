@@ -1,5 +1,6 @@
 """The real nodes as processes, with a camera that the test holds objects in front of."""
 
+import os
 import shutil
 import threading
 import time
@@ -109,7 +110,8 @@ class Robot:
         return self.health[name]
 
     def spooled(self):
-        return [path for path in self.store.spool.rglob("*") if path.is_file()]
+        """Unlike `rglob`, `os.walk` skips a folder that is deleted while it looks."""
+        return [name for _, _, names in os.walk(self.store.spool) for name in names]
 
     def _on_health(self, message):
         for status in message.status:
