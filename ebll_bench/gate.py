@@ -18,6 +18,7 @@ from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.model.create import new_model
 from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.progress import Progress
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import LessonSettings
@@ -201,4 +202,4 @@ def _losing(model: ModelState, label: str) -> ModelState:
     statistics = model.statistics
     row, means = statistics.labels == model.catalog.label_id(label), statistics.means.copy()
     means[row] = 2 * means[~row].mean(0) - means[row] if (~row).any() else -means[row]
-    return replace(model, statistics=replace(statistics, means=means))
+    return model.with_statistics(PICTURE, replace(statistics, means=means))

@@ -12,7 +12,8 @@ from ebll_bench.accuracy.trainer import BenchmarkTrainer
 from ebll_ros.errors import EbllError
 from ebll_ros.model.create import new_model
 from ebll_ros.progress import Progress
-from ebll_ros.readout.scores import Readout
+from ebll_ros.readout.readout import PICTURE
+from ebll_ros.readout.scores import Scorer
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import UnknownSettings
@@ -74,9 +75,7 @@ def measure_unknown(
             labels = taught[start : start + _LABELS_A_TASK]
             photos = [photo for photo in dataset.train if photo.annotation.label in labels]
             model = trainer.teach(model, f"trial {trial + 1}, from label {start + 1}", photos)
-        found = (
-            Readout(model.statistics, model.parts, 0).answer(test_set.embed(model), 1).familiarity
-        )
+        found = Scorer(model.readout(PICTURE), 0).answer(test_set.embed(model), 1).familiarity
         is_known = np.array([photo.annotation.label in taught for photo in dataset.test])
         rows.append(
             separation(found[is_known], found[~is_known], UnknownSettings.pick(values).strictness)

@@ -15,6 +15,7 @@ from ebll_ros.images.frame import Rgb
 from ebll_ros.images.png import to_png
 from ebll_ros.images.preprocess import fit
 from ebll_ros.progress import Progress
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import ClassStatistics, Ids
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.lessons import LessonSettings
@@ -22,7 +23,7 @@ from ebll_ros.settings.serving import EngineSettings
 from ebll_ros.store.manifest import Sample
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import put_objects
+from ebll_ros.store.stored_memory import put_memory
 from ebll_ros.store.writer import Writer
 
 _CROWDED_LABELS = 1000
@@ -57,8 +58,7 @@ def commit(store: Store, model: ModelState, holdout: Sequence[Sample] = ()) -> N
         changes = {
             "number": number,
             "catalog": model.catalog,
-            "statistics": store.blobs.put_arrays(model.statistics.to_arrays()),
-            "objects": put_objects(store.blobs, model.objects),
+            **put_memory(store.blobs, model.memory),
             "lessons": {},
             "holdout": (*before.holdout, *holdout),
         }
@@ -89,24 +89,21 @@ def add_drawn_objects(store: Store, objects: Sequence[int], values: Mapping[str,
             holdout_sample(store, x, task, label) for x in pictures[_FRAMES_FOR_STATISTICS:]
         ]
     statistics = model.statistics + ClassStatistics.of(np.concatenate(features), np.array(labels))
-    commit(store, replace(model, catalog=catalog, statistics=statistics), holdout)
+    commit(store, replace(model, catalog=catalog).with_statistics(PICTURE, statistics), holdout)
 
 
 def add_made_up_labels(store: Store) -> None:
     """Fill the store to 1,000 labels in 100 tasks. Only their number matters to the latency."""
     model = store.open_live()[0].model
-    catalog, objects = model.catalog, model.objects
+    catalog, memory = model.catalog, model.memory
     added = np.arange(_CROWDED_LABELS - len(catalog.labels))
     for task, members in enumerate(np.array_split(added, _CROWDED_TASKS - len(catalog.tasks))):
         catalog = catalog.taught(f"task {task}", [f"label {i}" for i in members])
     labels = np.repeat(added + model.catalog.next_label, 2)
-    if objects:
-        in_scenes = objects.in_scenes.union(labels.tolist())
-        objects = replace(
-            objects, statistics=_padded(objects.statistics, labels), in_scenes=in_scenes
-        )
-    statistics = _padded(model.statistics, labels)
-    commit(store, replace(model, catalog=catalog, statistics=statistics, objects=objects))
+    statistics = {kind: _padded(each, labels) for kind, each in memory.statistics.items()}
+    in_scenes = memory.in_scenes.union(labels.tolist())
+    memory = replace(memory, statistics=statistics, in_scenes=in_scenes)
+    commit(store, replace(model, catalog=catalog, memory=memory))
 
 
 def _padded(known: ClassStatistics, labels: Ids) -> ClassStatistics:

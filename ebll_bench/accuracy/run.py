@@ -16,7 +16,8 @@ from ebll_bench.accuracy.trainer import BenchmarkTrainer
 from ebll_ros.model.create import new_model
 from ebll_ros.progress import Progress
 from ebll_ros.readout.heads import TASK_GATE
-from ebll_ros.readout.scores import Readout
+from ebll_ros.readout.readout import PICTURE
+from ebll_ros.readout.scores import AnsweringTask, Scorer
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.serving import UnknownSettings
@@ -107,7 +108,8 @@ def _score(model: ModelState, features: Floats, problem: Problem) -> PhotoScores
     catalog, truth = model.catalog, label_ids(problem.test, model.catalog)
 
     def answer(tasks: dict[int, Any] | None, rows: Any = slice(None)) -> tuple[Any, Floats]:
-        answers = Readout(model.statistics, model.parts, 0, tasks).answer(features[rows], 1)
+        answering = [AnsweringTask.among(model.parts, *each) for each in (tasks or {}).items()]
+        answers = Scorer(model.readout(PICTURE), 0, answering).answer(features[rows], 1)
         return answers.labels[:, 0] == truth[rows], answers.familiarity
 
     task_known = np.full(len(truth), np.nan, np.float32)

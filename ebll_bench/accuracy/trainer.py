@@ -12,11 +12,12 @@ import torch
 from ebll_bench.accuracy.problem import lesson_of
 from ebll_bench.accuracy.result import TrainingCost
 from ebll_ros.progress import Progress
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.sources.folders.photos import Photo
 from ebll_ros.store.files import write_atomically
-from ebll_ros.store.label_parts import label_of
-from ebll_ros.store.model_state import NETWORK_PREFIX, ModelState
+from ebll_ros.store.label_parts import label_of, task_of
+from ebll_ros.store.model_state import ModelState
 from ebll_ros.training.network.loop import Step, learn
 from ebll_ros.training.network.split_backbone import SplitBackbone
 from ebll_ros.training.update import Lesson, Update
@@ -75,16 +76,16 @@ class BenchmarkTrainer:
         own = (
             array
             for name, part in update.parts.items()
-            if label_of(name) is not None
-            or (name.endswith(f".{lesson.task}") and not name.startswith(NETWORK_PREFIX))
+            if label_of(name) is not None or task_of(name) == lesson.task
             for array in part.values()
         )
+        means = update.lesson.statistics[PICTURE].means
         return update, TrainingCost(
             task=task,
             training_seconds=round(time.perf_counter() - wall - measuring[0], 2),
             training_cpu_seconds=round(time.process_time() - cpu - measuring[1], 2),
             peak_memory_mb=round(peak / 1e6),
-            stored_bytes=sum(array.nbytes for array in own) + update.statistics.means.nbytes,
+            stored_bytes=sum(array.nbytes for array in own) + means.nbytes,
             moved=moved,
             gradient_shares={
                 name: round(mean(each[name] for each in shares), 4)

@@ -14,6 +14,7 @@ from ebll_ros.images.frame import Rgb
 from ebll_ros.images.preprocess import fit
 from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.progress import Progress
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.folders.datasets import Dataset
@@ -46,9 +47,8 @@ def measure_fidelity(
 
     catalog = model.catalog.taught("all", sorted({photo.annotation.label for photo in train}))
     labels = np.array([catalog.label_id(photo.annotation.label) for photo in train])
-    model = replace(
-        model, catalog=catalog, statistics=ClassStatistics.of(features(exact, train), labels)
-    )
+    statistics = ClassStatistics.of(features(exact, train), labels)
+    model = replace(model, catalog=catalog).with_statistics(PICTURE, statistics)
     step, task = len(train) // _CALIBRATION_FRAMES + 1, catalog.task_id("all")
     kept = zip(train[::step], labels[::step].tolist(), strict=True)
     commit(store, model, [holdout_sample(store, pixels(x), task, label) for x, label in kept])

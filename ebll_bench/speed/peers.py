@@ -21,7 +21,8 @@ from ebll_ros.engines.machine import cpu_flags
 from ebll_ros.engines.runtimes import import_onnxruntime, import_openvino
 from ebll_ros.images.frame import Rgb
 from ebll_ros.progress import Progress, silent
-from ebll_ros.readout.scores import Readout
+from ebll_ros.readout.readout import PICTURE, Readout
+from ebll_ros.readout.scores import Scorer
 from ebll_ros.readout.statistics import ClassStatistics, Floats, Ids
 from ebll_ros.store.store import Store
 
@@ -117,9 +118,9 @@ def _features(runtime: str, graph: Path, pictures: Sequence[Floats]) -> Floats:
     return np.stack([np.array(forward(picture)[1][0], np.float32) for picture in pictures])
 
 
-def _agreement(features: Floats, exact: Floats, readout: Readout) -> Int8Agreement:
+def _agreement(features: Floats, exact: Floats, scorer: Scorer) -> Int8Agreement:
     errors = feature_errors(features, exact)
-    guesses = [readout.answer(each, 1).labels for each in (features, exact)]
+    guesses = [scorer.answer(each, 1).labels for each in (features, exact)]
     return Int8Agreement(
         pictures=len(errors),
         feature_error=round(float(errors.mean()), 4),
@@ -132,7 +133,7 @@ def _agreement(features: Floats, exact: Floats, readout: Readout) -> Int8Agreeme
 def _build_peers(graph: Path, pictures: list[Floats], labels: Ids) -> Peers:
     fitting, checking, peers = pictures[::2], pictures[1::2], Peers()
     exact = _features("onnxruntime", graph, pictures)
-    readout = Readout(ClassStatistics.of(exact[::2], labels[::2]), {}, 0.0)
+    scorer = Scorer(Readout(PICTURE, ClassStatistics.of(exact[::2], labels[::2])), 0.0)
     order = np.random.default_rng(0).permutation(len(fitting))
     calibration = [fitting[index] for index in order[:_CALIBRATION_PICTURES]]
     for runtime, (package, quantize) in _QUANTIZERS.items():
@@ -146,7 +147,7 @@ def _build_peers(graph: Path, pictures: list[Floats], labels: Ids) -> Peers:
             continue
         try:
             path = quantize(graph, calibration)
-            agreement = _agreement(_features(runtime, path, checking), exact[1::2], readout)
+            agreement = _agreement(_features(runtime, path, checking), exact[1::2], scorer)
         except Exception as error:  # A quantiser may fail in any way on a network new to it.
             peers.left_out[name] = f"Quantisation failed. {type(error).__name__}: {error}"
         else:

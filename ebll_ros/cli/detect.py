@@ -55,7 +55,7 @@ def command(
 def _check_labels(model: "ModelState") -> None:
     from ebll_ros.store.catalog import listed
 
-    located = model.objects.statistics.labels.tolist() if model.objects else []
+    located = model.memory.object_labels
     names = [name for key, name in model.catalog.labels.items() if key not in located]
     if names:
         warning = (

@@ -98,10 +98,8 @@ def check_first_weights(settings: ModelSettings) -> Finding:
     from huggingface_hub import constants
 
     from ebll_ros.model.backbones import open_backbone
-    from ebll_ros.model.create import with_backbone_of_weights
     from ebll_ros.model.downloads import cached_weights
 
-    settings = with_backbone_of_weights(settings)
     name = settings.backbone
     try:
         open_backbone(name, settings.image_size, settings.weights or RANDOM)

@@ -51,8 +51,7 @@ def export(
 
         chosen = open_version(folder, version)
         export_onnx(folder, chosen, file)
-        objects = chosen.model.objects
-        warn([WHOLE_PICTURES_ONLY] if objects and objects.in_scenes else [])
+        warn([WHOLE_PICTURES_ONLY] if chosen.model.memory.in_scenes else [])
     else:
         from ebll_ros.store.archive import export_archive
 

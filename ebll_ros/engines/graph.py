@@ -8,7 +8,6 @@ from pathlib import Path
 
 from ebll_ros.child import run_child
 from ebll_ros.readout.cells import Outputs
-from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.model import Architecture
 from ebll_ros.store.blobs import Blobs, StoredArrays
 from ebll_ros.store.files import DamagedError, UnreadableError, list_folder, reading, writing
@@ -40,7 +39,7 @@ def network_from(blobs: Blobs, text: str) -> ModelState:
     """Load the backbone that `network_text` identified. The model has no labels."""
     architecture, digests = json.loads(text)
     parts = {name: StoredArrays(blobs, digest) for name, digest in digests.items()}
-    return ModelState(Architecture.model_validate(architecture), parts, ClassStatistics.empty(0))
+    return ModelState(Architecture.model_validate(architecture), parts)
 
 
 def graph_blobs(store: Store, of: ModelState | Manifest) -> Blobs:

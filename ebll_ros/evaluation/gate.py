@@ -13,7 +13,7 @@ import numpy as np
 
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.images.frame import ELSEWHERE
-from ebll_ros.readout.scores import prior_of
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.store.model_state import ModelState
@@ -116,7 +116,7 @@ def resemblance(live: Floats, candidate: Floats, model: ModelState) -> float:
     """
     if len(live) < _FRAMES_FOR_RESEMBLANCE:
         return 1.0
-    last = candidate.shape[1] - prior_of(model.parts)[1]
+    last = model.readout(PICTURE).last_stage_width
     before, after = (each[:, -last:] - each[:, -last:].mean(0) for each in (live, candidate))
     if np.array_equal(before, after):
         return 1.0

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from ebll_ros.model.head import Head
@@ -71,6 +70,10 @@ class Method(nn.Module):
     """Whether the shared weights change at all."""
     rate_factor = 1.0
     """What `learning_rate` is multiplied by."""
+    extra_stages = 0
+    """How many stages it trains beyond `trained_stages`."""
+    keeps_maps = False
+    """Whether it stores the trained stages' inputs, which must then not be the pictures."""
     own_units = 0
     """The size of a fully connected layer that each task's head gets for itself. 0: none."""
     needs: tuple[str, ...] = ()
@@ -102,10 +105,11 @@ class Method(nn.Module):
         """What to mix into the batches of `readout_loss`, and to measure old labels' drift on."""
         return None
 
-    def readout_loss(self, known: ClassStatistics, device: torch.device) -> ReadoutLoss | None:
+    def readout_loss(self, known: ClassStatistics, columns: Tensor) -> ReadoutLoss | None:
         """A loss among all labels, to train the shared weights with in place of the head's.
 
-        `known` are the statistics of the trained stages' features, with the lesson's.
+        `known` are the statistics of all labels, the lesson's included. The features in `columns`
+        come from the trained stages.
         """
         return None
 

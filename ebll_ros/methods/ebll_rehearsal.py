@@ -16,6 +16,7 @@ from torch.nn import functional
 from ebll_ros.methods.base import LearnedTask, ReadoutLoss, Rehearsed
 from ebll_ros.methods.ebll import Ebll
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Floats
+from ebll_ros.readout.streaming_lda import shrunk_covariance
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.files import DamagedError
 from ebll_ros.store.label_parts import MAPS, label_part, label_parts
@@ -71,6 +72,8 @@ class EbllRehearsal(Ebll):
     """Heads and encoders hold only tasks that lack maps. Holding all loses most of the gain."""
 
     rate_factor = 2.0
+    extra_stages = 1
+    keeps_maps = True
 
     def __init__(
         self, model: ModelState, shared: dict[str, Tensor], settings: TrainingSettings
@@ -92,17 +95,18 @@ class EbllRehearsal(Ebll):
         labels = [label for label, maps in kept.items() for _ in maps]
         return Rehearsed(torch.cat([*kept.values()]), torch.tensor(labels)) if kept else None
 
-    def readout_loss(self, known: ClassStatistics, device: torch.device) -> ReadoutLoss:
+    def readout_loss(self, known: ClassStatistics, columns: Tensor) -> ReadoutLoss:
         """The cross-entropy of a fixed LDA among all labels, plus an anchor.
 
         The anchor is the mean squared change of the whitened features. Without it, training
         exploits directions in which the features used to vary little, and the readout gets worse.
         """
+        known, device = known.only(columns.cpu().numpy()), columns.device
         labels, means = (torch.tensor(x, device=device) for x in (known.labels, known.means))
-        covariance = torch.tensor(known.scatter / known.counts.sum(), device=device)
-        spread = covariance.diagonal().mean() + 1e-3 * means.square().mean() + 1e-12
-        covariance.diagonal().add_(_SHRINKAGE * spread)
-        whitening = torch.linalg.inv(torch.linalg.cholesky(covariance)).T
+        covariance = shrunk_covariance(known.scatter / known.counts.sum(), known.means, _SHRINKAGE)
+        # Factored on the CPU, since a Jetson's torch may lack these for CUDA tensors.
+        root = torch.linalg.cholesky(torch.tensor(covariance))
+        whitening = torch.linalg.inv(root).T.to(device)
         centres = means @ whitening
 
         def loss(now: Tensor, recorded: Tensor, shown: Tensor, is_rehearsed: bool) -> Tensor:
@@ -110,9 +114,8 @@ class EbllRehearsal(Ebll):
             logits = (white @ centres.T - centres.square().sum(1) / 2) / _TEMPERATURE
             anchor: Tensor = (white - recorded @ whitening).square().mean()
             error = functional.cross_entropy(logits, torch.searchsorted(labels, shown))
-            return (
-                _REHEARSED_WEIGHT if is_rehearsed else 1
-            ) * error + self.settings.anchor * anchor
+            weight = _REHEARSED_WEIGHT if is_rehearsed else 1
+            return weight * error + self.settings.anchor * anchor
 
         return loss
 

@@ -1,11 +1,7 @@
 """Makes a new store's first model, which has been taught nothing."""
 
-from contextlib import suppress
-from pathlib import Path
-
 import numpy as np
 import torch
-from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 
 from ebll_ros.errors import EbllError
@@ -13,36 +9,21 @@ from ebll_ros.images.augment import augmented
 from ebll_ros.images.drawn import draw_object
 from ebll_ros.model.backbones import Backbone, explaining_refusal, open_backbone
 from ebll_ros.model.network import Network, arrays_of, pool
+from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import ClassStatistics
-from ebll_ros.readout.streaming_lda import PRIOR
 from ebll_ros.settings.model import RANDOM, Architecture, ModelSettings
 from ebll_ros.store.catalog import PRETRAINED_TASK
+from ebll_ros.store.label_parts import PRIOR
 from ebll_ros.store.model_state import Arrays, ModelState
 
 _OBJECTS, _VIEWS = 8, 4
 
 
-def with_backbone_of_weights(settings: ModelSettings) -> ModelSettings:
-    """Settings that give a ResNet's `weights` and no `backbone` mean ResNet-18.
-
-    That was the first release's default, so its parameter files need not name it.
-    """
-    if "backbone" in settings.model_fields_set or settings.weights in ("", RANDOM):
-        return settings
-    # A file that cannot be read is reported when it is loaded.
-    with suppress(OSError, SafetensorError):
-        with safe_open(Path(settings.weights).expanduser(), "numpy") as file:
-            names = file.keys()
-        if "layer4.1.conv2.weight" in names:
-            given = settings.model_dump(exclude_unset=True)
-            return ModelSettings.parse(given | {"backbone": "resnet18.a1_in1k"})
-    return settings
-
-
 def new_model(settings: ModelSettings) -> ModelState:
-    settings = with_backbone_of_weights(settings)
     name, size = settings.backbone, settings.image_size
-    backbone, pictures = open_backbone(name, size, settings.weights), _drawn_views(size)
+    backbone = open_backbone(name, size, settings.weights)
+    pictures = _drawn_views(size)
     if settings.weights == RANDOM and backbone.pre_logits:
         _settle_batch_norm(backbone, pictures.flatten(0, 1))
     if settings.keep_imagenet:
@@ -60,7 +41,7 @@ def new_model(settings: ModelSettings) -> ModelState:
     parts = {**network.parts(), PRIOR: prior}
     if settings.keep_imagenet:
         parts[f"head.{PRETRAINED_TASK}"] = _pretrained_head(backbone, name, last)
-    return ModelState(architecture, parts, ClassStatistics.empty(dimension))
+    return ModelState(architecture, parts, LabelMemory({PICTURE: ClassStatistics.empty(dimension)}))
 
 
 def _architecture(settings: ModelSettings, backbone: Backbone) -> Architecture:

@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from ebll_ros.errors import EbllError
 from ebll_ros.model.backbones import open_backbone
-from ebll_ros.readout.adapter import PICTURE_ADAPTER, Adapter
+from ebll_ros.readout.adapter import Adapter
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.settings.model import Architecture
 from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState
 
@@ -51,7 +52,8 @@ def _as_map(output: Tensor) -> Tensor:
 
 def _resampled(maps: Tensor, side: int) -> Tensor:
     """ONNX has no adaptive pooling, so pool by a whole factor and interpolate the rest."""
-    if (factor := int(maps.shape[2]) // side) > 1:
+    factor = int(maps.shape[2]) // side
+    if factor > 1:
         maps = nn.functional.avg_pool2d(maps, factor)
     if int(maps.shape[2]) != side:
         maps = nn.functional.interpolate(maps, (side, side), mode="bilinear")
@@ -100,10 +102,11 @@ class Network(nn.Module):
         return output, pooled
 
     def outputs(self, images: Tensor, stop: int) -> list[Tensor]:
-        """The input of `stages[0]`, and the output of each stage before `stop`."""
-        outputs = [(images - self.mean) / self.std]
+        """The output of each stage before `stop`."""
+        output, outputs = (images - self.mean) / self.std, []
         for stage in self.stages[:stop]:
-            outputs.append(stage(outputs[-1]))
+            output = stage(output)
+            outputs.append(output)
         return outputs
 
     def adapted(self, cells: Tensor) -> list[Tensor]:
@@ -126,7 +129,7 @@ class Network(nn.Module):
 
     def with_maps(self, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The three arrays of `readout.cells.Outputs`."""
-        outputs = self.outputs(images, len(self.stages))[1:]
+        outputs = self.outputs(images, len(self.stages))
         *early, last = (each for each in outputs if each.dim() > 2)
         cells = cells_of(early, int(images.shape[2]))
         embedding = self.features([pool(each) for each in outputs], self.adapted(cells)).embedding
@@ -164,4 +167,4 @@ def embedder(model: ModelState) -> Network:
             stage.load_state_dict(tensors_of(model.parts[f"{NETWORK_PREFIX}{index}"]))
     except (KeyError, RuntimeError) as error:
         raise EbllError(f"The model's weights do not fit {architecture.backbone}.") from error
-    return Network(architecture, stages, Adapter.among(model.parts, PICTURE_ADAPTER))
+    return Network(architecture, stages, model.adapter(PICTURE))

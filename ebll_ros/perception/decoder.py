@@ -4,19 +4,21 @@ There are two readouts. One reads features that are pooled over the whole pictur
 crops. The other reads those of a `PooledProposal`, and answers for an object among other things.
 """
 
-from functools import cached_property, partial
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from ebll_ros.errors import EbllError
 from ebll_ros.images.boxes import area
-from ebll_ros.perception.lda_cache import cached_lda, cached_object_lda
+from ebll_ros.perception.lda_cache import cached_lda
 from ebll_ros.perception.proposals import PooledProposal
-from ebll_ros.readout.adapter import OBJECT_ADAPTER, Adapter
+from ebll_ros.readout.heads import TASK_GATE
 from ebll_ros.readout.locator import Locator
-from ebll_ros.readout.scores import Answers, Readout
-from ebll_ros.readout.statistics import Floats
+from ebll_ros.readout.readout import OBJECT, PICTURE, ReadoutKind
+from ebll_ros.readout.scores import AnsweringTask, Answers, Scorer
+from ebll_ros.readout.statistics import BACKGROUND, Floats
 from ebll_ros.settings.serving import AnswerSettings, DecisionSettings
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
@@ -62,40 +64,42 @@ class LabelDecoder:
         """With a `store`, the solved LDAs are shared through its cache."""
         self.settings = settings
         self.image_size = model.architecture.image_size
-        self._model, self._store, self._names = model, store, model.catalog.labels
-        tasks = answering_tasks(model, settings)
-        self._tasks = {key: model.catalog.tasks[key].labels for key in tasks}
+        self._model = model
+        self._store = store
+        self._names = model.catalog.labels
+        self._tasks = [
+            AnsweringTask.among(model.parts, task, model.catalog.tasks[task].labels)
+            for task in answering_tasks(model, settings)
+        ]
         self.locator: Locator | None = None
-        self.adapter = Adapter.among(model.parts, OBJECT_ADAPTER)
+        self.adapter = model.adapter(OBJECT)
         self._in_scenes: frozenset[int] = frozenset()
-        if model.objects and model.locator and model.objects.has_objects:
+        if model.locator and model.memory.object_labels:
             self.locator = Locator(model.locator)
-            self._objects = Readout(
-                model.objects.statistics,
-                {},
-                settings.strictness,
-                solve=partial(cached_object_lda, store, model),
-                calibrated=True,
-            )
-            self._in_scenes = model.objects.in_scenes
-        self._has_crops = bool(tasks or not self.locator or self._names.keys() - self._in_scenes)
+            self._objects = self._scorer(OBJECT)
+            self._in_scenes = model.memory.in_scenes
+        crop_labels = self._names.keys() - self._in_scenes
+        self._has_crops = bool(self._tasks or not self.locator or crop_labels)
         if self._has_crops:
             _ = self._whole  # It is solved now, so that no frame waits for it.
 
     @cached_property
-    def _whole(self) -> Readout:
-        model, strictness = self._model, self.settings.strictness
-        solve = partial(cached_lda, self._store, model) if self._store else None
-        return Readout(
-            model.statistics, model.parts, strictness, self._tasks, solve, model.calibrated
-        )
+    def _whole(self) -> Scorer:
+        return self._scorer(PICTURE, self._tasks)
+
+    def _scorer(self, kind: ReadoutKind, tasks: Sequence[AnsweringTask] = ()) -> Scorer:
+        readout, lda = self._model.readout(kind), None
+        if self._store and (readout.statistics.labels != BACKGROUND).any():
+            lda = cached_lda(self._store, self._model, readout)
+        return Scorer(readout, self.settings.strictness, tasks, lda)
 
     def name(self, features: Floats) -> list[Answer]:
         """An answer for each row of `features`, which are those of whole pictures."""
         return self._named(self._whole.answer(features, self.settings.top_k))
 
     def name_object(self, proposal: PooledProposal) -> Answer:
-        top, objectness = self.settings.top_k, np.array([proposal.objectness], np.float32)
+        top = self.settings.top_k
+        objectness = np.array([proposal.objectness], np.float32)
         return self._named(self._objects.answer(proposal.features[None], top, objectness))[0]
 
     def first_answers(self, features: Floats) -> list[Answer]:
@@ -118,15 +122,11 @@ class LabelDecoder:
         return bool(answer.guesses) and answer.guesses[0].label_id not in self._in_scenes
 
     def _named(self, found: Answers) -> list[Answer]:
-        columns = (found.labels, found.scores, found.known, found.familiarity)
-        return [
-            Answer(
-                [Guess(i, self._names[i], score) for i, score in zip(ids, scores, strict=True)],
-                known,
-                familiarity,
-            )
-            for ids, scores, known, familiarity in zip(*(c.tolist() for c in columns), strict=True)
-        ]
+        answers = []
+        for ids, scores, known, familiarity in zip(*(x.tolist() for x in found), strict=True):
+            guesses = [Guess(i, self._names[i], x) for i, x in zip(ids, scores, strict=True)]
+            answers.append(Answer(guesses, known, familiarity))
+        return answers
 
 
 def answering_tasks(model: ModelState, settings: DecisionSettings) -> list[int]:
@@ -135,7 +135,7 @@ def answering_tasks(model: ModelState, settings: DecisionSettings) -> list[int]:
         return [model.catalog.task_id(settings.task)]
     if not settings.pick_task:
         return []
-    tasks = [key for key in model.catalog.tasks if f"picker.{key}" in model.parts]
+    tasks = [key for key in model.catalog.tasks if f"{TASK_GATE}.{key}" in model.parts]
     if model.catalog.labels and not tasks:
         raise EbllError("pick_task needs tasks that were taught with the method ebll-separate.")
     return tasks

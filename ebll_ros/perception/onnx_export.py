@@ -10,10 +10,10 @@ import onnx.parser
 
 from ebll_ros.engines.graph import INPUT, OUTPUTS, load_graph
 from ebll_ros.errors import EbllError
-from ebll_ros.readout.calibration import LEAST_ODDS, ODDS_OF_TAUGHT, WHOLE_TEMPERATURE
-from ebll_ros.readout.scores import lda_of
+from ebll_ros.readout.calibration import LEAST_ODDS, ODDS_OF_TAUGHT
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import BACKGROUND
-from ebll_ros.readout.streaming_lda import FAINTNESS, SOFTNESS
+from ebll_ros.readout.streaming_lda import NORM_WEIGHT, SOFTNESS
 from ebll_ros.store.files import creating
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version
@@ -23,7 +23,7 @@ WHOLE_PICTURES_ONLY = (
     "like those that were taught: crops, or the same scenery."
 )
 
-# The same computation as `Readout.answer`, in ONNX operators.
+# The same computation as `Scorer.answer`, in ONNX operators.
 _READOUT = """
 readout (float[batch, SIZE] features) => (float[batch, LABELS] scores, float[batch] familiarity) {
     from_centre = Sub(features, centre)
@@ -48,9 +48,9 @@ readout (float[batch, SIZE] features) => (float[batch, LABELS] scores, float[bat
     log_distance = Log(safe_share)
     far = Mul(log_distance, half)
     missing = Sub(mean_projections, projections)
-    shortfalls = Div(missing, safe_mean_projections)
-    chosen = GatherElements<axis = 1>(shortfalls, winner)
-    shortfall = Squeeze(chosen, second_axis)
+    margin_losses = Div(missing, safe_mean_projections)
+    chosen = GatherElements<axis = 1>(margin_losses, winner)
+    margin_loss = Squeeze(chosen, second_axis)
     overlap = Mul(offset, mean)
     excess = MatMul(overlap, last_stage)
     mean_squared = Mul(mean, mean)
@@ -58,14 +58,14 @@ readout (float[batch, SIZE] features) => (float[batch, LABELS] scores, float[bat
     safe_strength = Add(strength, tiny)
     relative = Div(excess, safe_strength)
     lack = Neg(relative)
-    faintness = Relu(lack)
-    faint = Mul(faintness, faintness_weight)
-    strangeness = Sum(shortfall, faint, far)
-    closeness = Neg(strangeness)
+    norm_loss = Relu(lack)
+    norm_term = Mul(norm_loss, norm_weight)
+    novelty = Sum(margin_loss, norm_term, far)
+    closeness = Neg(novelty)
     odds = Div(closeness, softness)
-    likeness = Sigmoid(odds)
+    lda_familiarity = Sigmoid(odds)
     shows_object = Gather(is_object, best)
-    familiarity = Mul(likeness, shows_object)
+    familiarity = Mul(lda_familiarity, shows_object)
 
     scaled = Mul(familiarity, odds_of_taught)
     taught = Add(scaled, least_odds)
@@ -82,14 +82,14 @@ def export_onnx(store: Store, version: Version, path: Path) -> None:
     model = version.model
     if not model.catalog.labels:
         raise EbllError(f"Version {version.number} knows no label, so there is nothing to export.")
-    lda = lda_of(model.statistics, model.parts)
+    lda = model.readout(PICTURE).solve()
     objects = np.flatnonzero(lda.labels != BACKGROUND)
     numbers = {
         **{name: value for name, value in vars(lda).items() if name != "labels"},
-        "faintness_weight": FAINTNESS,
-        "temperature": lda.temperature * (WHOLE_TEMPERATURE if model.calibrated else 1),
+        "norm_weight": NORM_WEIGHT,
+        "temperature": lda.temperature * (PICTURE.temperature if model.calibrated else 1),
         "odds_of_taught": ODDS_OF_TAUGHT,
-        # Odds this high leave an early release's scores as they were.
+        # Odds this high leave the scores of format 1 as they were.
         "least_odds": LEAST_ODDS if model.calibrated else 1e9,
         "one": 1,
         "half": 0.5,

@@ -1,1 +1,1 @@
-"""Label statistics, scores and "unknown"."""
+"""The readouts, which turn features into labels, scores and "unknown"; and the locator."""

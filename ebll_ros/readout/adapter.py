@@ -7,16 +7,12 @@ textures that a plain average blends away. A unit never changes once it has been
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from ebll_ros.readout.heads import Arrays
 from ebll_ros.readout.statistics import Floats
-
-PICTURE_ADAPTER, OBJECT_ADAPTER = "network.picture_adapter", "network.object_adapter"
-"""The names of the stored parts. Each readout has its own adapter."""
 
 
 class Adapter(NamedTuple):
@@ -27,11 +23,6 @@ class Adapter(NamedTuple):
     @classmethod
     def empty(cls) -> Adapter:
         return cls(np.zeros((0, 0), np.float32), np.zeros(0, np.float32))
-
-    @classmethod
-    def among(cls, parts: Mapping[str, Arrays], name: str) -> Adapter:
-        """It has no unit if there is no such part."""
-        return cls(**parts[name]) if name in parts else cls.empty()
 
     @property
     def units(self) -> int:
@@ -73,7 +64,8 @@ class CellMoments(NamedTuple):
         return cls(frames, mean, centred.T @ centred)
 
     def merged(self, other: CellMoments) -> CellMoments:
-        frames, gap = self.frames + other.frames, other.mean - self.mean
+        frames = self.frames + other.frames
+        gap = other.mean - self.mean
         share = np.float32(other.frames / frames)
         within = (1 - share) * self.covariance + share * other.covariance
         between = share * (1 - share) * np.outer(gap, gap)

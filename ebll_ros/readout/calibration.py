@@ -6,13 +6,11 @@ import numpy as np
 
 from ebll_ros.readout.statistics import Floats
 
-WHOLE_TEMPERATURE, OBJECT_TEMPERATURE = 3.0, 1.2
-"""Temperature scaling (Guo et al. 2017) of the two readouts, on top of the LDA's own."""
 ODDS_OF_TAUGHT = 10.0
 """Of an object that was taught, against one that was not, at a familiarity of 0.5."""
 LEAST_ODDS = 1e-3
 _SUREST = 0.92
-_OBJECTNESS_WEIGHT, _LIKENESS_WEIGHT, _OFFSET = 2.0, 0.75, -2.0
+_OBJECTNESS_WEIGHT, _FAMILIARITY_WEIGHT, _OFFSET = 2.0, 0.75, -2.0
 
 
 def chance_of_being_taught(familiarity: Floats) -> Floats:
@@ -22,11 +20,11 @@ def chance_of_being_taught(familiarity: Floats) -> Floats:
     return chance
 
 
-def object_familiarity(likeness: Floats, objectness: Floats) -> Floats:
-    """The LDA's `likeness` tells strangers apart, and the locator's `objectness` scenery."""
+def object_familiarity(lda_familiarity: Floats, objectness: Floats) -> Floats:
+    """The LDA's own familiarity tells strangers apart, and the locator's `objectness` scenery."""
     # However sure the locator is, the object must still look like one of the labels.
     odds = _OBJECTNESS_WEIGHT * _log_odds(np.minimum(objectness, _SUREST))
-    odds += _LIKENESS_WEIGHT * _log_odds(likeness)
+    odds += _FAMILIARITY_WEIGHT * _log_odds(lda_familiarity)
     familiarity: Floats = (1 + np.tanh((odds + _OFFSET) / 2)) / 2
     return familiarity
 

@@ -17,7 +17,7 @@ from ebll_ros.images.boxes import box_of, cell_centres, coverage
 from ebll_ros.images.frame import Mask
 from ebll_ros.readout.heads import Arrays
 from ebll_ros.readout.locator import OFFSET_SCALE
-from ebll_ros.readout.statistics import BACKGROUND, Floats, Ids
+from ebll_ros.readout.statistics import BACKGROUND, Drift, Floats, Ids
 
 _KEPT_OF_LABEL, _KEPT_OF_BACKGROUND = 384, 4096
 _LEAST_SHARE_OF_LESSON = 0.04
@@ -73,6 +73,10 @@ class MergedCells(Mapping[str, NDArray[Any]]):
         """At most `count` cells, half of them from the later lesson. It needs no merge."""
         return joined(sampled(each, count // 2) for each in self._parts)
 
+    @property
+    def channels(self) -> int:
+        return channels_of(self._parts[1])
+
     def __getitem__(self, name: str) -> NDArray[Any]:
         return self._arrays[name]
 
@@ -81,6 +85,31 @@ class MergedCells(Mapping[str, NDArray[Any]]):
 
     def __len__(self) -> int:
         return len(self._arrays)
+
+
+def merged_cells(earlier: Mapping[int, Arrays], later: Mapping[int, Arrays]) -> dict[int, Arrays]:
+    """Both are packed samples by label."""
+    cells = {**earlier, **later}
+    for label in earlier.keys() & later.keys():
+        cells[label] = MergedCells(label, earlier[label], later[label])
+    return cells
+
+
+def moved_cells(cells: Mapping[int, Arrays], drift: Drift | None) -> Mapping[int, Arrays]:
+    """An estimate of packed samples on a network that has been trained since."""
+    if drift is None:
+        return cells
+    moved = {}
+    for label, arrays in cells.items():
+        features, targets = unpacked(arrays)
+        samples = CellSamples(features @ drift.matrix + drift.offset, targets)
+        moved[label] = samples.packed(label, int(arrays["lessons"][0]))
+    return moved
+
+
+def channels_of(arrays: Arrays) -> int:
+    """How many features each cell of a packed sample has. It needs no merge."""
+    return arrays.channels if isinstance(arrays, MergedCells) else len(arrays["low"])
 
 
 def unpacked(arrays: Arrays, rows: slice = slice(None)) -> CellSamples:
@@ -103,11 +132,14 @@ def joined(samples: Iterable[CellSamples]) -> CellSamples:
 def labelled_cells(cells: Floats, objects: Sequence[tuple[int, Mask]]) -> tuple[CellSamples, Ids]:
     """One picture's G x G x C `cells`, and the label of the object that covers most of each."""
     side = len(cells)
-    labels, targets = np.full(side**2, BACKGROUND), np.zeros((side**2, 5), np.float32)
+    labels = np.full(side**2, BACKGROUND)
+    targets = np.zeros((side**2, 5), np.float32)
     for label, mask in objects:
         shares, box = coverage(mask, side), box_of(mask)
-        if (rows := shares > targets[:, 0]).any():
-            labels[rows], targets[rows, 0] = label, shares[rows]
+        rows = shares > targets[:, 0]
+        if rows.any():
+            labels[rows] = label
+            targets[rows, 0] = shares[rows]
             targets[rows, 1:3] = ((box[:2] + box[2:]) / 2 - cell_centres(side)[rows]) * OFFSET_SCALE
             targets[rows, 3:] = np.log(box[2:] - box[:2])
     targets[:, 0] = np.minimum(targets[:, 0] / _FULL_COVERAGE, 1)

@@ -11,11 +11,13 @@ import numpy as np
 from ebll_ros.progress import Progress, silent
 from ebll_ros.readout.cell_samples import CellSamples, joined
 from ebll_ros.readout.heads import Arrays
+from ebll_ros.readout.schedule import cosine_schedule
 from ebll_ros.readout.statistics import BACKGROUND, Floats, Ids
 
 _HIDDEN = 256
 _BATCH = 256
 _RATE, _DECAY = 4e-3, 0.05
+_WARM_UP_SHARE = 0.15
 _NOISE = 0.4
 """Added to the standardised features, so that the few kept cells are not learned by heart."""
 _BOX_WEIGHT, _NAME_WEIGHT = 0.5, 1.0
@@ -56,9 +58,9 @@ def fit_locator(
         rows = firsts[group] + rng.integers(counts[group])
         inputs = features[rows] + noise[rng.integers(3 * batch) :][:batch]
         gradients = _gradients(values, inputs, targets[rows], group % _MOST_NAMES)
-        rise, fall = min(1, (step + 1) / (0.15 * steps)), (1 + np.cos(np.pi * step / steps)) / 2
+        step_rate = rate * cosine_schedule(step, steps, _WARM_UP_SHARE * steps)
         for each in zip(values, gradients, moments, strict=True):
-            _adamw(*each, step + 1, float(rate * rise * fall))
+            _adamw(*each, step + 1, step_rate)
     values[2:] = values[2][:, :5], values[3][:5]
     return weights | {name: x.copy() for name, x in zip(_TRAINED, values, strict=True)}
 

@@ -1,22 +1,16 @@
-"""From embeddings to the best labels, and whether the frame shows any of them."""
+"""From a readout's features to the best labels, and whether the frame shows any of them."""
 
-from collections.abc import Callable, Collection, Mapping
-from functools import partial
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ebll_ros.readout.adapter import PICTURE_ADAPTER, Adapter
-from ebll_ros.readout.calibration import (
-    OBJECT_TEMPERATURE,
-    WHOLE_TEMPERATURE,
-    chance_of_being_taught,
-    object_familiarity,
-)
+from ebll_ros.readout.calibration import chance_of_being_taught, object_familiarity
 from ebll_ros.readout.heads import TASK_GATE, Arrays, head_logits, reconstruction_errors
-from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Floats, Ids
-from ebll_ros.readout.streaming_lda import PRIOR, StreamingLDA
+from ebll_ros.readout.readout import Readout
+from ebll_ros.readout.statistics import BACKGROUND, Floats, Ids
+from ebll_ros.readout.streaming_lda import StreamingLDA
 
 
 class Answers(NamedTuple):
@@ -28,69 +22,65 @@ class Answers(NamedTuple):
     familiarity: Floats
 
 
-def prior_of(parts: Mapping[str, Arrays]) -> tuple[float | None, int]:
-    """The `spread` and `early` of the part PRIOR, which describes them, with the adapter."""
-    prior = {name: array.item() for name, array in parts.get(PRIOR, {}).items()}
-    return prior.get("spread"), prior.get("early", 0) + Adapter.among(parts, PICTURE_ADAPTER).units
+class AnsweringTask(NamedTuple):
+    """A task whose labels alone compete. It may lack its stored `head` and its task `gate`."""
+
+    labels: Collection[int]
+    head: Arrays | None
+    gate: Arrays | None
+
+    @classmethod
+    def among(
+        cls, parts: Mapping[str, Arrays], task: int, labels: Collection[int]
+    ) -> "AnsweringTask":
+        return cls(labels, parts.get(f"head.{task}"), parts.get(f"{TASK_GATE}.{task}"))
 
 
-def lda_of(statistics: ClassStatistics, parts: Mapping[str, Arrays]) -> StreamingLDA:
-    return StreamingLDA.of(statistics, *prior_of(parts))
+class _Contest(NamedTuple):
+    """The LDA's columns that compete. If a `head` ranks them, `outputs` are its own for those."""
+
+    columns: Ids
+    head: Arrays | None = None
+    outputs: Ids | None = None
 
 
-class Readout:
-    """Names embeddings. By default all labels compete, and streaming LDA ranks them.
+class Scorer:
+    """Answers with one readout. By default all labels compete, and streaming LDA ranks them.
 
-    `tasks` maps task IDs to their labels, and limits the answers to those. Each task then answers
-    with its own head, or with LDA until the head has been trained on all of the task's labels.
-    If there are several, the task whose gate rebuilds a frame best answers for that frame.
+    With `tasks`, each task answers with its own head, or with LDA until the head has been trained
+    on all of the task's labels. If there are several, the task whose gate rebuilds a frame best
+    answers for that frame. `lda` saves solving the readout, for a caller that has done so.
     """
 
     def __init__(
         self,
-        statistics: ClassStatistics,
-        parts: Mapping[str, Arrays],
+        readout: Readout,
         strictness: float,
-        tasks: Mapping[int, Collection[int]] | None = None,
-        solve: Callable[[], StreamingLDA] | None = None,
-        calibrated: bool = False,
+        tasks: Sequence[AnsweringTask] = (),
+        lda: StreamingLDA | None = None,
     ) -> None:
-        """`solve` takes the place of `lda_of`, for a caller that may have its result already."""
-        self._calibrated = calibrated
-        self._strictness, self._labels = strictness, statistics.labels
-        is_object = self._labels != BACKGROUND
-        self._choices: list[tuple[Ids, Arrays | None]] = [(np.flatnonzero(is_object), None)]
-        if tasks:
-            self._choices = [self._choice(parts.get(f"head.{key}"), tasks[key]) for key in tasks]
-        several = tasks if tasks and len(tasks) > 1 else ()
-        self._task_gates = [dict(parts[f"{TASK_GATE}.{task}"]) for task in several]
-        solve = solve or partial(lda_of, statistics, parts)
-        self._lda = solve() if is_object.any() else None
+        self._calibrated = readout.calibrated
+        self._temperature = readout.kind.temperature
+        self._strictness = strictness
+        self._labels = readout.statistics.labels
+        all_labels = _Contest(np.flatnonzero(self._labels != BACKGROUND))
+        self._contests = [self._contest(task) for task in tasks] or [all_labels]
+        self._task_gates = [dict(task.gate or {}) for task in tasks] if len(tasks) > 1 else []
+        self._lda = (lda or readout.solve()) if len(all_labels.columns) else None
 
     def answer(self, features: Floats, top: int, objectness: Floats | None = None) -> Answers:
         """`objectness` is the locator's, for features that are pooled over its proposals."""
         count, lda = len(features), self._lda
-        top = min(top, *(len(columns) for columns, _ in self._choices))
+        top = min(top, *(len(each.columns) for each in self._contests))
         if not (lda and top):
-            nothing, zeros = np.zeros((count, 0), np.float32), np.zeros(count, np.float32)
-            return Answers(nothing.astype(np.int64), nothing, zeros.astype(bool), zeros)
+            no_guess = np.zeros((count, 0), np.float32)
+            zeros = np.zeros(count, np.float32)
+            return Answers(no_guess.astype(np.int64), no_guess, zeros.astype(bool), zeros)
         projections = lda.project(features)
         logits = lda.logits(projections)
         if self._calibrated:
-            logits /= WHOLE_TEMPERATURE if objectness is None else OBJECT_TEMPERATURE
-        errors = [reconstruction_errors(gate, features) for gate in self._task_gates]
-        picked = np.argmin(errors, 0) if errors else np.zeros(count, np.int64)
-        best, scores = np.empty((count, top), np.int64), np.empty((count, top), np.float32)
-        for index, (columns, head) in enumerate(self._choices):
-            rows = picked == index
-            if head:
-                outputs = head["columns"]
-                shares = _softmax(head_logits(head, features[rows]))[:, outputs]
-            else:
-                shares = _softmax(logits[rows])[:, columns]
-            # Sort by logits where possible: very small softmax shares are all rounded alike.
-            order = np.argsort(-(shares if head else logits[rows][:, columns]), 1)[:, :top]
-            best[rows], scores[rows] = columns[order], np.take_along_axis(shares, order, 1)
+            logits /= self._temperature
+        best, scores = self._ranked(features, logits, top)
         familiarity = lda.familiarity(features, projections, best[:, 0])
         if objectness is not None:
             familiarity = object_familiarity(familiarity, objectness)
@@ -100,13 +90,35 @@ class Readout:
             scores *= chance_of_being_taught(familiarity.clip(0))[:, None]
         return Answers(self._labels[best], scores, known, familiarity.clip(0))
 
-    def _choice(self, head: Arrays | None, labels: Collection[int]) -> tuple[Ids, Arrays | None]:
-        columns = np.flatnonzero(np.isin(self._labels, list(labels)))
-        outputs = {label: i for i, label in enumerate(head["labels"].tolist())} if head else {}
+    def _ranked(self, features: Floats, logits: Floats, top: int) -> tuple[Ids, Floats]:
+        """The LDA's columns of each frame's `top` labels, and their softmax shares."""
+        count = len(features)
+        errors = [reconstruction_errors(gate, features) for gate in self._task_gates]
+        picked = np.argmin(errors, 0) if errors else np.zeros(count, np.int64)
+        best = np.empty((count, top), np.int64)
+        scores = np.empty((count, top), np.float32)
+        for index, (columns, head, outputs) in enumerate(self._contests):
+            rows = picked == index
+            if head:
+                shares = _softmax(head_logits(head, features[rows]))[:, outputs]
+                ranking = shares
+            else:
+                shares = _softmax(logits[rows])[:, columns]
+                # Very small softmax shares are all rounded alike.
+                ranking = logits[rows][:, columns]
+            order = np.argsort(-ranking, 1)[:, :top]
+            best[rows] = columns[order]
+            scores[rows] = np.take_along_axis(shares, order, 1)
+        return best, scores
+
+    def _contest(self, task: AnsweringTask) -> _Contest:
+        columns = np.flatnonzero(np.isin(self._labels, list(task.labels)))
         wanted = self._labels[columns].tolist()
-        if not (head and outputs.keys() >= set(wanted)):
-            return columns, None
-        return columns, {**head, "columns": np.array([outputs[label] for label in wanted])}
+        trained = task.head["labels"].tolist() if task.head else []
+        if not (task.head and set(trained) >= set(wanted)):
+            return _Contest(columns)
+        output_of = {label: index for index, label in enumerate(trained)}
+        return _Contest(columns, dict(task.head), np.array([output_of[x] for x in wanted]))
 
 
 def _softmax(logits: Floats) -> Floats:

@@ -71,7 +71,8 @@ class ClassStatistics:
             raise EbllError("The network's features are not finite: its weights are damaged.")
         ids, rows = np.unique(labels, return_inverse=True)
         weights = np.broadcast_to(weight, len(rows))[:, None]
-        counts, sums = np.bincount(rows, weights[:, 0]), np.zeros((len(ids), features.shape[1]))
+        counts = np.bincount(rows, weights[:, 0])
+        sums = np.zeros((len(ids), features.shape[1]))
         np.add.at(sums, rows, features * weights)
         means = (sums / counts[:, None]).astype(np.float32)
         centred = (features - means[rows]) * np.sqrt(weights, dtype=np.float32)
@@ -92,6 +93,16 @@ class ClassStatistics:
             start += row
         return scatter
 
+    @property
+    def spread(self) -> float:
+        """The total variance of the frames about their labels' means."""
+        diagonal = np.arange(1, self.dimension + 1).cumsum() - 1
+        return float(self.triangle[diagonal].sum() / self.counts.sum())
+
+    def mean(self, label: int) -> Floats:
+        mean: Floats = self.means[self.labels == label][0]
+        return mean
+
     def frames(self, label: int) -> int:
         return round(float(self.counts[self.labels == label].sum()))
 
@@ -105,11 +116,13 @@ class ClassStatistics:
             counts[side, rows, 0], means[side, rows] = part.counts, part.means
         total = counts.sum(0)
         # A label on both sides gains the spread between its two means.
-        gaps = ((means[0] - means[1]) * np.sqrt(counts.prod(0) / total))[counts.min(0)[:, 0] > 0]
+        is_in_both = counts.min(0)[:, 0] > 0
+        gaps = ((means[0] - means[1]) * np.sqrt(counts.prod(0) / total))[is_in_both]
         triangle = self.triangle + other.triangle
         if len(gaps):
             triangle += _lower_triangle(gaps.T @ gaps)
-        pooled, factor = (counts / total * means).sum(0), _stacked(self.factor, other.factor, gaps)
+        pooled = (counts / total * means).sum(0)
+        factor = _stacked(self.factor, other.factor, gaps)
         return ClassStatistics(labels, total[:, 0], pooled, triangle, factor)
 
     def keeping(self, labels: Collection[int]) -> ClassStatistics:
@@ -166,7 +179,8 @@ class ClassStatistics:
     @classmethod
     def from_arrays(cls, arrays: Mapping[str, NDArray[Any]]) -> ClassStatistics:
         """Reads a scatter that is stored as a factor, as a triangle or, as in format 1, whole."""
-        if (factor := arrays.get("factor")) is not None:
+        if "factor" in arrays:
+            factor = arrays["factor"]
             triangle = _lower_triangle(factor.T @ factor)
             return cls(arrays["labels"], arrays["counts"], arrays["means"], triangle, factor)
         scatter, size = arrays["scatter"], arrays["means"].shape[1]

@@ -12,19 +12,10 @@ import numpy as np
 
 from ebll_ros.readout.statistics import ClassStatistics, Floats, Ids
 
-PRIOR = "prior"
-"""The part that holds what was measured on the backbone when the store was made.
-
-`spread`: the total variance of the embedding over views of one drawn object. Real objects are
-assumed to vary at least as much.
-`early`: how many numbers of the embedding come before those of the last stage.
-"""
-
 SOFTNESS = 0.15
-"""How gradually familiarity falls from 1 to 0 as strangeness rises."""
-FAINTNESS = 0.4
-"""The weight of the faintness term in strangeness."""
-_SHRINKAGE, _OBJECT_SHRINKAGE = 0.03, 0.003
+"""How gradually familiarity falls from 1 to 0 as novelty rises."""
+NORM_WEIGHT = 0.4
+"""The weight of the feature norm's term in novelty."""
 _DIRECTIONS = 96
 _BLOCK = 96
 # The distance limit as a multiple of the spread, with one label and with several. It is wider when
@@ -54,22 +45,13 @@ class StreamingLDA:
     """1 for each number of the embedding that comes from the last stage, and 0 for the others."""
     temperature: float
     limit: float
-    """The squared distance from a label's mean at which a frame starts to count as strange."""
-
-    @classmethod
-    def of_objects(cls, statistics: ClassStatistics, early: int) -> "StreamingLDA":
-        """For the features of pasted objects. Those vary enough to need no prior."""
-        return cls.of(statistics, None, early, _OBJECT_SHRINKAGE)
+    """The squared distance from a label's mean at which a frame starts to count as novel."""
 
     @classmethod
     def of(
-        cls,
-        statistics: ClassStatistics,
-        prior: float | None,
-        early: int,
-        shrinkage: float | None = None,
+        cls, statistics: ClassStatistics, prior: float | None, early: int, shrinkage: float
     ) -> "StreamingLDA":
-        """`prior` and `early` are the `spread` and `early` of the part PRIOR."""
+        """`prior` is the least spread to assume. `early` features come before the last stage's."""
         size, means = statistics.dimension, statistics.means
         covariance = statistics.scatter
         covariance /= max(float(statistics.counts.sum()), 1e-6)
@@ -81,7 +63,7 @@ class StreamingLDA:
         multiple = _LIMIT if len(means) > 1 else _LIMIT_ALONE
         multiple *= 1 + _FEW_FRAMES / float(statistics.counts.mean())
         least = _OWN_MARGIN * own_distance + _UNSEEN_MARGIN * (spread - measured)
-        covariance[np.diag_indices(size)] += (shrinkage or _SHRINKAGE) * spread / size
+        covariance[np.diag_indices(size)] += shrinkage * spread / size
         centre = means.mean(0)
         weight = _solve(covariance, (means - centre).T)
         return cls(
@@ -118,26 +100,37 @@ class StreamingLDA:
     def familiarity(self, features: Floats, projections: Floats, best: Ids) -> Floats:
         """From 0 for an object that was never taught, to 1. `best` indexes each frame's best label.
 
-            familiarity = sigmoid(-strangeness / SOFTNESS)
-            strangeness = log(distance / limit) / 2 + shortfall + FAINTNESS * max(faintness, 0)
+            familiarity = sigmoid(-novelty / SOFTNESS)
+            novelty = log(distance / limit) / 2 + (1 - margin)
+                      + NORM_WEIGHT * max(1 - feature_norm_ratio, 0)
 
         distance: the squared Mahalanobis distance from the frame to the label's mean, the score of
             Lee et al. (2018), here with a heavily shrunk covariance.
-        shortfall: 1 - the frame's projection / the mean's, on the label's discriminant direction.
-            It is 0 at the label's mean, and 1 for a frame with nothing that sets the label apart.
-        faintness: 1 - the frame's last-stage features as a multiple of the mean's. An empty scene
-            can lie as close to the mean as a small object does, but excites the last stage less.
+        margin: the frame's projection / the mean's, on the label's discriminant direction. It is 1
+            at the label's mean, and 0 for a frame with nothing that sets the label apart.
+        feature_norm_ratio: the frame's last-stage features as a multiple of the mean's. An empty
+            scene can lie as close to the mean as a small object does, but excites that stage less.
         """
         mean = self.means[best]
         offset = features - mean
         distance = np.square(offset).sum(1) - np.square(offset @ self.view_directions).sum(1)
         expected = self.mean_projections[best]
-        shortfall = (expected - projections[np.arange(len(best)), best]) / (expected + 1e-6)
-        faintness = -(offset * mean) @ self.last_stage / (np.square(mean) @ self.last_stage + 1e-12)
-        strangeness = shortfall + FAINTNESS * faintness.clip(0)
-        strangeness += np.log(np.maximum(distance / self.limit, 1e-12)) / 2
-        familiarity: Floats = (1 - np.tanh(strangeness / (2 * SOFTNESS))) / 2
+        # These are 1 - margin and 1 - feature_norm_ratio.
+        margin_loss = (expected - projections[np.arange(len(best)), best]) / (expected + 1e-6)
+        norm_loss = -(offset * mean) @ self.last_stage / (np.square(mean) @ self.last_stage + 1e-12)
+        novelty = margin_loss + NORM_WEIGHT * norm_loss.clip(0)
+        novelty += np.log(np.maximum(distance / self.limit, 1e-12)) / 2
+        familiarity: Floats = (1 - np.tanh(novelty / (2 * SOFTNESS))) / 2
         return familiarity
+
+
+def shrunk_covariance(covariance: Floats, means: Floats, shrinkage: float) -> Floats:
+    """For an LDA that serves as a training loss, between labels with these `means`."""
+    # Frames from a still camera may not vary at all.
+    variance = covariance.diagonal().mean() + 1e-3 * np.square(means).mean() + 1e-12
+    shrunk: Floats = covariance.copy()
+    shrunk[np.diag_indices(len(shrunk))] += shrinkage * variance
+    return shrunk
 
 
 def _solve(matrix: Floats, right: Floats) -> Floats:

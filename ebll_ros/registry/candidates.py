@@ -10,7 +10,8 @@ from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.images.frame import ELSEWHERE
 from ebll_ros.images.png import to_png
 from ebll_ros.progress import Progress
-from ebll_ros.readout.object_memory import added
+from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.readout import OBJECT, PICTURE
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
 from ebll_ros.registry.quick_objects import QuickObjectLearner
 from ebll_ros.store.blobs import StoredArrays
@@ -19,14 +20,11 @@ from ebll_ros.store.manifest import Manifest, Pointer, QuickLesson, Sample
 from ebll_ros.store.model_state import ModelState, is_finite, is_needed
 from ebll_ros.store.spool import CaptureBatch, Spool, SpooledFrame, lesson_frames, running_jobs
 from ebll_ros.store.store import Store
-from ebll_ros.store.summed_statistics import read_statistics
+from ebll_ros.store.stored_memory import put_memory, read_memory
 from ebll_ros.store.version import (
     Version,
     holding,
     model_of,
-    objects_of,
-    put_objects,
-    read_objects,
 )
 from ebll_ros.training.objects.locator_schedule import adapted_locator
 from ebll_ros.training.update import Update
@@ -57,9 +55,11 @@ class Candidates:
         """
         base = self._settled(base, _MOST_ENDED_LESSONS)
         model = model_of(base, self._blobs)
-        task, batch = spool.spec().task, max(spool.batches(), default=0)
-        captured, earlier = CaptureBatch.read(spool.batch_file(batch)), base.lessons.get(spool.job)
-        frames, names = captured.entries, captured.names_now(base.catalog)
+        task = spool.spec().task
+        batch = max(spool.batches(), default=0)
+        captured = CaptureBatch.read(spool.batch_file(batch))
+        names = captured.names_now(base.catalog)
+        earlier = base.lessons.get(spool.job)
         # A task that is named after its label is renamed with it, which may have happened since.
         if earlier and earlier.task in base.catalog.tasks:
             task = base.catalog.tasks[earlier.task].name
@@ -70,17 +70,15 @@ class Candidates:
         labels = {"": BACKGROUND} | {old: ids[new] for old, new in names.items()}
 
         taught, taught_labels = lesson_frames(spool, {batch: labels}, catalog)
-        statistics = self._statistics_of(model, spool, taught, taught_labels, progress)
+        memory = self._pictures(model, spool, taught, taught_labels, progress)
         found = self.quick_objects.learn_newest(model, spool, taught, taught_labels, progress)
-        objects = found.memory
+        memory += found.memory
         if earlier:
-            statistics += read_statistics(self._blobs, earlier.statistics)
-            objects = added(read_objects(self._blobs, earlier.objects), found.memory)
+            memory = read_memory(self._blobs, [earlier]) + memory
         lesson = QuickLesson(
             task=catalog.task_id(task),
             takes=(earlier.takes if earlier else {}) | {batch: labels},
-            statistics=self._put(statistics),
-            objects=put_objects(self._blobs, objects),
+            **put_memory(self._blobs, memory),
         )
         samples = (
             Sample(
@@ -89,7 +87,7 @@ class Candidates:
                 label=labels[frame.label],
                 condition=frame.condition,
             )
-            for frame in frames
+            for frame in captured.entries
             if frame.held
         )
         draft = _changed(
@@ -101,7 +99,7 @@ class Candidates:
         )
         if found.locator:
             draft = _changed(draft, locator=self._blobs.put_arrays(found.locator))
-        elif found.memory:
+        elif found.memory.cells:
             draft = self._locating(draft, found.memory.cells)
         return draft, found.warnings(catalog)
 
@@ -130,32 +128,30 @@ class Candidates:
         learned = update.apply(model_of(base, self._blobs, without={job, *others}))
         if not is_finite(learned):
             raise EbllError("Training diverged: its weights are not finite.")
-        task, pasted = base.lessons[job].task, update.objects.elsewhere if update.objects else ()
+        task = base.lessons[job].task
         elsewhere = (
             Sample(image=self._blobs.put(to_png(x)), task=task, label=label, condition=(ELSEWHERE,))
-            for label, x in pasted
+            for label, x in update.elsewhere
             if label in base.catalog.labels
         )
         candidate = holding(base, learned, self._blobs)
         candidate = _changed(candidate, holdout=(*base.holdout, *elsewhere))
         model, lessons = model_of(candidate, self._blobs), {}
         # The locator has yet to see the objects of lessons that came during its training.
-        unseen = set(learned.objects.cells if learned.objects else ())
-        unseen -= update.objects.located if update.objects else set()
+        unseen = learned.memory.cells.keys() - update.located
         for other in others:
             spool, lesson = Spool(self._store, other), base.lessons[other]
             frames, labels = lesson_frames(spool, lesson.takes, base.catalog)
-            statistics = self._put(self._statistics_of(model, spool, frames, labels, progress))
-            objects = self.quick_objects.learn(model, spool, frames, labels, progress).memory
-            unseen.update(objects.cells if objects else ())
-            changes = {"statistics": statistics, "objects": put_objects(self._blobs, objects)}
-            lessons[other] = lesson.model_copy(update=changes)
+            memory = self._pictures(model, spool, frames, labels, progress)
+            memory += self.quick_objects.learn(model, spool, frames, labels, progress).memory
+            unseen.update(memory.cells)
+            lessons[other] = lesson.model_copy(update=put_memory(self._blobs, memory))
         return self._locating(_changed(candidate, lessons=lessons), unseen)
 
     def _locating(self, draft: Manifest, labels: Collection[int]) -> Manifest:
         """The draft, with a locator that has been adapted to find `labels` too, if it needs one."""
-        objects = objects_of(draft, self._blobs)
-        if not (objects and objects.has_objects):
+        objects = read_memory(self._blobs, [draft, *draft.lessons.values()], [OBJECT])
+        if not objects.object_labels:
             return _changed(draft, locator=None)
         if not labels:
             return draft
@@ -168,7 +164,8 @@ class Candidates:
 
     def forgotten(self, base: Manifest, name: str) -> Manifest:
         """Remove a label's statistics, cells, parts and holdout frames, and any task left empty."""
-        catalog, base = base.catalog.without(base.catalog.label_id(name)), self._settled(base, 1)
+        catalog = base.catalog.without(base.catalog.label_id(name))
+        base = self._settled(base, 1)
         kept = {BACKGROUND, *catalog.labels}
         draft = _changed(
             base,
@@ -193,19 +190,19 @@ class Candidates:
         model = model_of(base, self._blobs, without=running)
         return _changed(
             base,
-            statistics=self._put(model.statistics),
-            objects=put_objects(self._blobs, model.objects),
+            **put_memory(self._blobs, model.memory),
             lessons={job: each for job, each in base.lessons.items() if job in running},
         )
 
-    def _statistics_of(
+    def _pictures(
         self,
         model: ModelState,
         spool: Spool,
         frames: Sequence[SpooledFrame],
         labels: Sequence[int],
         progress: Progress,
-    ) -> ClassStatistics:
+    ) -> LabelMemory:
+        """What the whole-picture readout learns from `frames`."""
         statistics = ClassStatistics.empty(model.statistics.dimension)
         for start in range(0, len(frames), _FRAMES_AT_A_TIME):
             rows = slice(start, start + _FRAMES_AT_A_TIME)
@@ -213,19 +210,11 @@ class Candidates:
             features = self._evaluator.features(model, spool.images, images, progress)
             more = ClassStatistics.of(features, np.array(labels[rows]))
             statistics = statistics + more if start else more
-        return statistics
+        return LabelMemory({PICTURE: statistics})
 
     def _keeping(self, learned: Manifest | QuickLesson, labels: Collection[int]) -> dict[str, Any]:
         """The fields of `learned` that change when all other labels are dropped."""
-        statistics = read_statistics(self._blobs, learned.statistics).keeping(labels)
-        objects = read_objects(self._blobs, learned.objects)
-        return {
-            "statistics": self._put(statistics),
-            "objects": put_objects(self._blobs, objects and objects.keeping(labels)),
-        }
-
-    def _put(self, statistics: ClassStatistics) -> str:
-        return self._blobs.put_arrays(statistics.to_compact_arrays())
+        return put_memory(self._blobs, read_memory(self._blobs, [learned]).keeping(labels))
 
 
 def with_unused_ids(base: Version, pointer: Pointer) -> Manifest:

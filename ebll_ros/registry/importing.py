@@ -60,9 +60,10 @@ def renumbered(
     labels[BACKGROUND], tasks[PRETRAINED_TASK] = BACKGROUND, PRETRAINED_TASK
     parts = {}
     for name, arrays in model.parts.items():
-        if (owner := label_of(name)) is not None:
+        owner, task = label_of(name), task_of(name)
+        if owner is not None:
             name = label_part(labels[owner], kind_of(name))
-        elif (task := task_of(name)) is not None:
+        elif task is not None:
             name = f"{name.rpartition('.')[0]}.{tasks[task]}"
             if "labels" in arrays:
                 # A head keeps its rows for forgotten labels, whose IDs must stay out of use too.
@@ -76,11 +77,8 @@ def renumbered(
         sample.model_copy(update={"task": tasks[sample.task], "label": labels[sample.label]})
         for sample in holdout
     )
-    statistics, objects = model.statistics.relabelled(labels), model.objects
-    objects = objects and objects.relabelled(labels)
-    return replace(
-        model, catalog=catalog, parts=parts, statistics=statistics, objects=objects
-    ), samples
+    memory = model.memory.relabelled(labels)
+    return replace(model, catalog=catalog, parts=parts, memory=memory), samples
 
 
 def _relabelled(arrays: Arrays, ids: dict[int, int]) -> Arrays:
@@ -99,16 +97,14 @@ def try_out(draft: Manifest, blobs: Blobs, evaluator: Evaluator) -> None:
         raise EbllError("It lists labels for which it has no statistics.")
     if any(from_png(blobs.get(each.image)).shape != (size, size, 3) for each in draft.holdout):
         raise EbllError("Its holdout is not of the network's size.")
-    grey, engine = np.full((size, size, 3), 128, np.uint8), evaluator.engine(model)
+    grey = np.full((size, size, 3), 128, np.uint8)
+    engine = evaluator.engine(model)
     outputs = engine.run(grey[None])
     if not np.isfinite(outputs.embedding).all():
         raise EbllError("Its network gives features that are not finite.")
-    for arrays in model.objects.cells.values() if model.objects else ():
-        cells = unpacked(arrays)
-        if (
-            cells.features.shape[1:] != outputs.cells.shape[3:]
-            or not np.isfinite(cells.features).all()
-        ):
+    for arrays in model.memory.cells.values():
+        cells = unpacked(arrays).features
+        if cells.shape[1:] != outputs.cells.shape[3:] or not np.isfinite(cells).all():
             raise EbllError("Its cells do not fit its network.")
     decoder = LabelDecoder(model, AnswerSettings())
     decoder.name(outputs.embedding)

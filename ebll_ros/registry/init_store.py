@@ -3,7 +3,7 @@
 from ebll_ros.child import child_main
 from ebll_ros.engines.export import export_graph
 from ebll_ros.engines.graph import save_graph
-from ebll_ros.model.create import new_model, with_backbone_of_weights
+from ebll_ros.model.create import new_model
 from ebll_ros.progress import Progress
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.store.manifest import Manifest, Origin
@@ -13,7 +13,6 @@ from ebll_ros.store.store import Store
 def draft_first_version(arguments: list[str], progress: Progress) -> None:
     """Writes the blobs, and a manifest that the registry completes and commits."""
     store, settings = Store(arguments[0]), ModelSettings.model_validate_json(arguments[1])
-    settings = with_backbone_of_weights(settings)
     progress("loading the backbone", 0, 2)
     model = new_model(settings)
     progress("loading the backbone", 1, 2)

@@ -19,7 +19,7 @@ from ebll_ros.limits import MAX_NAME_LENGTH
 from ebll_ros.masks.lesson import spread_out
 from ebll_ros.progress import Progress
 from ebll_ros.readout.adapter import CellMoments
-from ebll_ros.readout.object_memory import added
+from ebll_ros.readout.readout import OBJECT
 from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.registry.candidates import Candidates
 from ebll_ros.registry.importing import blaming, renumbered, try_out
@@ -31,9 +31,10 @@ from ebll_ros.store.catalog import Catalog, listed
 from ebll_ros.store.files import DamagedError
 from ebll_ros.store.label_parts import label_of, task_of
 from ebll_ros.store.manifest import Manifest, Origin, Sample
-from ebll_ros.store.model_state import Arrays, ModelState, is_needed
+from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import holding, model_of, objects_of
+from ebll_ros.store.stored_memory import read_memory
+from ebll_ros.store.version import holding, model_of
 from ebll_ros.training.objects.locator_schedule import trained_locator
 
 _FIXED = {
@@ -111,19 +112,20 @@ class Merge:
         samples = [
             each for each in their_holdout if each.label in kept and each.task in catalog.tasks
         ]
-        own, their_holdout = renumbered(_keeping(own, catalog), samples, base.catalog)
-        theirs = renumbered(_keeping(theirs, catalog), (), base.catalog)[0]
+        own, their_holdout = renumbered(own.keeping(catalog), samples, base.catalog)
+        theirs = renumbered(theirs.keeping(catalog), (), base.catalog)[0]
         draft = self._sum(base, theirs, progress)
         return self._result(draft, model_of(base, blobs), own, their_holdout, notes)
 
     def _check_architecture(self, base: Manifest) -> None:
         here, there = base.architecture.model_dump(), self._foreign.architecture.model_dump()
-        for field in (field for field in _FIXED if here[field] != there[field]):
-            raise EbllError(
-                f"{self._path} cannot be merged: its {_FIXED[field]} is {there[field]!r}, and this "
-                f"store's is {here[field]!r}. Teach its objects again, or import it in place of "
-                "what this store knows."
-            )
+        for field, setting in _FIXED.items():
+            if here[field] != there[field]:
+                raise EbllError(
+                    f"{self._path} cannot be merged: its {setting} is {there[field]!r}, and this "
+                    f"store's is {here[field]!r}. Teach its objects again, or import it in place "
+                    "of what this store knows."
+                )
 
     def _sum(self, base: Manifest, theirs: ModelState, progress: Progress) -> Manifest:
         """Quick lessons stay apart, since their jobs may still train."""
@@ -131,15 +133,14 @@ class Merge:
         union = replace(
             settled,
             parts=_joined_parts(settled, theirs, base.catalog.tasks),
-            statistics=settled.statistics + theirs.statistics,
+            memory=settled.memory + theirs.memory,
             catalog=base.catalog.joined(theirs.catalog),
-            objects=added(settled.objects, theirs.objects),
         )
         draft = holding(base, union, self._blobs)
         draft = draft.model_copy(update={"lessons": base.lessons, "locator": base.locator})
-        objects = objects_of(draft, self._blobs)
-        if theirs.objects and objects and objects.has_objects:
-            locator = self._blobs.put_arrays(trained_locator(objects, {}, progress))
+        objects = read_memory(self._blobs, [draft, *draft.lessons.values()], [OBJECT])
+        if theirs.memory.cells and objects.object_labels:
+            locator = self._blobs.put_arrays(trained_locator(objects.cells, {}, progress))
             draft = draft.model_copy(update={"locator": locator})
         return draft
 
@@ -151,7 +152,8 @@ class Merge:
         their_holdout: tuple[Sample, ...],
         notes: list[str],
     ) -> Merged:
-        if not (count := len(theirs.catalog.labels)):
+        count = len(theirs.catalog.labels)
+        if not count:
             raise EbllError(f"{self._path} holds no label.")
         summary = (
             f"Merged {count} {'labels' if count > 1 else 'label'} from {self._path.name}, which "
@@ -181,18 +183,19 @@ def _as_chosen(
     theirs: Catalog, ours: Catalog, choices: Mapping[str, Choice]
 ) -> tuple[Catalog, list[str]]:
     """Their catalog after the choices, and sentences that say what those did."""
-    notes = [
-        sentence.format(listed(names))
-        for kind, sentence in _SUMMARIES.items()
-        if (names := [name for name, choice in choices.items() if choice == kind])
-    ]
+    notes = []
+    for kind, sentence in _SUMMARIES.items():
+        names = [name for name, choice in choices.items() if choice == kind]
+        if names:
+            notes.append(sentence.format(listed(names)))
     for name, choice in choices.items():
         if choice == "ours":
             theirs = theirs.without(theirs.label_id(name))
         elif choice == "both":
             taken = {*ours.labels.values(), *theirs.labels.values()}
             numbered = (f"{name[: MAX_NAME_LENGTH - 10]} ({n})" for n in itertools.count(2))
-            theirs = theirs.renamed(name, new := next(x for x in numbered if x not in taken))
+            new = next(each for each in numbered if each not in taken)
+            theirs = theirs.renamed(name, new)
             notes.append(f"Their {name!r} is now {new!r}.")
     return theirs, notes
 
@@ -203,25 +206,13 @@ def _known_already(
     """The names whose statistics both got from the same frames, as from one earlier export."""
 
     def is_copy(name: str) -> bool:
-        own, other = (
-            (x.statistics.frames(key), x.statistics.means[x.statistics.labels == key])
-            for x, key in ((each, each.catalog.label_id(name)) for each in (ours, theirs))
-        )
-        is_near = np.linalg.norm(own[1] - other[1]) < _COPY_TOLERANCE * np.linalg.norm(own[1])
-        return bool(own[0] == other[0] and is_near)
+        here, there = ours.catalog.label_id(name), theirs.catalog.label_id(name)
+        if ours.statistics.frames(here) != theirs.statistics.frames(there):
+            return False
+        own, other = ours.statistics.mean(here), theirs.statistics.mean(there)
+        return bool(np.linalg.norm(own - other) < _COPY_TOLERANCE * np.linalg.norm(own))
 
     return [name for name, choice in choices.items() if choice == "join" and is_copy(name)]
-
-
-def _keeping(model: ModelState, catalog: Catalog) -> ModelState:
-    kept = {BACKGROUND, *catalog.labels}
-    return replace(
-        model,
-        catalog=catalog,
-        parts={name: part for name, part in model.parts.items() if is_needed(name, catalog)},
-        statistics=model.statistics.keeping(kept),
-        objects=model.objects and model.objects.keeping(kept),
-    )
 
 
 def _joined_parts(
@@ -230,11 +221,12 @@ def _joined_parts(
     """A task that both have keeps our head and encoder. Their Fisher information is left out."""
     parts = dict(ours.parts)
     for name, part in theirs.parts.items():
+        task = task_of(name)
         if label_of(name) is not None:
             if name in parts:
                 own, other = map(CellMoments.from_arrays, (parts[name], part))
                 part = own.merged(other).to_arrays()
             parts[name] = part
-        elif (task := task_of(name)) and task not in our_tasks and not name.startswith("fisher."):
+        elif task and task not in our_tasks and not name.startswith("fisher."):
             parts[name] = part
     return parts

@@ -6,8 +6,8 @@ from typing import Literal, cast, get_args
 import numpy as np
 
 from ebll_ros.errors import EbllError
-from ebll_ros.readout.scores import prior_of
-from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
+from ebll_ros.readout.readout import OBJECT, PICTURE
+from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.settings.base import check_names
 from ebll_ros.store.catalog import clean_name
 from ebll_ros.store.model_state import ModelState
@@ -34,11 +34,8 @@ def choices_for(ours: ModelState, theirs: ModelState, given: Sequence[str]) -> d
     chosen = parse_choices(given)
     default = chosen.pop("", None)
     check_names(chosen, shared, "label of both stores")
-    conflicts = {
-        name: cause
-        for name in shared
-        if name not in chosen and (cause := _disagreement(ours, theirs, name))
-    }
+    causes = {name: _disagreement(ours, theirs, name) for name in shared if name not in chosen}
+    conflicts = {name: cause for name, cause in causes.items() if cause}
     if conflicts and not default:
         listed = [f"{name!r} ({cause})" for name, cause in conflicts.items()]
         more = f", and {len(listed) - _MOST_NAMED} more" if len(listed) > _MOST_NAMED else ""
@@ -64,20 +61,14 @@ def parse_choices(given: Sequence[str]) -> dict[str, Choice]:
 def _disagreement(ours: ModelState, theirs: ModelState, name: str) -> str:
     """Objects that were cut out are compared without their scenery."""
     here, there = ours.catalog.label_id(name), theirs.catalog.label_id(name)
-    own, other = ours.statistics, theirs.statistics
-    if ours.objects and theirs.objects:
-        cut_out = ours.objects.statistics, theirs.objects.statistics
-        if here in cut_out[0].labels and there in cut_out[1].labels:
-            own, other = cut_out
-    distances = np.square(own.means - other.means[other.labels == there]).sum(1)
+    is_cut_out = here in ours.memory.object_labels and there in theirs.memory.object_labels
+    kind = OBJECT if is_cut_out else PICTURE
+    own, other = ours.memory.statistics[kind], theirs.memory.statistics[kind]
+    distances = np.square(own.means - other.mean(there)).sum(1)
     distances[own.labels == BACKGROUND] = np.inf
-    distance, nearest = distances[own.labels == here].item(), own.labels[distances.argmin()]
+    distance = distances[own.labels == here].item()
     if distances.min() < _NEARER * distance:
+        nearest = own.labels[distances.argmin()]
         return f"theirs looks more like our {ours.catalog.labels[nearest]!r}"
-    spread = max(_spread(own), _spread(other), prior_of(ours.parts)[0] or 0)
+    spread = max(own.spread, other.spread, ours.readout(PICTURE).least_spread or 0)
     return "theirs looks unlike ours" if distance > _FURTHEST * spread else ""
-
-
-def _spread(statistics: ClassStatistics) -> float:
-    diagonal = np.arange(1, statistics.dimension + 1).cumsum() - 1
-    return float(statistics.triangle[diagonal].sum() / statistics.counts.sum())

@@ -16,8 +16,9 @@ from ebll_ros.images.frame import Rgb
 from ebll_ros.masks.advice import cutout_strip
 from ebll_ros.masks.lesson import MaskedFrames
 from ebll_ros.progress import Progress, silent
-from ebll_ros.readout.adapter import OBJECT_ADAPTER, Adapter
-from ebll_ros.readout.object_memory import ObjectMemory, merged_cells
+from ebll_ros.readout.cell_samples import merged_cells
+from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.readout import OBJECT
 from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.store.blobs import arrays_digest
 from ebll_ros.store.catalog import Catalog
@@ -37,12 +38,12 @@ _UNNAMED = 2**31
 
 
 class QuickObjects(NamedTuple):
-    """`memory` is None if no object was cut out. `advice` is by label ID.
+    """`memory` is empty if no object was cut out. `advice` is by label ID.
 
     `locator` is the model's, adapted to this lesson, if that has been done already.
     """
 
-    memory: ObjectMemory | None
+    memory: LabelMemory
     advice: list[tuple[int, str]]
     locator: Arrays | None = None
 
@@ -80,20 +81,20 @@ class QuickObjectLearner:
         if not (early and set(early) <= set(frames) and len(set(labels)) == 1):
             return self.learn(model, spool, frames, labels, progress)
         memory, advice, locator = self._learn_early(model, spool, early, progress)
-        memory = memory and memory.relabelled({BACKGROUND: BACKGROUND, _UNNAMED: labels[0]})
+        memory = memory.relabelled({BACKGROUND: BACKGROUND, _UNNAMED: labels[0]})
         return QuickObjects(memory, [(labels[0], text) for _, text in advice], locator)
 
     def _learn_early(
         self, model: ModelState, spool: Spool, frames: tuple[SpooledFrame, ...], progress: Progress
     ) -> QuickObjects:
-        known = model.objects.cells if model.objects else {}
+        known = model.memory.cells
         key = network_key(model), model.locator and arrays_digest(model.locator), set(known), frames
         with self._lock:
             for kept, found in self._early:
                 if kept == key:
                     return found
             found = self.learn(model, spool, frames, [_UNNAMED] * len(frames), progress)
-            if found.memory:
+            if found.memory.cells:
                 cells = merged_cells(known, found.memory.cells)
                 found = found._replace(locator=adapted_locator(model.locator, cells, [_UNNAMED]))
             self._early.append((key, found))
@@ -108,7 +109,8 @@ class QuickObjectLearner:
         progress: Progress,
     ) -> QuickObjects:
         chosen = list(frames_by_label(frames, labels, QUICK.frames))
-        size, advice = model.architecture.image_size, list[tuple[int, str]]()
+        size = model.architecture.image_size
+        advice: list[tuple[int, str]] = []
         engine = self._evaluator.engine(model)
 
         def masked() -> Iterator[MaskedFrames]:
@@ -116,12 +118,10 @@ class QuickObjectLearner:
                 progress("cutting out objects", done, len(chosen))
                 found, texts = mask_frames(label, [read_scene(spool, x) for x in own], engine, size)
                 advice.extend((label, text) for text in texts)
-                yield from [found] if found else []
+                if found:
+                    yield found
 
-        adapter = Adapter.among(model.parts, OBJECT_ADAPTER)
-        lesson = learn_objects(masked(), engine, size, QUICK, adapter)
-        if not lesson:
-            return QuickObjects(None, advice)
+        lesson = learn_objects(masked(), engine, size, QUICK, model.adapter(OBJECT))
         # A rough mask is too small to say whether a region is a tight crop, so it is taken for one.
         cropped = {label for label, own in chosen if any(frame.region for frame in own)}
         memory = replace(lesson.memory, in_scenes=lesson.memory.in_scenes - cropped)

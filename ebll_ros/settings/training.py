@@ -65,11 +65,16 @@ class TrainingSettings(Settings):
         description="How many of the feature extractor's last stages are trained. The shared "
         "layers after it (see split) always are. ebll-rehearsal trains one more.",
     )
+    grow_adapters: Literal["auto", "always", "never"] = Field(
+        "auto",
+        description="Whether a training adds units to the adapters, whatever it does to the "
+        "network. auto: with every method but frozen.",
+    )
     adapter_units: int = Field(
         384,
         ge=0,
         le=2048,
-        description="The most units in each readout's adapter, a layer that grows with every "
+        description="The most units in each readout's adapter, a layer that grows with each "
         "training. Fewer make answers and lessons quicker. 0: add none.",
     )
     distillation: float = Field(
@@ -129,9 +134,18 @@ class TrainingSettings(Settings):
     def most_adapter_units(self) -> int:
         return self.adapter_units if self.recipe == "tuned" else 0
 
-    def stages_to_train(self) -> int:
-        return self.trained_stages + (self.method == "ebll-rehearsal")
+    def units_to_grow_to(self) -> int:
+        """`most_adapter_units`, or 0 if this training is to leave the adapters as they are."""
+        if self.grow_adapters == "auto":
+            return 0 if self.method == "frozen" else self.most_adapter_units()
+        return self.most_adapter_units() if self.grow_adapters == "always" else 0
 
     def with_method(self, method: str) -> "TrainingSettings":
-        """For a second attempt by another method, which must store what the first would have."""
-        return self.model_copy(update={"method": method, "fisher_samples": self.fisher_views()})
+        """For a second attempt by another method, after the gate has refused the first.
+
+        It must store what the first would have. It adds no unit, as those may have done the harm.
+        """
+        if method == self.method:
+            return self
+        changes = {"fisher_samples": self.fisher_views(), "grow_adapters": "never"}
+        return self.model_copy(update={"method": method, **changes})

@@ -6,8 +6,12 @@ from typing import TypeVar
 T = TypeVar("T")
 
 NETWORK_PREFIX = "network."
-PICTURE_MOMENTS, OBJECT_MOMENTS = "picture_moments", "object_moments"
-"""The `CellMoments` that each adapter needs."""
+PRIOR = "prior"
+"""What was measured on the backbone's embedding when the store was made.
+
+`spread`: its total variance over views of one drawn object.
+`early`: how many of its numbers come before those of the last stage.
+"""
 MAPS = "maps"
 """Feature maps for rehearsal. Pictures can be roughly rebuilt from them.
 

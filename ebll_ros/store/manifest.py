@@ -29,7 +29,7 @@ class Sample(Record):
 
 
 class StoredObjects(Record):
-    """The blobs of an `ObjectMemory`. Each label's cells are a blob that versions share."""
+    """The objects' part of a `LabelMemory`. Each label's cells are a blob that versions share."""
 
     statistics: Digest
     cells: dict[int, Digest]

@@ -110,10 +110,10 @@ class Spool:
 
     def update_file(self, method: str) -> Path:
         """Where the training process leaves its result."""
-        return self.folder / f"{method}.safetensors"
+        return self.folder / f"update-{method}.safetensors"
 
     def is_trained(self) -> bool:
-        return any(self.folder.glob("*.safetensors"))
+        return any(self.folder.glob("update-*.safetensors"))
 
     def collected_at(self) -> float:
         """When the first batch was complete, in Unix time."""

@@ -4,16 +4,16 @@ import fcntl
 import os
 import weakref
 from collections.abc import Collection, Mapping
-from functools import cached_property, reduce
+from functools import cached_property
 from pathlib import Path
 
 from ebll_ros.readout.cells import Outputs
-from ebll_ros.readout.object_memory import ObjectMemory, merged_cells
+from ebll_ros.readout.readout import READOUT_KINDS
 from ebll_ros.store.blobs import Blobs, StoredArrays, arrays_digest
 from ebll_ros.store.files import DamagedError, digest_of, reading
-from ebll_ros.store.manifest import Manifest, QuickLesson, StoredObjects
+from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState
-from ebll_ros.store.summed_statistics import summed_statistics
+from ebll_ros.store.stored_memory import put_memory, read_memory
 
 
 class Version:
@@ -58,54 +58,13 @@ def no_such_version(number: int) -> DamagedError:
 
 def model_of(manifest: Manifest, blobs: Blobs, without: Collection[str] = ()) -> ModelState:
     """Load the model of a manifest, leaving out the quick lessons of the job IDs in `without`."""
-    statistics = summed_statistics(blobs, [x.statistics for x in _learned(manifest, without)])
+    lessons = [lesson for job, lesson in manifest.lessons.items() if job not in without]
+    memory = read_memory(blobs, [manifest, *lessons])
     digests = manifest.without_maps(spared=blobs.holds).parts
     parts = {name: StoredArrays(blobs, digest) for name, digest in digests.items()}
-    objects = objects_of(manifest, blobs, without)
-    locator = StoredArrays(blobs, manifest.locator) if objects and manifest.locator else None
+    locator = StoredArrays(blobs, manifest.locator) if memory.cells and manifest.locator else None
     return ModelState(
-        manifest.architecture,
-        parts,
-        statistics,
-        manifest.catalog,
-        objects,
-        locator,
-        manifest.calibrated,
-    )
-
-
-def objects_of(
-    manifest: Manifest, blobs: Blobs, without: Collection[str] = ()
-) -> ObjectMemory | None:
-    return read_objects(blobs, *(each.objects for each in _learned(manifest, without)))
-
-
-def _learned(manifest: Manifest, without: Collection[str]) -> list[Manifest | QuickLesson]:
-    return [manifest, *(each for job, each in manifest.lessons.items() if job not in without)]
-
-
-def read_objects(blobs: Blobs, *parts: StoredObjects | None) -> ObjectMemory | None:
-    """The sum of `parts`, which are oldest first."""
-    if not (stored := [each for each in parts if each]):
-        return None
-    cells = (
-        {label: StoredArrays(blobs, digest) for label, digest in each.cells.items()}
-        for each in stored
-    )
-    return ObjectMemory(
-        summed_statistics(blobs, [each.statistics for each in stored]),
-        reduce(merged_cells, cells, dict[int, Arrays]()),
-        frozenset(label for each in stored for label in each.in_scenes),
-    )
-
-
-def put_objects(blobs: Blobs, memory: ObjectMemory | None) -> StoredObjects | None:
-    if not memory:
-        return None
-    return StoredObjects(
-        statistics=blobs.put_arrays(memory.statistics.to_compact_arrays()),
-        cells={label: blobs.put_arrays(arrays) for label, arrays in memory.cells.items()},
-        in_scenes=tuple(sorted(memory.in_scenes)),
+        manifest.architecture, parts, memory, manifest.catalog, locator, manifest.calibrated
     )
 
 
@@ -114,22 +73,26 @@ def holding(manifest: Manifest, model: ModelState, blobs: Blobs) -> Manifest:
     changes = {
         "catalog": model.catalog,
         "parts": {name: blobs.put_arrays(arrays) for name, arrays in model.parts.items()},
-        "statistics": blobs.put_arrays(model.statistics.to_compact_arrays()),
-        "objects": put_objects(blobs, model.objects),
         "locator": blobs.put_arrays(model.locator) if model.locator else None,
         "lessons": {},
     }
-    return manifest.model_copy(update=changes)
+    return manifest.model_copy(update=changes | put_memory(blobs, model.memory))
 
 
 def network_parts(of: ModelState | Manifest) -> dict[str, str]:
-    """The checksum of each part of the backbone, by the name of the part."""
+    """The checksum of each part of the backbone and of each adapter, by the name of the part."""
     parts: Mapping[str, str | Arrays] = of.parts
     return {
         name: part if isinstance(part, str) else arrays_digest(part)
         for name, part in sorted(parts.items())
         if name.startswith(NETWORK_PREFIX)
     }
+
+
+def backbone_parts(model: ModelState) -> dict[str, str]:
+    """`network_parts` without the adapters."""
+    adapters = {kind.adapter_part for kind in READOUT_KINDS}
+    return {name: digest for name, digest in network_parts(model).items() if name not in adapters}
 
 
 def network_key(of: ModelState | Manifest) -> str:

@@ -15,6 +15,7 @@ from ebll_ros.engines.autotune.engine import REFERENCE, open_engine
 from ebll_ros.engines.autotune.tuning import carry_over
 from ebll_ros.engines.gpu_throttle import yielding
 from ebll_ros.engines.graph import load_graph, save_graph
+from ebll_ros.engines.plans import Engine
 from ebll_ros.errors import EbllError
 from ebll_ros.priority import reuse_freed_memory, take_share
 from ebll_ros.progress import Progress
@@ -24,9 +25,9 @@ from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.spool import Spool, SpooledImages, lesson_frames, running_jobs
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import model_of, network_key
+from ebll_ros.store.version import backbone_parts, model_of, network_key
 from ebll_ros.training.objects.training import ObjectTraining
-from ebll_ros.training.update import Lesson, Update
+from ebll_ros.training.update import Lesson
 
 
 def train(arguments: list[str], progress: Progress) -> None:
@@ -42,6 +43,7 @@ def train(arguments: list[str], progress: Progress) -> None:
     from ebll_ros.engines.export import export_graph
     from ebll_ros.training.adapters.object_adapter import ObjectAdapterTraining
     from ebll_ros.training.network.loop import learn
+    from ebll_ros.training.network.split_backbone import SplitBackbone
 
     torch.set_num_threads(int(threads))
     cv2.setNumThreads(1)
@@ -53,18 +55,20 @@ def train(arguments: list[str], progress: Progress) -> None:
     settings = spool.spec().settings.with_method(method)
     with writing(spool.folder), tempfile.TemporaryDirectory(dir=spool.folder) as scratch:
         with yielding(store, progress) as paced:
-            update = learn(model, lesson, settings, paced, Path(scratch))
+            stages = SplitBackbone(model, settings)
+            update = learn(model, lesson, settings, paced, Path(scratch), stages=stages)
+        adapter = ObjectAdapterTraining(model, stages.adapted_channels, Path(scratch))
+        del stages  # It may hold most of a GPU's memory.
         progress("exporting", 0, 1)
-        learned = update.apply(model)
+        learned = replace(model, parts={**model.parts, **update.parts})
         if network_key(learned) != network_key(model):
             save_graph(store, learned, export_graph(learned))
-        if spool.scenes.folder.exists() or version.model.objects:
+        if spool.scenes.folder.exists() or version.model.memory.cells:
             with yielding(store, progress) as paced:
                 quick = version.manifest.lessons[job]
-                adapter = ObjectAdapterTraining(model, settings, Path(scratch))
                 objects = ObjectTraining(model, spool, quick, settings, paced, adapter.add)
-                update = _with_objects(update, objects, store, model, learned, int(threads))
-                update = adapter.grown(update, paced)
+                update = objects.run(update, *_engines(store, learned, model, int(threads)))
+                update = adapter.grown(update, settings, paced)
         final = replace(model, parts={**model.parts, **update.parts})
         if network_key(final) != network_key(learned):
             # The objects' adapter is no part of the graph.
@@ -79,19 +83,14 @@ def train(arguments: list[str], progress: Progress) -> None:
         progress("saving", 1, 1)
 
 
-def _with_objects(
-    update: Update,
-    training: ObjectTraining,
-    store: Store,
-    before: ModelState,
-    after: ModelState,
-    threads: int,
-) -> Update:
+def _engines(
+    store: Store, after: ModelState, before: ModelState, threads: int
+) -> tuple[Engine, Engine | None]:
+    """In fp32, for the trained network, and for the old one if its backbone is another."""
     exact = REFERENCE.model_copy(update={"threads": threads})
-    has_moved = network_key(after) != network_key(before)
+    has_moved = backbone_parts(after) != backbone_parts(before)
     old = open_engine(store, before, exact) if has_moved else None
-    objects = training.run(open_engine(store, after, exact), old)
-    return replace(update, objects=objects, notes=(*update.notes, *training.notes))
+    return open_engine(store, after, exact), old
 
 
 def starting_point(store: Store, base: Manifest, spool: Spool) -> tuple[ModelState, Lesson]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -14,12 +15,16 @@ from safetensors import SafetensorError, safe_open
 
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Rgb
-from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift, Ids
+from ebll_ros.readout.memory import Drifts, LabelMemory
+from ebll_ros.readout.readout import READOUT_KINDS, ReadoutKind
+from ebll_ros.readout.statistics import ClassStatistics, Drift, Ids
 from ebll_ros.store.files import write_atomically
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import Arrays, ModelState, is_needed
 from ebll_ros.store.version import network_parts
-from ebll_ros.training.object_update import PREFIX, ObjectUpdate
+
+_Sections = Mapping[str, Mapping[str, Arrays]]
+"""An update's file holds arrays under names of the form SECTION/GROUP/ARRAY."""
 
 
 class Lesson(NamedTuple):
@@ -33,21 +38,30 @@ class Lesson(NamedTuple):
 
 @dataclass(frozen=True)
 class Update:
-    """What one training changed.
-
-    `parts` are new weights. `statistics` are the lesson's, on the new network, and `drift` moves
-    the old labels' there too, and `growth` then to the adapter's new units. `started_from` has the
-    checksums of the network before the training and of the parts that it replaces; a part that did
-    not exist has an empty one.
-    """
+    """What one training changed."""
 
     parts: Mapping[str, Arrays]
-    statistics: ClassStatistics
-    drift: Drift | None = None
+    """New weights."""
+    lesson: LabelMemory
+    """The lesson's own memory, on the new network."""
+    drifts: Drifts = field(default_factory=dict)
+    """They move the old labels to the new network, and then extend them to an adapter's units."""
+    cell_drift: Drift | None = None
+    locator: Arrays | None = None
+    located: frozenset[int] = frozenset()
+    """The labels that `locator` was trained on."""
+    elsewhere: Sequence[tuple[int, Rgb]] = ()
+    """The lesson's holdout objects with their labels, pasted over other scenery."""
     notes: tuple[str, ...] = ()
     started_from: Mapping[str, str] = field(default_factory=dict)
-    objects: ObjectUpdate | None = None
-    growth: Drift | None = None
+    """The checksums of the network before the training, and of the parts that it replaces. A part
+    that did not exist has an empty one."""
+
+    def with_drift(self, kind: ReadoutKind, drift: Drift | None) -> Update:
+        """With one more change of a readout's features, after those that it has."""
+        if drift is None:
+            return self
+        return replace(self, drifts={**self.drifts, kind: (*self.drifts.get(kind, ()), drift)})
 
     def starting_from(self, base: Manifest) -> Update:
         names = {*network_parts(base), *self.parts}
@@ -63,46 +77,81 @@ class Update:
 
     def apply(self, model: ModelState) -> ModelState:
         """Leaves out any label or task that `model` has forgotten since the training began."""
-        lesson = self.statistics.keeping({BACKGROUND, *model.catalog.labels})
         parts = {name: x for name, x in self.parts.items() if is_needed(name, model.catalog)}
-        statistics = model.statistics.moved(self.drift).moved(self.growth) + lesson
-        learned = replace(model, parts={**model.parts, **parts}, statistics=statistics)
-        return self.objects.apply(learned) if self.objects else learned
+        earlier = model.memory.moved(self.drifts, self.cell_drift)
+        return replace(
+            model,
+            parts={**model.parts, **parts},
+            memory=earlier + self.lesson.keeping(model.catalog.labels),
+            locator=self.locator or model.locator,
+        )
 
     def save(self, path: Path) -> None:
-        groups = {**self.parts, "statistics": self.statistics.to_arrays()}
-        groups["drift"] = vars(self.drift) if self.drift else {}
-        groups["growth"] = vars(self.growth) if self.growth else {}
-        groups |= self.objects.to_groups() if self.objects else {}
         arrays = {
-            f"{group}/{name}": np.asarray(array, order="C")
+            f"{section}/{group}/{name}": np.asarray(array, order="C")
+            for section, groups in self._sections().items()
             for group, members in groups.items()
             for name, array in members.items()
         }
-        metadata = {"notes": json.dumps(self.notes), "started_from": json.dumps(self.started_from)}
-        write_atomically(path, safetensors.numpy.save(arrays, metadata))
+        record = {
+            "in_scenes": sorted(self.lesson.in_scenes),
+            "located": sorted(self.located),
+            "elsewhere": [label for label, _ in self.elsewhere],
+            "notes": self.notes,
+            "started_from": self.started_from,
+        }
+        write_atomically(path, safetensors.numpy.save(arrays, {"record": json.dumps(record)}))
+
+    def _sections(self) -> _Sections:
+        sections: dict[str, Mapping[str, Arrays]] = {
+            "parts": self.parts,
+            "statistics": {kind.name: x.to_arrays() for kind, x in self.lesson.statistics.items()},
+            "cells": {str(label): arrays for label, arrays in self.lesson.cells.items()},
+            "objects": {
+                "cell_drift": vars(self.cell_drift) if self.cell_drift else {},
+                "locator": self.locator or {},
+                "elsewhere": {str(i): pixels for i, (_, pixels) in enumerate(self.elsewhere)},
+            },
+        }
+        for kind, drifts in self.drifts.items():
+            sections[f"{kind.name} drifts"] = {str(i): vars(each) for i, each in enumerate(drifts)}
+        return sections
 
     @classmethod
     def load(cls, path: Path) -> Update:
-        groups: dict[str, dict[str, Any]] = {}
-        try:
-            with safe_open(path, "numpy") as file:
-                notes = json.loads(file.metadata()["notes"])
-                started_from = json.loads(file.metadata().get("started_from", "{}"))
-                for key in file.keys():  # noqa: SIM118 (it is not a mapping)
-                    group, _, name = key.partition("/")
-                    groups.setdefault(group, {})[name] = file.get_tensor(key)
-        except (OSError, SafetensorError) as error:
-            raise EbllError(f"Cannot read the training's result {path}: {error}") from error
-        statistics = ClassStatistics.from_arrays(groups.pop("statistics"))
-        drift, growth = groups.pop("drift", None), groups.pop("growth", None)
-        objects = {name: groups.pop(name) for name in list(groups) if name.startswith(PREFIX)}
+        sections, record = _read(path)
+        objects = sections["objects"]
+        statistics, drifts = {}, {}
+        for kind in READOUT_KINDS:
+            if kind.name in sections["statistics"]:
+                statistics[kind] = ClassStatistics.from_arrays(sections["statistics"][kind.name])
+            stored = sections[f"{kind.name} drifts"]
+            drifts[kind] = [Drift(**stored[str(index)]) for index in range(len(stored))]
+        cells = {int(label): arrays for label, arrays in sections["cells"].items()}
         return cls(
-            groups,
-            statistics,
-            Drift(**drift) if drift else None,
-            tuple(notes),
-            started_from,
-            ObjectUpdate.from_groups(objects) if objects else None,
-            Drift(**growth) if growth else None,
+            parts=sections["parts"],
+            lesson=LabelMemory(statistics, cells, frozenset(record["in_scenes"])),
+            drifts=drifts,
+            cell_drift=Drift(**objects["cell_drift"]) if "cell_drift" in objects else None,
+            locator=objects.get("locator"),
+            located=frozenset(record["located"]),
+            elsewhere=[
+                (label, objects["elsewhere"][str(index)])
+                for index, label in enumerate(record["elsewhere"])
+            ],
+            notes=tuple(record["notes"]),
+            started_from=record["started_from"],
         )
+
+
+def _read(path: Path) -> tuple[_Sections, dict[str, Any]]:
+    sections: defaultdict[str, dict[str, dict[str, Any]]] = defaultdict(dict)
+    try:
+        with safe_open(path, "numpy") as file:
+            record = json.loads(file.metadata()["record"])
+            for key in file.keys():  # noqa: SIM118 (it is not a mapping)
+                section, group, name = key.split("/", 2)
+                sections[section].setdefault(group, {})[name] = file.get_tensor(key)
+    except (OSError, SafetensorError, KeyError) as error:
+        raise EbllError(f"Cannot read the training's result {path}: {error}") from error
+    return sections, record

@@ -23,7 +23,8 @@ from ebll_ros.engines.export import export_graph
 from ebll_ros.engines.graph import save_graph
 from ebll_ros.engines.machine import gpu_name
 from ebll_ros.engines.plans import PLAIN, Plan
-from ebll_ros.readout.adapter import OBJECT_ADAPTER, PICTURE_ADAPTER, Adapter
+from ebll_ros.readout.adapter import Adapter
+from ebll_ros.readout.readout import OBJECT, PICTURE
 from ebll_ros.settings.serving import EngineSettings
 
 INT8 = EngineSettings(engine="onnxruntime", precision="int8")
@@ -75,9 +76,11 @@ def test_disagreement_is_a_fault(errors):
 
 def test_an_engine_must_also_give_the_same_answers(stored):
     exact = open_engine(stored.store, stored.model, REFERENCE).embed(stored.views(30, seed=0))
-    assert not changed_answers(stored.model, exact * 1.0001, exact)
+    assert not changed_answers(stored.model.readout(PICTURE), exact * 1.0001, exact)
     swapped = np.concatenate([exact[2::-1][[0, 2, 1]], exact[3:]])
-    assert "answers that are clear in fp32" in changed_answers(stored.model, swapped, exact)
+    assert "answers that are clear in fp32" in changed_answers(
+        stored.model.readout(PICTURE), swapped, exact
+    )
 
 
 def test_precision_is_given_up_only_for_a_real_gain():
@@ -111,7 +114,7 @@ def test_a_trained_network_starts_with_its_parents_plan(stored):
 def test_so_does_one_with_new_adapters_that_the_store_does_not_hold_yet(stored):
     open_engine(stored.store, stored.model, INT8)
     adapter = Adapter(np.full((8, 3), 0.01, np.float32), np.zeros(3, np.float32))._asdict()
-    added = {PICTURE_ADAPTER: adapter, OBJECT_ADAPTER: adapter}
+    added = {PICTURE.adapter_part: adapter, OBJECT.adapter_part: adapter}
     trained = replace(stored.model, parts={**stored.model.parts, **added})
     save_graph(stored.store, trained, export_graph(trained))
     carry_over(stored.store, stored.model, trained)

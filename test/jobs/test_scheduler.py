@@ -98,7 +98,7 @@ def test_after_a_refusal_the_task_is_fitted_on_the_network_that_stays(robot, mon
     network = robot.live().manifest.parts["network.1"]
 
     def harmful(module, arguments, *_):
-        toy.train(robot.store, *arguments[1:3], spoil=lambda update: replace(update, drift=None))
+        toy.train(robot.store, *arguments[1:3], spoil=lambda update: replace(update, drifts={}))
 
     monkeypatch.setattr(training_step, "run_child", harmful)
     status = robot.teach("desk", {"pen": 3})

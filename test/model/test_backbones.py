@@ -6,7 +6,7 @@ import torch
 from lessons import features, pictures, taught
 
 from ebll_ros.errors import EbllError
-from ebll_ros.model.create import new_model, with_backbone_of_weights
+from ebll_ros.model.create import new_model
 from ebll_ros.readout.heads import head_logits
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.store.model_state import is_finite
@@ -77,12 +77,8 @@ def test_a_backbone_that_cannot_be_made_says_why(backbone, values, cause):
         made(backbone, **values)
 
 
-def test_settings_written_for_the_first_release_give_its_network(tmp_path):
+def test_weights_of_another_backbone_than_the_one_that_is_set_are_refused(tmp_path):
     path = tmp_path / "model.safetensors"
     safetensors.torch.save_file(timm.create_model("resnet18").state_dict(), path)
-    for values in ({"weights": str(path)}, {"backbone": "resnet18.a1_in1k"}):
-        settings = with_backbone_of_weights(ModelSettings.parse(values))
-        assert (settings.backbone, settings.image_size) == ("resnet18.a1_in1k", 224)
-    assert (
-        with_backbone_of_weights(ModelSettings(weights=str(tmp_path / "absent"))).image_size == 160
-    )
+    with pytest.raises(EbllError, match="mobilenetv3_large_100"):
+        new_model(ModelSettings(weights=str(path)))

@@ -12,8 +12,8 @@ from ebll_ros.engines.export import export_graph
 from ebll_ros.engines.graph import INPUT
 from ebll_ros.errors import EbllError
 from ebll_ros.model.traced_stages import traced_stages
-from ebll_ros.readout.adapter import PICTURE_ADAPTER, Adapter
-from ebll_ros.readout.scores import Readout
+from ebll_ros.readout.readout import PICTURE
+from ebll_ros.readout.scores import Scorer
 from ebll_ros.settings.training import METHODS
 from ebll_ros.store.model_state import is_finite
 from ebll_ros.store.version import network_key
@@ -43,7 +43,7 @@ def test_every_method_trains_it(first_task, tmp_path, monkeypatch):
         assert not update.notes, method
         assert (network_key(after) == network_key(model)) == (method == "frozen"), method
     embedding = features(after, [each for thing in range(3) for each in pictures(thing)]).embedding
-    answers = Readout(after.statistics, after.parts, 0).answer(embedding.numpy(), 1)
+    answers = Scorer(after.readout(PICTURE), 0).answer(embedding.numpy(), 1)
     assert (answers.labels[:, 0] == np.repeat([1, 2, 3], 12)).mean() > 0.9
 
 
@@ -58,7 +58,7 @@ def test_its_onnx_graph_gives_the_same_embedding(first_task):
     assert last_map.shape[1] == last_map.shape[2]
     # A ViT's embedding is its class token, and every other one is the mean of the maps.
     if "vit" not in first_task.architecture.backbone:
-        adapted = Adapter.among(first_task.parts, PICTURE_ADAPTER).of_cells(cells)
+        adapted = first_task.adapter(PICTURE).of_cells(cells)
         means = np.hstack([each.mean((1, 2)) for each in (cells, adapted, last_map)])
         np.testing.assert_allclose(means, served, atol=2e-3)
 

@@ -23,13 +23,13 @@ from ebll_ros.jobs.local import teach
 from ebll_ros.masks.advice import NO_OBJECT
 from ebll_ros.perception.perception import Observation, Perception
 from ebll_ros.perception.recognizer import Recognizer
-from ebll_ros.readout.adapter import OBJECT_ADAPTER, PICTURE_ADAPTER, Adapter
+from ebll_ros.readout.readout import OBJECT, PICTURE
 from ebll_ros.registry import candidates, quick_objects
 from ebll_ros.registry.quick_objects import QuickObjectLearner
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.archive import export_archive
-from ebll_ros.store.label_parts import OBJECT_MOMENTS, label_of, label_parts
+from ebll_ros.store.label_parts import label_of
 from ebll_ros.store.spool import spools
 from ebll_ros.store.store import Store
 from ebll_ros.store.writer import Writer
@@ -102,10 +102,10 @@ def test_a_trained_version_finds_its_objects_among_others_and_keeps_the_old(trai
 
 def test_training_gives_objects_an_adapter_and_whole_scenes_none(trained, room_store):
     before, after = (Eyes(each).version.model for each in (room_store, trained))
-    units = Adapter.among(after.parts, OBJECT_ADAPTER).units
-    assert after.objects.statistics.dimension == before.objects.statistics.dimension + units
-    assert units == 24 and PICTURE_ADAPTER not in after.parts
-    assert sorted(label_parts(after.parts, OBJECT_MOMENTS)) == [4, 5]
+    units = after.adapter(OBJECT).units
+    assert after.readout(OBJECT).last_stage_width == before.readout(OBJECT).last_stage_width == 960
+    assert units == 24 and PICTURE.adapter_part not in after.parts
+    assert sorted(after.readout(OBJECT).moments) == [4, 5]
 
 
 def test_boxes_in_a_region_are_in_the_frames_pixels(trained):
@@ -135,8 +135,8 @@ def test_forgetting_removes_all_that_was_kept_of_a_label(trained, tmp_path):
     with closing(Writer(Store(path))) as writer:
         ModelRegistry(writer, {}).forget(object_name(3))
     eyes = Eyes(path)
-    objects = eyes.version.model.objects
-    assert label not in {*objects.cells, *objects.in_scenes, *objects.statistics.labels.tolist()}
+    memory = eyes.version.model.memory
+    assert label not in {*memory.cells, *memory.in_scenes, *memory.object_labels}
     assert before.objects.cells[label] not in eyes.version.manifest.blobs()
     assert label not in map(label_of, eyes.version.manifest.parts)
     assert label not in {each.label for each in eyes.version.manifest.holdout}

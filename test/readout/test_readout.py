@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from ebll_ros.readout.drift import DriftFit
-from ebll_ros.readout.scores import Readout
+from ebll_ros.readout.readout import PICTURE, Readout
+from ebll_ros.readout.scores import AnsweringTask, Scorer
 from ebll_ros.readout.statistics import ClassStatistics
-from ebll_ros.readout.streaming_lda import StreamingLDA
 
 SIZE = 40
 rng = np.random.default_rng(0)
@@ -18,8 +18,9 @@ def frames(labels, count=200):
     return (MEANS[labels] + noise).astype(np.float32), labels
 
 
-def answer(statistics, features, strictness=0.5, parts=None, tasks=None):
-    return Readout(statistics, parts or {}, strictness, tasks).answer(features, 3)
+def answer(statistics, features, strictness=0.5, tasks=(), **fields):
+    readout = Readout(PICTURE, statistics, calibrated=False, **fields)
+    return Scorer(readout, strictness, tasks).answer(features, 3)
 
 
 def test_statistics_add_up_to_those_of_all_frames():
@@ -48,7 +49,7 @@ def test_a_large_and_badly_conditioned_covariance_is_solved_as_in_double_precisi
     covariance = statistics.scatter.astype(float) / 120
     covariance += 0.03 * covariance.trace() / size * np.eye(size)
     exact = np.linalg.solve(covariance, (statistics.means - statistics.means.mean(0)).T)
-    weight = StreamingLDA.of(statistics, None, 0).weight
+    weight = Readout(PICTURE, statistics).solve().weight
     np.testing.assert_allclose(weight, exact, atol=2e-4 * np.abs(exact).max())
 
 
@@ -77,9 +78,9 @@ def test_unknown_needs_no_threshold_whatever_the_scale(labels, scale):
 
 def test_frames_that_are_all_alike_still_allow_other_views():
     statistics = ClassStatistics.of(np.tile(MEANS[1], (30, 1)), np.ones(30, np.int64))
-    parts = {"prior": {"spread": np.array([np.square(MIXING).sum()])}}
-    assert answer(statistics, frames([1])[0], parts=parts).known.mean() > 0.9
-    assert not answer(statistics, frames([2])[0], parts=parts).known.any()
+    spread = np.square(MIXING).sum()
+    assert answer(statistics, frames([1])[0], least_spread=spread).known.mean() > 0.9
+    assert not answer(statistics, frames([2])[0], least_spread=spread).known.any()
 
 
 def test_the_background_is_never_a_guess_and_never_known():
@@ -92,10 +93,13 @@ def test_the_background_is_never_a_guess_and_never_known():
 def test_a_task_answers_with_its_head_once_that_has_all_its_labels():
     statistics, (features, _) = ClassStatistics.of(*frames([1, 2, 3])), frames([1], 5)
     head = {"weight": np.zeros((3, 8)), "bias": np.array([0, 1, 2]), "labels": np.array([0, 1, 2])}
-    parts = {"head.7": head}
-    assert answer(statistics, features, 0, parts, {7: (1, 2)}).labels.tolist() == [[2, 1]] * 5
-    assert answer(statistics, features, 0, parts, {7: (1,)}).labels.tolist() == [[1]] * 5
-    assert (answer(statistics, features, 0, parts, {7: (1, 2, 3)}).labels[:, 0] == 1).all()
+
+    def guesses(*labels):
+        return answer(statistics, features, 0, [AnsweringTask(labels, head, None)]).labels
+
+    assert guesses(1, 2).tolist() == [[2, 1]] * 5
+    assert guesses(1).tolist() == [[1]] * 5
+    assert (guesses(1, 2, 3)[:, 0] == 1).all()
 
 
 def test_moved_statistics_come_near_those_of_the_moved_frames():
@@ -114,7 +118,7 @@ def test_moved_statistics_come_near_those_of_the_moved_frames():
     assert np.linalg.eigvalsh(moved.scatter).min() > 0
 
 
-def test_an_offset_is_stranger_across_the_way_that_objects_vary_than_along_it():
+def test_an_offset_is_more_novel_across_the_way_that_objects_vary_than_along_it():
     along, across = np.eye(SIZE)[:2]
     views = MEANS[1] + np.outer(rng.normal(size=200), along) + rng.normal(size=(200, SIZE)) / 20
     statistics = ClassStatistics.of(views, np.ones(200, np.int64))
@@ -122,10 +126,10 @@ def test_an_offset_is_stranger_across_the_way_that_objects_vary_than_along_it():
     assert answer(statistics, features).known.tolist() == [True, False]
 
 
-def test_a_frame_whose_last_stage_is_faint_is_less_familiar():
+def test_a_frame_whose_last_stage_has_a_low_norm_is_less_familiar():
     statistics = ClassStatistics.of(*frames([1]))
     change = statistics.means * (np.arange(SIZE) >= 30) * 0.8
     features = np.concatenate([statistics.means + change, statistics.means - change])
-    found = answer(statistics, features, parts={"prior": {"early": np.array([30])}})
+    found = answer(statistics, features, early=30)
     odds = np.log(found.familiarity / (1 - found.familiarity))
     assert odds[0] - odds[1] == pytest.approx(0.4 * 0.8 / 0.15, rel=0.01)

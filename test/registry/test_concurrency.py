@@ -92,7 +92,7 @@ def test_an_outdated_training_is_run_again(taught, monkeypatch):
         if len(runs) == 1:
             path = Spool(taught.store, arguments[1]).update_file(arguments[2])
             update = Update.load(path)
-            Update(update.parts, update.statistics, update.drift).save(path)
+            Update(update.parts, update.lesson, update.drifts).save(path)
 
     monkeypatch.setattr(training_step, "run_child", first_with_no_record)
     assert taught.teach("hall", {"key": 4}).trained_version == 7 and len(runs) == 2

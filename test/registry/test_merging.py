@@ -19,7 +19,8 @@ from ebll_ros.images.drawn import object_name
 from ebll_ros.jobs.job import State
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import silent
-from ebll_ros.readout.scores import Readout, prior_of
+from ebll_ros.readout.readout import PICTURE
+from ebll_ros.readout.scores import Scorer
 from ebll_ros.registry import transfer
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import AnswerSettings
@@ -165,12 +166,16 @@ def test_their_labels_get_their_true_means_in_our_adapters_units(tmp_path):
         save_graph(store, model, export_graph(model))
     moved = transfer.on_our_network(theirs, ours, Evaluator(store), [], silent)
     seen = features(ours, pictures(2) + pictures(3)).embedding.numpy()
-    units = slice(prior_of(untaught().parts)[1], prior_of(ours.parts)[1])
+    units = ours.readout(PICTURE).unit_columns
     assert units.stop > units.start
     true = seen.reshape(2, 12, -1).mean(1)[:, units]
     assert np.linalg.norm(moved.statistics.means[:, units] - true) < 0.25 * np.linalg.norm(true)
     union = ours.statistics + moved.statistics.relabelled({1: 3, 2: 4})
-    guesses = Readout(union, ours.parts, 0.5).answer(seen, 1).labels[:, 0]
+    guesses = (
+        Scorer(ours.with_statistics(PICTURE, union).readout(PICTURE), 0.5)
+        .answer(seen, 1)
+        .labels[:, 0]
+    )
     assert (guesses == np.repeat([3, 4], 12)).mean() >= 0.9
 
 

@@ -28,7 +28,7 @@ def test_a_harmful_training_is_kept_aside_and_can_be_promoted_by_hand(robot):
     robot.teach("kitchen", {"cup": 1, "bowl": 2, "fork": 5}, count=25)
     job = toy.spooled(robot.store, toy.request("hall", {"key": 4}))
     robot.registry.submit(job, "")
-    toy.train(robot.store, job, spoil=lambda update: replace(update, drift=None))
+    toy.train(robot.store, job, spoil=lambda update: replace(update, drifts={}))
     decision = robot.registry.submit(job, "ebll")
     assert not decision.accepted and not decision.live and robot.live().number == 4
     assert robot.registry.promote(decision.version).live and robot.live().number == 5

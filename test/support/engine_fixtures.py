@@ -13,6 +13,7 @@ from ebll_ros.engines.graph import save_graph
 from ebll_ros.images.drawn import draw_object, object_name
 from ebll_ros.images.png import to_png
 from ebll_ros.model.create import new_model
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.store.manifest import Manifest, Origin, Sample
@@ -59,8 +60,7 @@ class VersionedStore:
         model, frames = self.model, self.views(60, seed=0)
         features = open_engine(self.store, model, REFERENCE).embed(frames)
         taught = replace(
-            model,
-            statistics=ClassStatistics.of(features, np.arange(60) % 3 + 1),
+            model.with_statistics(PICTURE, ClassStatistics.of(features, np.arange(60) % 3 + 1)),
             catalog=model.catalog.taught("shapes", [object_name(i) for i in range(3)]),
         )
         return self.commit(taught, frames[:holdout])

@@ -19,6 +19,8 @@ from ebll_ros.jobs.collect import collect
 from ebll_ros.jobs.job import Job, Request, Status
 from ebll_ros.jobs.scheduler import JobScheduler, check_request
 from ebll_ros.perception.recognizer import Recognizer
+from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import ClassStatistics, Drift
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.model import Architecture
@@ -88,7 +90,9 @@ def _draft(store):
         "network.1": {"rotation": np.eye(DIMENSION, dtype=np.float32)},
     }
     model = ModelState(
-        Architecture(backbone="toy", image_size=SIZE), parts, ClassStatistics.empty(DIMENSION)
+        Architecture(backbone="toy", image_size=SIZE),
+        parts,
+        LabelMemory({PICTURE: ClassStatistics.empty(DIMENSION)}),
     )
     cache_graph(store, model)
     Manifest(
@@ -115,7 +119,8 @@ def train(store, job, method="ebll", spoil=lambda update: update):
         f"head.{lesson.task}": {"labels": np.unique(lesson.labels), "weight": identity[:1]},
     }
     drift = Drift(turn, np.zeros(DIMENSION, np.float32), 0 * identity)
-    update = spoil(Update(parts, ClassStatistics.of(features, lesson.labels), drift))
+    memory = LabelMemory({PICTURE: ClassStatistics.of(features, lesson.labels)})
+    update = spoil(Update(parts, memory).with_drift(PICTURE, drift))
     cache_graph(store, update.apply(model))
     update.starting_from(version.manifest).save(spool.update_file(method))
 

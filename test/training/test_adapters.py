@@ -1,5 +1,4 @@
 from dataclasses import replace
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -7,15 +6,17 @@ import torch
 from lessons import features, lesson_for, pictures, taught, untaught, update_for
 
 from ebll_ros.progress import silent
-from ebll_ros.readout.adapter import PICTURE_ADAPTER, Adapter, CellMoments
-from ebll_ros.readout.scores import prior_of
+from ebll_ros.readout.adapter import Adapter, CellMoments
+from ebll_ros.readout.cell_samples import CellSamples
+from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.readout import OBJECT, PICTURE
 from ebll_ros.readout.statistics import ClassStatistics
-from ebll_ros.readout.streaming_lda import StreamingLDA
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.store.label_parts import PICTURE_MOMENTS, label_parts
-from ebll_ros.store.model_state import is_needed
+from ebll_ros.store.catalog import Catalog
+from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.version import backbone_parts
 from ebll_ros.training.adapters.cell_cache import CellCache
-from ebll_ros.training.adapters.growth import FOR_OBJECTS, AdapterGrowth
+from ebll_ros.training.adapters.growth import AdapterGrowth
 from ebll_ros.training.network.loop import learn
 from ebll_ros.training.network.split_backbone import SplitBackbone
 from ebll_ros.training.update import Update
@@ -24,7 +25,7 @@ CHANNELS, CELLS = 12, 40
 
 
 def units_of(model):
-    return Adapter.among(model.parts, PICTURE_ADAPTER)
+    return model.adapter(PICTURE)
 
 
 def test_stored_and_merged_moments_give_the_mean_of_a_unit_that_is_made_later():
@@ -41,7 +42,8 @@ class Textures:
     """Labels whose cells have the same mean, and vary most in a direction of their own."""
 
     def __init__(self, scratch, most_units):
-        self.model, self.statistics = SimpleNamespace(parts={}), ClassStatistics.empty(CHANNELS)
+        catalog = Catalog().taught("textures", list("abcdef"))
+        self.model = ModelState(untaught().architecture, {}, catalog=catalog)
         self.scratch, self.most_units, self.rng = scratch, most_units, np.random.default_rng(0)
         torch.manual_seed(0)
 
@@ -51,20 +53,19 @@ class Textures:
         cells[np.arange(len(shown)), :, shown] *= 2.5
         cache = CellCache(self.scratch, CHANNELS)
         cache.add(torch.tensor(cells), torch.ones(cells.shape[:2]), shown.tolist(), 1)
-        adapted = cache.pooled(Adapter.among(self.model.parts, FOR_OBJECTS.part), range(len(shown)))
+        adapted = cache.pooled(self.model.adapter(OBJECT), range(len(shown)))
         return cache, np.hstack([cells.mean(1), adapted]), shown
 
     def teach(self, labels):
         cache, rows, shown = self.views(labels)
-        growth = AdapterGrowth(FOR_OBJECTS, self.model, cache, rows.__getitem__, 0, {})
-        lesson = ClassStatistics.of(rows, shown)
-        parts, lesson, drift = growth.grown(self.statistics, lesson, self.most_units, silent)
-        self.model.parts |= parts
-        self.statistics = self.statistics.moved(drift) + lesson
+        kept = CellSamples(rows[:, :CHANNELS], np.ones((len(rows), 5))).packed(labels[0])
+        lesson = LabelMemory({OBJECT: ClassStatistics.of(rows, shown)}, {labels[0]: kept})
+        growth = AdapterGrowth(OBJECT, self.model, Update({}, lesson), cache, rows.__getitem__)
+        self.model = growth.grown(self.most_units, silent, {}).apply(self.model)
 
     def accuracy(self, labels):
         _, rows, shown = self.views(labels)
-        lda = StreamingLDA.of_objects(self.statistics, 0)
+        lda = self.model.readout(OBJECT).solve()
         return np.mean(lda.labels[lda.logits(lda.project(rows)).argmax(1)] == shown)
 
 
@@ -73,7 +74,7 @@ def test_units_tell_apart_what_the_plain_average_cannot(tmp_path, most_units, le
     textures = Textures(tmp_path, most_units)
     for labels in ([1], [2], [3, 4], [5], [6]):
         textures.teach(labels)
-    assert textures.statistics.dimension == CHANNELS + most_units
+    assert textures.model.memory.statistics[OBJECT].dimension == CHANNELS + most_units
     assert least <= textures.accuracy([1, 2, 3, 4, 5, 6]) <= most
 
 
@@ -84,8 +85,7 @@ def test_an_old_label_gets_its_true_mean_in_units_that_are_trained_without_its_i
     old, new = units_of(first), units_of(second)
     assert 0 < old.units < new.units
     assert np.array_equal(new.weight[:, : old.units], old.weight)
-    end = prior_of(second.parts)[1]
-    own = slice(end - new.units, end)
+    own = second.readout(PICTURE).unit_columns
     for row, thing in enumerate((0, 1, 2, 3)):
         true = features(second, pictures(thing)).embedding.mean(0).numpy()
         assert second.statistics.means[row, own] == pytest.approx(true[own], rel=0.02)
@@ -100,19 +100,42 @@ def test_growth_survives_being_saved(tmp_path):
     assert np.array_equal(loaded.statistics.means, direct.statistics.means)
 
 
-@pytest.mark.parametrize(
-    "values", [{"method": "frozen"}, {"adapter_units": 0}, {"recipe": "paper"}]
-)
-def test_settings_that_add_no_unit(tmp_path, values):
+@pytest.mark.parametrize("values", [{"adapter_units": 0}, {"recipe": "paper"}])
+def test_settings_that_keep_neither_units_nor_moments(tmp_path, values):
     model = taught(untaught(), "first", [0, 1], tmp_path, **values)
     assert model.statistics.dimension == untaught().statistics.dimension
-    assert len(label_parts(model.parts, PICTURE_MOMENTS)) == (2 if "method" in values else 0)
+    assert not model.readout(PICTURE).moments
+
+
+@pytest.mark.parametrize(
+    ("values", "trains", "grows"),
+    [
+        ({}, True, True),
+        ({"grow_adapters": "never"}, True, False),
+        ({"method": "frozen"}, False, False),
+        ({"method": "frozen", "grow_adapters": "always"}, False, True),
+    ],
+)
+def test_the_network_trains_and_the_adapter_grows_each_by_its_own_setting(
+    tmp_path, values, trains, grows
+):
+    model = taught(untaught(), "first", [0, 1], tmp_path, **values)
+    assert (backbone_parts(model) != backbone_parts(untaught())) == trains
+    assert bool(units_of(model).units) == grows
+    assert model.statistics.dimension == untaught().statistics.dimension + units_of(model).units
+    assert sorted(model.readout(PICTURE).moments) == [1, 2]
+
+
+def test_the_attempt_after_a_refused_training_grows_no_adapter():
+    asked = TrainingSettings(grow_adapters="always")
+    assert asked.with_method("ebll").units_to_grow_to() == asked.adapter_units
+    assert asked.with_method("frozen").units_to_grow_to() == 0
 
 
 def test_whole_scenes_add_no_unit_for_whole_pictures(tmp_path):
     model, lesson = lesson_for(untaught(), "first", [0, 1])
     update = learn(model, lesson._replace(in_scenes=True), TrainingSettings(), silent, tmp_path)
-    assert PICTURE_ADAPTER not in update.parts
+    assert PICTURE.adapter_part not in update.parts
 
 
 def test_the_stages_under_stored_moments_stay_frozen(tmp_path):
@@ -123,9 +146,7 @@ def test_the_stages_under_stored_moments_stay_frozen(tmp_path):
 
 def test_an_adapter_outlives_all_of_its_labels(tmp_path):
     model = taught(untaught(), "first", [0, 1], tmp_path)
-    catalog = model.catalog.without(1).without(2)
-    parts = {name: part for name, part in model.parts.items() if is_needed(name, catalog)}
-    empty = replace(model, catalog=catalog, parts=parts, statistics=model.statistics.keeping([]))
+    empty = model.keeping(model.catalog.without(1).without(2))
     later = taught(empty, "second", [2, 3], tmp_path, adapter_units=0, trained_stages=10)
     assert later.statistics.dimension == model.statistics.dimension
     assert np.array_equal(units_of(later).weight, units_of(model).weight)

@@ -19,9 +19,10 @@ from ebll_ros.images.boxes import cell_centres
 from ebll_ros.images.frame import Rgb
 from ebll_ros.priority import take_share
 from ebll_ros.progress import Progress
-from ebll_ros.readout.adapter import PICTURE_ADAPTER, Adapter
-from ebll_ros.readout.scores import Readout, prior_of
-from ebll_ros.readout.statistics import Floats
+from ebll_ros.readout.adapter import Adapter
+from ebll_ros.readout.readout import PICTURE, Readout
+from ebll_ros.readout.scores import Scorer
+from ebll_ros.readout.statistics import BACKGROUND, Floats
 from ebll_ros.settings.serving import UnknownSettings
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.model_state import ModelState
@@ -50,15 +51,15 @@ def disagreement(errors: Floats) -> str:
     return f"Its features are {mean:.1%} from those of fp32, and at worst {worst:.1%}."
 
 
-def changed_answers(model: ModelState, features: Floats, reference: Floats) -> str:
+def changed_answers(readout: Readout, features: Floats, reference: Floats) -> str:
     """Why an engine's answers differ too often from those of fp32, or "" if they do not.
 
     Close calls may fall either way with any rounding, so only fp32's clear answers count.
     """
-    if not model.catalog.labels:
+    if not (readout.statistics.labels != BACKGROUND).any():
         return ""
-    readout = Readout(model.statistics, model.parts, UnknownSettings().strictness)
-    found, expected = (readout.answer(each, 1) for each in (features, reference))
+    scorer = Scorer(replace(readout, calibrated=False), UnknownSettings().strictness)
+    found, expected = (scorer.answer(each, 1) for each in (features, reference))
     is_clear = (expected.scores[:, 0] > 0.9) & (np.abs(expected.familiarity - 0.5) > 0.25)
     differs = (found.labels[:, 0] != expected.labels[:, 0]) | (found.known != expected.known)
     changed, clear = int((differs & is_clear).sum()), int(is_clear.sum())
@@ -69,19 +70,17 @@ def changed_answers(model: ModelState, features: Floats, reference: Floats) -> s
 
 def _in_common(
     parent: ModelState, model: ModelState, features: Floats, reference: Floats
-) -> tuple[ModelState, Floats, Floats]:
-    """`parent`, and `model`'s two sets of features, less the adapter if it has changed.
+) -> tuple[Readout, Floats, Floats]:
+    """`parent`'s readout, and `model`'s two sets of features, less the adapter if it has changed.
 
     The parent's statistics have no columns for the new adapter's units.
     """
-    old, new = (network_parts(each).get(PICTURE_ADAPTER) for each in (parent, model))
+    readout = parent.readout(PICTURE)
+    old, new = (network_parts(each).get(PICTURE.adapter_part) for each in (parent, model))
     if old == new:
-        return parent, features, reference
-    parts = {name: part for name, part in parent.parts.items() if name != PICTURE_ADAPTER}
-    last = parent.statistics.dimension - prior_of(parent.parts)[1]
-    columns = np.r_[: prior_of(parts)[1], -last:0]
-    plain = replace(parent, parts=parts, statistics=parent.statistics.only(columns))
-    return plain, features[:, columns], reference[:, columns]
+        return readout, features, reference
+    columns = readout.backbone_columns
+    return readout.without_adapter(), features[:, columns], reference[:, columns]
 
 
 def _features(engine: Engine, frames: Rgb) -> tuple[Floats, Floats]:

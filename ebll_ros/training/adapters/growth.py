@@ -1,135 +1,159 @@
-"""Adds units to a readout's adapter, and extends every label's statistics to them.
-
-A readout's features are the early stages' outputs, then the adapter's, then the last stage's.
-"""
+"""Adds units to a readout's adapter, and extends every label's statistics to them."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from dataclasses import replace
+from functools import reduce
 
 import numpy as np
 
 from ebll_ros.masks.lesson import spread_out
 from ebll_ros.progress import Progress
-from ebll_ros.readout.adapter import OBJECT_ADAPTER, PICTURE_ADAPTER, Adapter, CellMoments
-from ebll_ros.readout.statistics import ClassStatistics, Drift, Floats
+from ebll_ros.readout.adapter import Adapter, CellMoments
+from ebll_ros.readout.readout import Readout, ReadoutKind
+from ebll_ros.readout.statistics import ClassStatistics, Drift, Floats, Ids
 from ebll_ros.readout.streaming_lda import StreamingLDA
-from ebll_ros.store.label_parts import OBJECT_MOMENTS, PICTURE_MOMENTS, label_part, label_parts
-from ebll_ros.store.model_state import Arrays, ModelState
+from ebll_ros.store.label_parts import label_part
+from ebll_ros.store.model_state import ModelState
 from ebll_ros.training.adapters.cell_cache import CellCache
 from ebll_ros.training.adapters.units import STAGE, trained_units
+from ebll_ros.training.update import Update
 
 _UNITS_OF_LABEL, _FEWEST_UNITS = 12, 4
 _FITTED_ROWS, _FITTED_CELLS_OF_ROW = 400, 16
 _DRAWN_LABELS, _DRAWN_CELLS = 64, 256
 _MOST_MEASURED, _CHUNK = 4096, 2048
 _RIDGE = 0.01
-
-
-class AdapterKind(NamedTuple):
-    """Its stored parts' names, and how much a unit varies, as a share of how other features do."""
-
-    part: str
-    moments: str
-    scale: float
-
-
-FOR_PICTURES = AdapterKind(PICTURE_ADAPTER, PICTURE_MOMENTS, 0.15)
-FOR_OBJECTS = AdapterKind(OBJECT_ADAPTER, OBJECT_MOMENTS, 0.5)
-
-
-class Growth(NamedTuple):
-    """`statistics` are the lesson's, and `drift` extends those of the old labels likewise."""
-
-    parts: dict[str, Arrays]
-    statistics: ClassStatistics
-    drift: Drift | None = None
+_RANKING_SHRINKAGE = 0.003
 
 
 class AdapterGrowth:
-    """`features` gives the readout's features of some rows of `cells`, as they are without growth.
+    """For one readout of `model`, after the training that gave `update`.
 
-    The last stage has `last` of those features. `estimates` are the moments of old labels that
-    have none stored. A label with neither follows only by regression.
+    `cells` are those of the lesson's views, and `features` gives the readout's features of some of
+    their rows, as they are without growth.
     """
 
     def __init__(
         self,
-        kind: AdapterKind,
+        kind: ReadoutKind,
         model: ModelState,
+        update: Update,
         cells: CellCache,
         features: Callable[[Sequence[int]], Floats],
-        last: int,
-        estimates: Mapping[int, CellMoments],
     ) -> None:
-        self._kind, self._cells, self._features, self._last = kind, cells, features, last
-        self._adapter = Adapter.among(model.parts, kind.part)
-        stored = label_parts(model.parts, kind.moments)
-        self._old = {**estimates} | {key: CellMoments.from_arrays(x) for key, x in stored.items()}
-        self._new = cells.moments()
-        for label in self._new.keys() & self._old.keys():
-            self._new[label] = self._old[label].merged(self._new[label])
-        self._labels, self._frames = np.array(cells.labels), np.array(cells.frames, np.float32)
+        self._model, self._update = model, update
+        self._cells, self._features = cells, features
+        self._lesson = replace(model, memory=update.lesson).readout(kind)
+        self._labels = np.array(cells.labels)
+        self._frames = np.array(cells.frames, np.float32)
 
     def grown(
-        self, old: ClassStatistics, lesson: ClassStatistics, most_units: int, progress: Progress
-    ) -> Growth:
-        """With `most_units` at 0, or only one label, it just stores the lesson's moments."""
-        parts = {label_part(key, self._kind.moments): x.to_arrays() for key, x in self._new.items()}
-        moments = self._old | self._new
-        if not most_units or len(moments) < 2:
-            return Growth(parts, lesson)
+        self, most_units: int, progress: Progress, estimates: Mapping[int, CellMoments]
+    ) -> Update:
+        """The update, with the moments of the lesson's labels and with any new units.
+
+        There are none with `most_units` at 0, or with only one label. `estimates` are the moments
+        of old labels that have none stored. A label with neither follows only by regression.
+        """
+        kind, stored = self._lesson.kind, self._lesson.moments
+        new = self._cells.moments()
+        needed = [label for label in stored if most_units or label in new]
+        old = {**estimates} | {label: CellMoments.from_arrays(stored[label]) for label in needed}
+        for label in new.keys() & old.keys():
+            new[label] = old[label].merged(new[label])
+        parts = {label_part(label, kind.moments_part): x.to_arrays() for label, x in new.items()}
+        update = replace(self._update, parts={**self._update.parts, **parts})
+        if not most_units or len(old | new) < 2:
+            return update
+        adapter, statistics, drift = self._with_new_units(old, new, most_units, progress)
+        return replace(
+            update.with_drift(kind, drift),
+            parts={**update.parts, kind.adapter_part: adapter._asdict()},
+            lesson=update.lesson.with_statistics(kind, statistics),
+        )
+
+    def _with_new_units(
+        self,
+        old_moments: dict[int, CellMoments],
+        new_moments: dict[int, CellMoments],
+        most_units: int,
+        progress: Progress,
+    ) -> tuple[Adapter, ClassStatistics, Drift]:
+        """The whole adapter, the lesson's statistics with it, and the drift of the old labels."""
+        old, lesson = self._old_statistics(), self._lesson.statistics
         share = float(lesson.counts.sum() / (lesson.counts.sum() + old.counts.sum()))
-        count = min(round(most_units * share), _UNITS_OF_LABEL * len(self._new))
-        count = min(max(count, _FEWEST_UNITS), self._cells.channels * len(self._new))
-        units = trained_units(count, self._cells, moments, [*self._new], self._adapter, progress)
+        count = min(round(most_units * share), _UNITS_OF_LABEL * len(new_moments))
+        count = min(max(count, _FEWEST_UNITS), self._cells.channels * len(new_moments))
+        moments, earlier = old_moments | new_moments, self._lesson.adapter
+        units = trained_units(count, self._cells, moments, [*new_moments], earlier, progress)
 
         progress(STAGE, 1, 1)
         rows = spread_out(range(len(self._cells)), _MOST_MEASURED)
         units = self._scaled(units, old + lesson, rows)
-        end = lesson.dimension - self._last
-        drift, lesson = self._drift(units, old, end, rows), self._statistics(units, end)
-        adapter = self._adapter.joined(units)
-        if adapter.units > most_units:
-            first = end - self._adapter.units
-            kept = _most_useful(old.moved(drift) + lesson, first, adapter.units, most_units)
-            columns = np.r_[:first, first + kept, first + adapter.units : lesson.dimension]
-            adapter = Adapter(adapter.weight[:, kept], adapter.bias[kept])
-            drift, lesson = drift.only(columns), lesson.only(columns)
-        return Growth(parts | {self._kind.part: adapter._asdict()}, lesson, drift)
+        lesson, inputs = self._measure(units, rows)
+        drift = self._drift(units, old_moments, rows, inputs)
+        adapter = earlier.joined(units)
+        if adapter.units <= most_units:
+            return adapter, lesson, drift
+        grown = replace(self._lesson, statistics=old.moved(drift) + lesson, adapter=adapter)
+        kept, first = _most_useful(grown, most_units), grown.early
+        columns = np.r_[:first, first + kept, grown.unit_columns.stop : lesson.dimension]
+        pruned = Adapter(adapter.weight[:, kept], adapter.bias[kept])
+        return pruned, lesson.only(columns), drift.only(columns)
+
+    def _old_statistics(self) -> ClassStatistics:
+        """Those of the earlier lessons, on the trained network."""
+        kind = self._lesson.kind
+        old = self._model.memory.statistics.get(kind)
+        if old is None:
+            return ClassStatistics.empty(self._lesson.statistics.dimension)
+        return reduce(ClassStatistics.moved, self._update.drifts.get(kind, ()), old)
 
     def _scaled(self, units: Adapter, known: ClassStatistics, rows: list[int]) -> Adapter:
-        """The readout's shrinkage then keeps it from trusting units that were fitted too well."""
+        """The readout's shrinkage then keeps it from relying on units that are overfitted."""
         outputs = self._cells.pooled(units, rows)
         within = ClassStatistics.of(outputs, self._labels[rows]).scatter.diagonal() / len(rows)
         variances = within + 1e-2 * np.square(outputs).mean(0) + 1e-12
         usual = known.scatter.diagonal().mean() / known.counts.sum()
-        factors = (self._kind.scale**2 * usual / variances) ** 0.25
+        factors = (self._lesson.kind.unit_scale**2 * usual / variances) ** 0.25
         return Adapter(units.weight * factors, units.bias * factors)
 
-    def _statistics(self, units: Adapter, end: int) -> ClassStatistics:
+    @property
+    def _input_columns(self) -> Ids:
+        """The features from which new units are predicted: the cells' channels, and old units."""
+        columns: Ids = np.r_[: self._cells.channels, self._lesson.unit_columns]
+        return columns
+
+    def _measure(self, units: Adapter, sample: list[int]) -> tuple[ClassStatistics, Floats]:
+        """The lesson's statistics with the new units, and the `_input_columns` of some rows."""
+        end = self._lesson.unit_columns.stop
         total: ClassStatistics | None = None
+        inputs = []
         for start in range(0, len(self._cells), _CHUNK):
             rows = list(range(start, min(start + _CHUNK, len(self._cells))))
             before = self._features(rows)
+            inputs.append(before[np.isin(rows, sample)][:, self._input_columns])
             after = np.hstack([before[:, :end], self._cells.pooled(units, rows), before[:, end:]])
             more = ClassStatistics.of(after, self._labels[rows], self._frames[rows])
             total = total + more if total else more
         assert total
-        return total
+        return total, np.vstack(inputs)
 
-    def _drift(self, units: Adapter, old: ClassStatistics, end: int, rows: list[int]) -> Drift:
-        """Predicts the new units from the cells' channels and the old units, which are all known.
+    def _drift(
+        self, units: Adapter, old: Mapping[int, CellMoments], rows: list[int], inputs: Floats
+    ) -> Drift:
+        """Predicts the new units from features that old labels have. `inputs` are those of `rows`.
 
         The regression is fitted on single cells, and holds for their averages since it is linear.
         Each label's mean is then shifted by the error that its moments reveal.
         """
-        adapter, size = self._adapter, old.dimension
-        slope, offset = _regression(self._fitted_cells(), adapter, units)
-        known = np.r_[: self._cells.channels, end - adapter.units : end]
-        errors = self._cells.pooled(units, rows) - self._features(rows)[:, known] @ slope
+        adapter = self._lesson.adapter
+        size, end = self._lesson.statistics.dimension, self._lesson.unit_columns.stop
+        slope, offset = _regression(self._fitted_cells(old), adapter, units)
+        errors = self._cells.pooled(units, rows) - inputs @ slope
         shifts = [
             each.expected(units) - np.r_[each.mean, each.expected(adapter)] @ slope - offset
-            for each in self._old.values()
+            for each in old.values()
         ]
 
         def widened(values: Floats) -> Floats:
@@ -137,24 +161,24 @@ class AdapterGrowth:
             return np.pad(values, ((0, 0), (end, size - end)))
 
         matrix = np.insert(np.eye(size, dtype=np.float32), [end] * units.units, 0, 1)
-        matrix[known] += widened(slope)
+        matrix[self._input_columns] += widened(slope)
         residual = ClassStatistics.of(errors, self._labels[rows]).scatter / len(rows)
         return Drift(
             matrix,
             widened(offset[None])[0],
             widened(widened(residual.astype(np.float32)).T),
-            np.array([*self._old], np.int64),
+            np.array([*old], np.int64),
             widened(np.array(shifts, np.float32).reshape(-1, units.units)),
         )
 
-    def _fitted_cells(self) -> Floats:
+    def _fitted_cells(self, old: Mapping[int, CellMoments]) -> Floats:
         """Some of the lesson's cells, and some that are drawn from old labels' moments."""
         rng, found = np.random.default_rng(0), []
         for cells, weights in self._cells.chunks(spread_out(range(len(self._cells)), _FITTED_ROWS)):
             chosen = weights.multinomial(_FITTED_CELLS_OF_ROW, replacement=True)
             found.append(cells.take_along_dim(chosen[..., None], 1).flatten(0, 1).numpy())
-        old = spread_out(list(self._old.values()), _DRAWN_LABELS)
-        return np.vstack([*found, *(each.drawn(_DRAWN_CELLS, rng) for each in old)])
+        drawn_from = spread_out(list(old.values()), _DRAWN_LABELS)
+        return np.vstack([*found, *(each.drawn(_DRAWN_CELLS, rng) for each in drawn_from)])
 
 
 def _regression(cells: Floats, adapter: Adapter, units: Adapter) -> tuple[Floats, Floats]:
@@ -167,9 +191,9 @@ def _regression(cells: Floats, adapter: Adapter, units: Adapter) -> tuple[Floats
     return slope, outputs.mean(0) - centre @ slope
 
 
-def _most_useful(statistics: ClassStatistics, first: int, units: int, count: int) -> np.ndarray:
+def _most_useful(readout: Readout, count: int) -> Ids:
     """The `count` units on which the readout's answers depend most, in their order."""
-    own = slice(first, first + units)
-    weight = StreamingLDA.of_objects(statistics, 0).weight[own]
-    influence = np.square(weight).sum(1) * statistics.scatter.diagonal()[own]
+    statistics, units = readout.statistics, readout.unit_columns
+    weight = StreamingLDA.of(statistics, None, 0, _RANKING_SHRINKAGE).weight[units]
+    influence = np.square(weight).sum(1) * statistics.scatter.diagonal()[units]
     return np.sort(np.argsort(-influence)[:count])

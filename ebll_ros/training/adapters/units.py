@@ -11,13 +11,16 @@ from torch.nn import functional
 
 from ebll_ros.progress import Progress
 from ebll_ros.readout.adapter import Adapter, CellMoments
+from ebll_ros.readout.schedule import cosine_schedule
 from ebll_ros.readout.statistics import ClassStatistics, Floats
+from ebll_ros.readout.streaming_lda import shrunk_covariance
 from ebll_ros.training.adapters.cell_cache import CellCache, adapted
 
 STAGE = "training the adapter"
 _WHITENING_FLOOR = 0.3
 """Added to the eigenvalues of the cells' correlations, so that noise is not amplified."""
 _EPOCHS, _BATCH, _RATE = 2, 32, 3e-2
+_WARM_UP_STEPS = 5
 _REFITS, _MOST_REFITTED = 8, 1024
 """How often the loss's LDA is solved again, and from how many rows at most."""
 _SHRINKAGE, _TEMPERATURE = 0.1, 20
@@ -52,7 +55,8 @@ def trained_units(
         return Adapter(*(each.detach().numpy() for each in on_raw_cells()))
 
     loss = _LdaLoss(cells, moments, adapter)
-    optimiser, steps = torch.optim.Adam([units]), math.ceil(len(cells) / _BATCH)
+    optimiser = torch.optim.Adam([units])
+    steps = math.ceil(len(cells) / _BATCH)
     batches = [x for _ in range(_EPOCHS) for x in torch.randperm(len(cells)).tensor_split(steps)]
     for step, rows in enumerate(batches):
         progress(STAGE, step, len(batches))
@@ -61,8 +65,8 @@ def trained_units(
         features, weights = cells[rows.tolist()]
         weights = weights * ((torch.rand_like(weights) > _DROPOUT) + 1e-6)
         outputs = adapted(features, weights / weights.sum(1, keepdim=True), *on_raw_cells())
-        decay = (1 + math.cos(math.pi * step / len(batches))) / 2
-        optimiser.param_groups[0]["lr"] = _RATE * min(1, (step + 1) / 5) * decay
+        rate = _RATE * cosine_schedule(step, len(batches), _WARM_UP_STEPS)
+        optimiser.param_groups[0]["lr"] = rate
         loss(outputs, rows).backward()
         optimiser.step()
         optimiser.zero_grad()
@@ -111,11 +115,10 @@ class _LdaLoss:
     def refit(self, units: Adapter) -> None:
         rows = torch.randperm(len(self._cells))[:_MOST_REFITTED].numpy()
         outputs = np.hstack([self._earlier[rows], self._cells.pooled(units, rows.tolist())])
-        covariance = ClassStatistics.of(outputs, self._truth.numpy()[rows]).scatter / len(rows)
+        covariance = ClassStatistics.of(outputs, self._truth.numpy()[rows]).scatter
+        covariance /= len(rows)
         means = np.hstack([self._earlier_means, [each.expected(units) for each in self._moments]])
-        # Frames from a still camera may not vary at all.
-        spread = covariance.diagonal().mean() + 1e-3 * np.square(means).mean() + 1e-12
-        covariance[np.diag_indices(len(covariance))] += _SHRINKAGE * spread
+        covariance = shrunk_covariance(covariance, means, _SHRINKAGE)
         centre = means.mean(0)
         weight = np.linalg.solve(covariance, (means - centre).T) / _TEMPERATURE
         self._weight = torch.tensor(weight)

@@ -7,7 +7,6 @@ call `learn`. Whatever depends on the method is in `ebll_ros.methods`.
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -23,10 +22,13 @@ from ebll_ros.methods.base import LearnedTask, LessonMaps, Method
 from ebll_ros.model.network import Features, arrays_of
 from ebll_ros.progress import Progress
 from ebll_ros.readout.drift import DriftFit
-from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift, Floats
+from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.readout import PICTURE
+from ebll_ros.readout.schedule import cosine_schedule
+from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Floats
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.model_state import Arrays, ModelState
-from ebll_ros.training.adapters.growth import FOR_PICTURES, AdapterGrowth
+from ebll_ros.training.adapters.growth import AdapterGrowth
 from ebll_ros.training.network.objective import Objective
 from ebll_ros.training.network.rehearsal import Rehearsal
 from ebll_ros.training.network.split_backbone import SplitBackbone
@@ -63,23 +65,30 @@ def learn(
     progress: Progress,
     scratch: Path,
     watch: Watch = lambda step: None,
+    stages: SplitBackbone | None = None,
 ) -> Update:
-    """Learn one lesson, and return the changes to `model`. Features are cached in `scratch`."""
-    stages = SplitBackbone(model, settings)
+    """Learn one lesson, and return the changes to `model`. Features are cached in `scratch`.
+
+    `stages` are the model's, if the caller has loaded them already.
+    """
+    stages = stages or SplitBackbone(model, settings)
     method = method_named(settings.method)(model, stages.shared, settings).to(stages.device)
     # Seeded only now, so that every method gets the same samples in the same order.
     torch.manual_seed(settings.seed)
-    labels, replayed = _head_labels(model, lesson), _replayed(model, lesson, settings)
+    labels = _head_labels(model, lesson)
+    replayed = _replayed(model, lesson, settings)
     is_alone = len({*lesson.labels.tolist(), *replayed.labels.tolist()}) == 1
     views = Views(stages, lesson, _NEGATIVE_SCENES * is_alone, settings, scratch, progress)
-    statistics, drift = measure(views, None, progress)
+    statistics, drift = measure(views, progress), None
     if not labels:
         # A lesson that shows only background adds statistics, but has no task to learn.
-        return _grown(Update({}, statistics), model, views, None, 0, progress)
+        update = Update({}, LabelMemory({PICTURE: statistics}))
+        return _grown(update, model, views, None, 0, progress)
 
     progress("fitting the head", 0, 1)
     sample = torch.randperm(len(views))[: min(max(_CHUNK, 40 * len(labels)), _MOST_SAMPLED)]
-    shown, known = views.labels[sample], model.statistics + statistics
+    shown = views.labels[sample]
+    known = model.statistics + statistics
     is_tuned = settings.recipe == "tuned"
     objective = Objective(
         views.features(sample).output,
@@ -99,8 +108,13 @@ def learn(
         rehearsed = method.rehearsed()
         rehearsal = Rehearsal(stages, rehearsed) if rehearsed else None
         train(stages, objective, method, views, rate, progress, watch, known, rehearsal)
-        statistics, drift = measure(views, stages, progress)
-        drift = rehearsal.drift(views) if rehearsal else drift
+        if rehearsal:
+            statistics = measure(views, progress, stages)
+            drift = rehearsal.drift(views)
+        else:
+            fit = DriftFit(statistics.dimension)
+            statistics = measure(views, progress, stages, fit)
+            drift = fit.drift()
         parts = {**stages.network.parts(stages.start), **method.changed_parts()}
         notes = tuple(method.warnings(model, lesson.task))
 
@@ -119,9 +133,10 @@ def learn(
         progress=progress,
         maps=LessonMaps(stages.start, np.unique(lesson.labels).tolist(), views.maps),
     )
-    update = Update(parts | parts_to_keep(task), statistics, drift, notes)
+    update = Update(parts | parts_to_keep(task), LabelMemory({PICTURE: statistics}), notes=notes)
+    update = update.with_drift(PICTURE, drift)
     # Units that were trained on whole scenes would learn the scenery.
-    units = settings.most_adapter_units() if method.trains and not lesson.in_scenes else 0
+    units = 0 if lesson.in_scenes else settings.units_to_grow_to()
     return _grown(update, model, views, stages if method.trains else None, units, progress)
 
 
@@ -140,11 +155,8 @@ def _grown(
     def features(rows: Sequence[int]) -> Floats:
         return views.features(torch.tensor(rows), stages).embedding.cpu().numpy()
 
-    last = views.features(torch.arange(1)).output.shape[1]
-    growth = AdapterGrowth(FOR_PICTURES, model, views.cells, features, last, {})
-    old = model.statistics.moved(update.drift) if most_units else model.statistics
-    parts, statistics, drift = growth.grown(old, update.statistics, most_units, progress)
-    return replace(update, parts={**update.parts, **parts}, statistics=statistics, growth=drift)
+    growth = AdapterGrowth(PICTURE, model, update, views.cells, features)
+    return growth.grown(most_units, progress, {})
 
 
 def train(
@@ -167,7 +179,7 @@ def train(
     optimiser = _optimiser([*stages.shared.values(), *own], settings, stages.device)
 
     columns = stages.trained_columns
-    among_all = known and method.readout_loss(known.only(columns.cpu().numpy()), stages.device)
+    among_all = known and method.readout_loss(known, columns)
 
     def task_loss(now: Features, batch: Batch) -> Tensor:
         if not among_all:
@@ -186,6 +198,7 @@ def train(
         return {"new task": task_loss(now, batch)} | method.terms(now, batch.recorded)
 
     total = settings.epochs * math.ceil(len(views) / settings.batch_size)
+    warm_up_steps = max(_WARM_UP_SHARE * total, 5)
     epochs = (views.batches(torch.randperm(len(views))) for _ in range(settings.epochs))
     for step, batch in enumerate(chain.from_iterable(epochs)):
         progress("training", step, total)
@@ -197,7 +210,7 @@ def train(
                 f"Training diverged at step {step + 1} of {total}: the loss is not finite, or the "
                 "features have become huge or all zero. Lower the learning_rate."
             )
-        optimiser.param_groups[0]["lr"] = rate * _schedule(step, total)
+        optimiser.param_groups[0]["lr"] = rate * cosine_schedule(step, total, warm_up_steps)
         loss.backward()
         optimiser.step()
         optimiser.zero_grad()
@@ -214,30 +227,24 @@ def _optimiser(
     return torch.optim.Adam(weights, fused=torch.__version__ >= oldest)
 
 
-def _schedule(step: int, total: int) -> float:
-    """The share of the peak learning rate: a linear warm-up, and a cosine decay."""
-    rise = min(1, (step + 1) / max(_WARM_UP_SHARE * total, 5))
-    return rise * (1 + math.cos(math.pi * step / total)) / 2
-
-
 def measure(
-    views: Views, stages: SplitBackbone | None, progress: Progress
-) -> tuple[ClassStatistics, Drift | None]:
-    """The lesson's statistics for the readout.
+    views: Views,
+    progress: Progress,
+    stages: SplitBackbone | None = None,
+    fit: DriftFit | None = None,
+) -> ClassStatistics:
+    """The lesson's statistics, of the features from before training or of those of `stages`.
 
-    Without `stages` they are of the features recorded before training. With trained `stages` they
-    are of the new features, and come with the drift from the old features to the new.
+    `fit` is given each view's features, before and after.
     """
-    size = views.features(torch.arange(1)).embedding.shape[1]
-    statistics, fit = ClassStatistics.empty(size), DriftFit(size) if stages else None
+    statistics = ClassStatistics.empty(views.features(torch.arange(1)).embedding.shape[1])
     for rows in torch.arange(views.real).split(_CHUNK):
         progress("computing label statistics", int(rows[0]), views.real)
-        features = views.features(rows).embedding.cpu().numpy()
+        features = views.features(rows, stages).embedding.cpu().numpy()
         if fit:
-            before, features = features, views.features(rows, stages).embedding.cpu().numpy()
-            fit.add(before, features)
+            fit.add(views.features(rows).embedding.cpu().numpy(), features)
         statistics += ClassStatistics.of(features, views.labels[rows].cpu().numpy(), 1 / views.each)
-    return statistics, fit.drift() if fit else None
+    return statistics
 
 
 def _head_labels(model: ModelState, lesson: Lesson) -> list[int]:

@@ -13,7 +13,7 @@ from ebll_ros.training.network.views import Batch, Views
 
 _CHUNK = 64
 _MOST_VIEWS = 1024
-_TRUST = 0.5
+_SHIFT_SHARE = 0.5
 """The share of its maps' error by which a mean is shifted. They are few, and were trained on."""
 
 
@@ -58,5 +58,5 @@ class Rehearsal:
             fitted.offset @ place,
             place.T @ fitted.residual @ place,
             by_label.labels,
-            _TRUST * by_label.means @ place,
+            _SHIFT_SHARE * by_label.means @ place,
         )

@@ -12,17 +12,17 @@ from torch import Tensor
 from ebll_ros.engines.machine import cpu_flags
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Rgb
+from ebll_ros.methods import method_named
 from ebll_ros.model.network import Features, cells_of, embedder, pool
-from ebll_ros.readout.adapter import OBJECT_ADAPTER, PICTURE_ADAPTER
+from ebll_ros.readout.readout import READOUT_KINDS
 from ebll_ros.settings.training import TrainingSettings
-from ebll_ros.store.label_parts import OBJECT_MOMENTS, PICTURE_MOMENTS, kind_of
+from ebll_ros.store.label_parts import label_parts
 from ebll_ros.store.model_state import ModelState
 
 _CPU_CHUNK = 4
 """Pictures in one pass of the frozen stages. The large early maps of more overflow the cache."""
 _MOST_ADAPTED_CHANNELS = 320
 """A label's moments grow with the square of this."""
-_ADAPTERS, _MOMENTS = (PICTURE_ADAPTER, OBJECT_ADAPTER), (PICTURE_MOMENTS, OBJECT_MOMENTS)
 
 
 class Latents(NamedTuple):
@@ -51,16 +51,18 @@ class SplitBackbone:
         with torch.no_grad():
             blank = torch.zeros(1, 3, size, size, device=self.device)
             self._widths = [each.shape[1] for each in self.network.run(blank, 0, len(stages))[1]]
-        self.start = max(0, len(stages) - model.architecture.split - settings.stages_to_train())
+        method = method_named(settings.method)
+        trained = model.architecture.split + settings.trained_stages + method.extra_stages
+        self.start = max(0, len(stages) - trained)
         self._adapted = sum(x <= _MOST_ADAPTED_CHANNELS for x in accumulate(self._widths[:-2]))
-        if any(name in _ADAPTERS or kind_of(name) in _MOMENTS for name in model.parts):
+        if _depends_on_cells(model):
             self.start = max(self.start, self._adapted)
         elif self.start < self._adapted or not settings.most_adapter_units():
             self._adapted = 0
-        if not self.start and settings.method == "ebll-rehearsal":
+        if method.keeps_maps and not self.start:
             raise EbllError(
-                "With so many trained_stages, ebll-rehearsal would keep the pictures themselves. "
-                "Train fewer stages."
+                f"With so many trained_stages, {settings.method} would keep the pictures "
+                "themselves. Train fewer stages."
             )
         self.adapted_channels = sum(self._widths[: self._adapted])
         stages[self.start :].requires_grad_()
@@ -79,7 +81,7 @@ class SplitBackbone:
     def _run_frozen(self, images: Sequence[Rgb]) -> tuple[Tensor, Tensor, Tensor]:
         pixels = torch.from_numpy(np.stack(images)).to(self.device).permute(0, 3, 1, 2).float()
         with torch.autocast(self.device.type, torch.bfloat16, self._mixed):
-            outputs = self.network.outputs(pixels, self.start)[1:]
+            outputs = self.network.outputs(pixels, self.start)
         cells = pixels.new_zeros(len(pixels), 1, 1, 0)
         if self._adapted:
             cells = cells_of(outputs[: self._adapted], pixels.shape[2])
@@ -110,6 +112,14 @@ class SplitBackbone:
         widths = [*self._widths[: self.start], len(self.network.adapter_bias)]
         *early, adapted = latents.pooled.split(widths, 1)
         return self.network.features([*early, *late], [adapted])
+
+
+def _depends_on_cells(model: ModelState) -> bool:
+    """Whether it holds an adapter or a label's moments, which the early stages must not change."""
+    return any(
+        kind.adapter_part in model.parts or label_parts(model.parts, kind.moments_part)
+        for kind in READOUT_KINDS
+    )
 
 
 def _hardware(gpu_memory_mb: int) -> tuple[torch.device, bool]:

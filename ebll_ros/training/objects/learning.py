@@ -22,7 +22,8 @@ from ebll_ros.masks.lesson import MaskedFrames, spread_out
 from ebll_ros.readout.adapter import Adapter
 from ebll_ros.readout.cell_samples import CellSamples, joined, labelled_cells
 from ebll_ros.readout.cells import Outputs
-from ebll_ros.readout.object_memory import ObjectMemory
+from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.readout import OBJECT
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Floats
 
 _USUAL_ASPECT = 4 / 3
@@ -66,7 +67,7 @@ class ObjectLesson(NamedTuple):
     `examples` are some of the pictures.
     """
 
-    memory: ObjectMemory
+    memory: LabelMemory
     samples: Mapping[int, CellSamples]
     examples: list[Composite]
 
@@ -78,10 +79,10 @@ def learn_objects(
     effort: Effort,
     adapter: Adapter,
     on_view: Callable[[ObjectView], None] = lambda view: None,
-) -> ObjectLesson | None:
-    """None if there are no `labels`. `on_view` gets each view that goes into the statistics."""
+) -> ObjectLesson:
+    """`on_view` gets each view that goes into the statistics."""
     rng, remaining = np.random.default_rng(0), iter(labels)
-    statistics: list[ClassStatistics] = []
+    memory = LabelMemory()
     samples: dict[int, CellSamples] = {}
     in_scenes: set[int] = set()
     examples: list[Composite] = []
@@ -91,9 +92,10 @@ def learn_objects(
         for picture, weight in _pictures(group, size, effort, rng):
             outputs = engine.run(picture.pixels[None])
             collector.add(picture, outputs, weight)
-            examples += [picture] if weight and picture.objects else []
+            if weight and picture.objects:
+                examples.append(picture)
         examples = spread_out(examples, _EXAMPLES)
-        statistics = [sum(statistics, collector.statistics())]
+        memory += LabelMemory({OBJECT: collector.statistics()})
         for label, cells in collector.cells.items():
             samples[label] = joined([samples[label], *cells] if label in samples else cells)
         share = int(np.clip(_MOST_OBJECT_CELLS // len(samples), *_CELLS_OF_LABEL))
@@ -102,10 +104,9 @@ def learn_objects(
                 _BACKGROUND_CELLS if label == BACKGROUND else share, rng
             )
             samples[label] = CellSamples(features.astype(np.float32), targets)
-    if not statistics:
-        return None
     kept = {label: each.packed(label) for label, each in samples.items()}
-    return ObjectLesson(ObjectMemory(statistics[0], kept, frozenset(in_scenes)), samples, examples)
+    memory = LabelMemory(memory.statistics, kept, frozenset(in_scenes))
+    return ObjectLesson(memory, samples, examples)
 
 
 def pooled_objects(picture: Composite, outputs: Outputs, adapter: Adapter) -> list[Floats]:

@@ -6,7 +6,6 @@ from ebll_ros.progress import Progress
 from ebll_ros.readout.cell_samples import CellSamples, joined, sampled, unpacked
 from ebll_ros.readout.heads import Arrays
 from ebll_ros.readout.locator_training import fit_locator
-from ebll_ros.readout.object_memory import ObjectMemory
 from ebll_ros.readout.statistics import BACKGROUND
 
 _STEPS, _STEPS_PER_LABEL, _MOST_STEPS = 800, 20, 8000
@@ -23,15 +22,13 @@ _MOST_QUICK_LABELS = 64
 
 
 def trained_locator(
-    earlier: ObjectMemory | None, lesson: Mapping[int, CellSamples], progress: Progress
+    kept_cells: Mapping[int, Arrays], lesson: Mapping[int, CellSamples], progress: Progress
 ) -> Arrays:
     """Trained from the start, so that nothing of a forgotten label or a rough mask stays in it."""
     samples = dict(lesson)
-    cells = earlier.cells if earlier else {}
-    for label, arrays in cells.items():
-        kept = unpacked(
-            arrays, slice(None if label == BACKGROUND else _MOST_REHEARSED // len(cells))
-        )
+    for label, arrays in kept_cells.items():
+        most = None if label == BACKGROUND else _MOST_REHEARSED // len(kept_cells)
+        kept = unpacked(arrays, slice(most))
         if label in lesson:
             # The few cells of earlier lessons are repeated, to count as much as this lesson's.
             repeats = max(1, len(lesson[label].features) // len(kept.features))

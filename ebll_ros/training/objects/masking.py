@@ -44,9 +44,8 @@ def mask_frames(
     frames, hints = [each.pixels for each in scenes], [each.hint for each in scenes]
     has_hints = any(hint is not None for hint in hints)
     # A camera's frames are all of one size. A detector's crops hardly ever are.
-    if not (segment or has_hints) and len({each.shape for each in frames}) > max(
-        2, len(frames) / 2
-    ):
+    sizes_vary = len({each.shape for each in frames}) > max(2, len(frames) / 2)
+    if sizes_vary and not (segment or has_hints):
         return Masked(None, [])
     cells = np.concatenate([engine.run(fit(each, size)[None]).cells for each in frames])
     still = stillness(frames)
@@ -59,12 +58,9 @@ def mask_frames(
 
     rows = list(range(len(frames)))
     if not (has_hints or stands_out(frames, scores)):
-        may_be_crops = stands_out(frames, scores, _CROP_PEAK_SHARE)
-        if not (
-            segment
-            and may_be_crops
-            and segmented(segment, spread_out(rows, _TRIAL_FRAMES)).are_crops
-        ):
+        if not (segment and stands_out(frames, scores, _CROP_PEAK_SHARE)):
+            return Masked(None, [NO_OBJECT])
+        if not segmented(segment, spread_out(rows, _TRIAL_FRAMES)).are_crops:
             return Masked(None, [NO_OBJECT])
     if segment:
         return Masked(segmented(segment, rows), [])

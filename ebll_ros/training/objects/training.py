@@ -15,16 +15,17 @@ from ebll_ros.masks.lesson import MaskedFrames, spread_out
 from ebll_ros.masks.selection import Candidates
 from ebll_ros.perception.proposals import pooling_weights
 from ebll_ros.progress import Progress
-from ebll_ros.readout.adapter import OBJECT_ADAPTER, Adapter
+from ebll_ros.readout.adapter import Adapter
+from ebll_ros.readout.cell_samples import moved_cells
 from ebll_ros.readout.drift import DriftFit
 from ebll_ros.readout.locator import Locator
-from ebll_ros.readout.object_memory import ObjectMemory
+from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.readout import OBJECT
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift, Floats
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.manifest import QuickLesson
 from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.store.spool import Spool, SpooledFrame, lesson_frames
-from ebll_ros.training.object_update import ObjectUpdate
 from ebll_ros.training.objects.learning import (
     THOROUGH,
     UNPASTED_WEIGHT,
@@ -36,6 +37,7 @@ from ebll_ros.training.objects.learning import (
 )
 from ebll_ros.training.objects.locator_schedule import trained_locator
 from ebll_ros.training.objects.masking import Segment, frames_by_label, mask_frames, read_scene
+from ebll_ros.training.update import Update
 
 STAGE = "cutting out objects"
 _HELD_FRAMES = 3
@@ -47,7 +49,7 @@ _SURE = 0.7
 
 
 class ObjectTraining:
-    """`model` is the model before the training. `notes` gathers warnings for the user."""
+    """`model` is the model before the training."""
 
     def __init__(
         self,
@@ -58,43 +60,53 @@ class ObjectTraining:
         progress: Progress,
         on_view: Callable[[ObjectView], None] = lambda view: None,
     ) -> None:
-        self._adapter, self._on_view = Adapter.among(model.parts, OBJECT_ADAPTER), on_view
+        self._adapter = model.adapter(OBJECT)
+        self._on_view = on_view
         self._model, self._spool, self._quick = model, spool, quick
         self._settings, self._progress = settings, progress
         self._size = model.architecture.image_size
         self._elsewhere: list[tuple[int, Rgb]] = []
         self._done = 0, 1
-        self.notes: list[str] = []
+        self._notes: list[str] = []
 
-    def run(self, engine: Engine, before: Engine | None) -> ObjectUpdate:
-        """`engine` runs the trained network, and `before` the old one, if that is another."""
+    def run(self, update: Update, engine: Engine, before: Engine | None) -> Update:
+        """`update`, with the lesson's objects and a new locator.
+
+        `engine` runs the trained network, and `before` the old one, if that is another.
+        """
         frames, labels = lesson_frames(self._spool, self._quick.takes, self._model.catalog)
         masked = self._masked(frames, labels, engine)
         lesson = learn_objects(masked, engine, self._size, THOROUGH, self._adapter, self._on_view)
-        earlier = self._model.objects
-        drifts: tuple[Drift | None, Drift | None] = None, None
+        drift = cell_drift = None
         if before:
-            pictures = lesson.examples if lesson and lesson.examples else self._plain(frames)
-            drifts = _drifts(pictures, before, engine, self._adapter)
-            earlier = earlier and earlier.moved(*drifts)
-        samples = lesson.samples if lesson else {}
-        located = frozenset({*samples, *(earlier.cells if earlier else ())})
-        if located <= {BACKGROUND}:
-            return ObjectUpdate(lesson and lesson.memory, {}, located, *drifts)
-        locator = trained_locator(earlier, samples, self._progress)
-        memory = lesson and self._with_other_frames(lesson.memory, frames, labels, engine, locator)
-        return ObjectUpdate(memory, locator, located, *drifts, self._elsewhere)
+            pictures = lesson.examples or self._plain(frames)
+            drift, cell_drift = _drifts(pictures, before, engine, self._adapter)
+        kept_cells = moved_cells(self._model.memory.cells, cell_drift)
+        located = frozenset({*lesson.samples, *kept_cells})
+        memory, locator = lesson.memory, None
+        if located - {BACKGROUND}:
+            locator = trained_locator(kept_cells, lesson.samples, self._progress)
+            memory = self._with_other_frames(memory, frames, labels, engine, locator)
+        return replace(
+            update.with_drift(OBJECT, drift),
+            lesson=update.lesson + memory,
+            cell_drift=cell_drift,
+            locator=locator,
+            located=located,
+            elsewhere=self._elsewhere,
+            notes=(*update.notes, *self._notes),
+        )
 
     def _with_other_frames(
         self,
-        memory: ObjectMemory,
+        memory: LabelMemory,
         frames: Sequence[SpooledFrame],
         labels: Sequence[int],
         engine: Engine,
         weights: Arrays,
-    ) -> ObjectMemory:
+    ) -> LabelMemory:
         """Add the views that were not segmented, pooled where the new locator finds the object."""
-        locator, statistics = Locator(weights), memory.statistics
+        locator = Locator(weights)
         segmented = dict(frames_by_label(frames, labels, THOROUGH.frames))
         for label, own in frames_by_label(frames, labels, _MOST_OTHER_FRAMES):
             if label not in memory.in_scenes:
@@ -103,32 +115,33 @@ class ObjectTraining:
             views = []
             for frame in (each for each in own if each not in segmented[label]):
                 outputs = engine.run(from_png(self._spool.images.get(frame.image))[None])
-                if (main := locator.propose(outputs.cells[0], 2)[0]).objectness > _SURE:
+                main = locator.propose(outputs.cells[0], 2)[0]
+                if main.objectness > _SURE:
                     shares = pooling_weights(main)
                     features = outputs.pooled(0, shares, self._adapter)
                     views.append(ObjectView(label, 0, features, outputs.cells[0].copy(), shares))
             if views:
                 weight = min(UNPASTED_WEIGHT, THOROUGH.frames / len(views))
                 rows = np.stack([each.features for each in views])
-                statistics += ClassStatistics.of(rows, np.full(len(rows), label), weight)
+                statistics = ClassStatistics.of(rows, np.full(len(rows), label), weight)
+                memory += LabelMemory({OBJECT: statistics})
                 for view in views:
                     self._on_view(view._replace(weight=weight))
-        return replace(memory, statistics=statistics)
+        return memory
 
     def _masked(
         self, frames: Sequence[SpooledFrame], labels: Sequence[int], engine: Engine
     ) -> Iterator[MaskedFrames]:
         takes, catalog = self._quick.takes, self._model.catalog
-        held = dict(
-            frames_by_label(*lesson_frames(self._spool, takes, catalog, True), _HELD_FRAMES)
-        )
+        held_frames, held_labels = lesson_frames(self._spool, takes, catalog, held=True)
+        held = dict(frames_by_label(held_frames, held_labels, _HELD_FRAMES))
         chosen = list(frames_by_label(frames, labels, THOROUGH.frames))
         segment = self._segment(sum(len(own) + len(held.get(label, ())) for label, own in chosen))
         for label, own in chosen:
             self._progress(STAGE, *self._done)
             scenes = [read_scene(self._spool, each) for each in (*own, *held.get(label, ()))]
             masked, warnings = mask_frames(label, scenes, engine, self._size, segment)
-            self.notes += [f"{catalog.labels[label]!r}: {text}" for text in warnings]
+            self._notes += [f"{catalog.labels[label]!r}: {text}" for text in warnings]
             if masked:
                 cut = len(own)
                 if label != BACKGROUND and len(scenes) > cut:
@@ -152,7 +165,7 @@ class ObjectTraining:
         try:
             segmenter = Segmenter(self._settings.segmenter)
         except EbllError as error:
-            self.notes.append(
+            self._notes.append(
                 f"{error} Rough masks are used, so the objects will often be missed in other "
                 "places. Fetch the segmenter (docs/install.md), and teach them again."
             )

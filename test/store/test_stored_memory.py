@@ -2,7 +2,7 @@ import numpy as np
 
 from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.store.blobs import Blobs
-from ebll_ros.store.summed_statistics import summed_statistics
+from ebll_ros.store.stored_memory import summed_statistics
 
 
 def test_a_sum_that_builds_on_an_earlier_one_equals_a_fresh_one_to_the_bit(tmp_path):

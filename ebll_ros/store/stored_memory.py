@@ -1,0 +1,80 @@
+"""Reads and writes a `LabelMemory`. A version's is the sum of its own and its quick lessons'."""
+
+from collections import deque
+from collections.abc import Collection, Sequence
+from typing import Any
+
+from ebll_ros.readout.cell_samples import merged_cells
+from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.readout import OBJECT, PICTURE, READOUT_KINDS, ReadoutKind
+from ebll_ros.readout.statistics import ClassStatistics
+from ebll_ros.store.blobs import Blobs, StoredArrays
+from ebll_ros.store.manifest import Manifest, QuickLesson, StoredObjects
+from ebll_ros.store.model_state import Arrays
+
+_latest: deque[tuple[Blobs, tuple[str, ...], ClassStatistics]]
+_latest = deque(maxlen=2 * len(READOUT_KINDS))
+"""The sums for each readout, of the two latest versions."""
+
+
+def put_memory(blobs: Blobs, memory: LabelMemory) -> dict[str, Any]:
+    """Write the blobs, and give the fields that name them in a `Manifest` or a `QuickLesson`."""
+    digests = {
+        kind: blobs.put_arrays(statistics.to_compact_arrays())
+        for kind, statistics in memory.statistics.items()
+    }
+    objects = None
+    if OBJECT in digests:
+        objects = StoredObjects(
+            statistics=digests[OBJECT],
+            cells={label: blobs.put_arrays(arrays) for label, arrays in memory.cells.items()},
+            in_scenes=tuple(sorted(memory.in_scenes)),
+        )
+    return {"statistics": digests[PICTURE], "objects": objects}
+
+
+def read_memory(
+    blobs: Blobs,
+    records: Sequence[Manifest | QuickLesson],
+    kinds: Collection[ReadoutKind] = READOUT_KINDS,
+) -> LabelMemory:
+    """The sum of `records`, which are oldest first. Only the statistics of `kinds` are read."""
+    objects = [each.objects for each in records if each.objects]
+    digests = {
+        PICTURE: [each.statistics for each in records],
+        OBJECT: [each.statistics for each in objects],
+    }
+    statistics = {kind: summed_statistics(blobs, digests[kind]) for kind in kinds if digests[kind]}
+    cells: dict[int, Arrays] = {}
+    for each in objects:
+        more = {label: StoredArrays(blobs, digest) for label, digest in each.cells.items()}
+        cells = merged_cells(cells, more)
+    in_scenes = frozenset(label for each in objects for label in each.in_scenes)
+    return LabelMemory(statistics, cells, in_scenes)
+
+
+def summed_statistics(blobs: Blobs, digests: Sequence[str]) -> ClassStatistics:
+    """It goes on from a recent sum if it can, so that no version has to read all its lessons.
+
+    They are always added in this order, so that every process gets the same rounding.
+    """
+    wanted = tuple(digests)
+    starts = [
+        (summed, total)
+        for source, summed, total in _latest.copy()
+        if source is blobs and summed == wanted[: len(summed)]
+    ]
+    if starts:
+        summed, total = max(starts, key=lambda start: len(start[0]))
+    else:
+        summed, total = wanted[:1], _read_statistics(blobs, wanted[0])
+    for digest in wanted[len(summed) :]:
+        total += _read_statistics(blobs, digest)
+    # With no lesson waiting behind another there is little to save, and memory is not spent on it.
+    if len(wanted) > max(2, len(summed)):
+        _latest.append((blobs, wanted, total))
+    return total
+
+
+def _read_statistics(blobs: Blobs, digest: str) -> ClassStatistics:
+    return ClassStatistics.from_arrays(StoredArrays(blobs, digest))
