@@ -2,7 +2,8 @@
 
 This is the L2 penalty, with each weight's importance given by its Fisher information. One running
 sum serves all old tasks, and weights are pulled towards their values after the last task, as in
-online EWC (Schwarz et al. 2018) with no decay.
+online EWC (Schwarz et al. 2018) with no decay. The penalty has a factor of 1/2, and the gradients
+are those of single samples. Avalanche differs in both, so its lambda is not ours.
 """
 
 from collections.abc import Iterable

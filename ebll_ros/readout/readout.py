@@ -23,7 +23,8 @@ class ReadoutKind(NamedTuple):
 
     name: str
     shrinkage: float
-    """Added to the covariance's diagonal, as a share of the features' mean variance."""
+    """Added to the covariance's diagonal, as a share of the features' mean variance. The scores
+    and "unknown" are calibrated for this value, though less would guess slightly better."""
     temperature: float
     """Temperature scaling (Guo et al. 2017) on top of the LDA's own, fitted on validation data."""
     unit_scale: float

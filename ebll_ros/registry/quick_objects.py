@@ -55,6 +55,8 @@ class QuickObjectLearner:
     """Someone waits for a live lesson, so its object is learned from `Spool.early_file`.
 
     `work_ahead` does that while the last frames are recorded. The result is the same without it.
+    That file holds the first two thirds of the lesson: with only half, far fewer objects are named
+    in other places.
     """
 
     def __init__(self, evaluator: Evaluator) -> None:
