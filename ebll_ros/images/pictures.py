@@ -32,7 +32,7 @@ def _open_heif(file: IO[bytes], name: str | bytes | None) -> Any:
     # Its wheel loads x265, which is under the GPL, so only a HEIC file brings it in.
     from pillow_heif import HeifImageFile
 
-    return HeifImageFile(file, name)
+    return HeifImageFile(file, name)  # type: ignore[no-untyped-call]
 
 
 Image.register_open("HEIF", _open_heif, _is_heif)
