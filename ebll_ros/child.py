@@ -43,7 +43,8 @@ def end_with_launcher() -> None:
 
     On SIGTERM, which is how systemd and Docker stop it, `ros2 launch` exits and leaves its nodes.
     """
-    if not (launcher := os.environ.get("EBLL_LAUNCH_PID", "")):
+    launcher = os.environ.get("EBLL_LAUNCH_PID", "")
+    if not launcher:
         return
 
     def watch() -> None:
@@ -74,7 +75,8 @@ def run_child(
                     if time.monotonic() - heard > silence_limit:
                         raise EbllError(f"The process hung: no progress for {silence_limit:g} s.")
                     continue
-                if not (line := child.stdout.readline()):
+                line = child.stdout.readline()
+                if not line:
                     break
                 report = json.loads(line)
                 if isinstance(report, str):

@@ -13,7 +13,8 @@ from ebll_ros.child import usable_cores
 
 _WEIGHT_PER_NICE = 1.25
 """Linux gives a thread this much less CPU for each step of niceness."""
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
 
 
 def niceness_for(share: float, competitors: float) -> int:

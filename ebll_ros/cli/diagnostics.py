@@ -105,7 +105,8 @@ def check_first_weights(settings: ModelSettings) -> Finding:
         open_backbone(name, settings.image_size, settings.weights or RANDOM)
     except EbllError as error:
         return Finding("weights", "problem", str(error), "Correct the backbone or weights setting.")
-    if weights := settings.weights or cached_weights(name):
+    weights = settings.weights or cached_weights(name)
+    if weights:
         return Finding("weights", "ok", f"A new store starts from {name} with weights {weights}.")
     return Finding(
         "weights",

@@ -79,12 +79,13 @@ def command(
         raise EbllError(
             "--quick-only ends the task, so give it with the last label, without --more."
         )
-    found = owner(store) if source and not (more or no_wait or robot) else running(store)
+    needs_nodes = not source or more or no_wait or robot
+    found = running(store) if needs_nodes else owner(store)
     if isinstance(found, Nodes):
         refuse_settings(settings)
         with found.connect() as client:
-            if image_size is not None and image_size != (size := client.model().image_size):
-                raise EbllError(f"The store was made with image_size {size}, which cannot change.")
+            if image_size is not None:
+                _check_image_size(client, image_size)
             start = partial(
                 client.teach,
                 annotation.label,
@@ -163,8 +164,10 @@ def _annotation(
     if background and label is not None:
         raise EbllError("--background shows no object, so it takes no label.")
     name = "" if label is None else clean_name(label, "label")
-    if task is None and not (task := "background" if background else name):
-        raise EbllError("Give --task, --label or --background.")
+    if task is None:
+        task = "background" if background else name
+        if not task:
+            raise EbllError("Give --task, --label or --background.")
     if box and min(box) < 0:
         raise EbllError("--region takes no negative numbers.")
     levels = {}
@@ -180,6 +183,12 @@ def _annotation(
         region=Region(*box) if box else None,
         background=background,
     )
+
+
+def _check_image_size(client: "Client", wanted: int) -> None:
+    size = client.model().image_size
+    if size != wanted:
+        raise EbllError(f"The store was made with image_size {size}, which cannot change.")
 
 
 def _skip_training(client: "Client", status: "Status") -> "Status":
@@ -207,8 +216,9 @@ def _teach_here(store: "Store", request: "Request", settings: list[str]) -> "Sta
     from ebll_ros.store.spool import spools
 
     # With no classifier to leave room for, the person at the terminal is all that matters.
-    alone = [f"training_threads={usable_cores()}", "training_cpu_share=1"]
-    values = overrides([*([] if _is_served(store) else alone), *settings], *GROUPS)
+    if not _is_served(store):
+        settings = [f"training_threads={usable_cores()}", "training_cpu_share=1", *settings]
+    values = overrides(settings, *GROUPS)
     try:
         with progress_bars() as progress:
             return teach(store, request, values, progress, watcher(progress, request.total))

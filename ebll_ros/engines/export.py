@@ -30,7 +30,8 @@ class PixelNetwork(torch.nn.Module):
 
 def export_graph(model: ModelState) -> bytes:
     size = model.architecture.image_size
-    network, graph = PixelNetwork(model), io.BytesIO()
+    network = PixelNetwork(model)
+    graph = io.BytesIO()
     with warnings.catch_warnings():
         # The tracing exporter is deprecated, but it is the one that JetPack's torch has.
         warnings.simplefilter("ignore")

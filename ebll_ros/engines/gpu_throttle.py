@@ -37,7 +37,8 @@ class LatencyMonitor:
     def record(self, seconds: float) -> None:
         self._window.append(seconds)
         if len(self._window) >= _WINDOW:
-            self._idle, self._window = min(self._idle, median(self._window)), []
+            self._idle = min(self._idle, median(self._window))
+            self._window = []
         if seconds > _SLOW * self._idle:
             with suppress(OSError):
                 now = time.time_ns()
@@ -53,11 +54,14 @@ def yielding(
     with writing(file):
         store.cache.mkdir(exist_ok=True)
         file.touch()
-    seen, rest, resumed = _stamp(file), 0.0, time.monotonic()
+    seen = _stamp(file)
+    rest = 0.0
+    resumed = time.monotonic()
 
     def report(stage: str, done: int, total: int) -> None:
         nonlocal seen, rest, resumed
-        worked, stamp = time.monotonic() - resumed, _stamp(file)
+        worked = time.monotonic() - resumed
+        stamp = _stamp(file)
         rest = min(2 * rest + 1, _MOST_REST) if stamp != seen else max(rest - 0.5, 0)
         seen = stamp
         if rest:

@@ -49,7 +49,8 @@ def gpu_name() -> str:
         driver = ctypes.CDLL("libcuda.so.1")
     except OSError:
         return ""
-    device, name = ctypes.c_int(), ctypes.create_string_buffer(256)
+    device = ctypes.c_int()
+    name = ctypes.create_string_buffer(256)
     failed = (
         driver.cuInit(0)
         or driver.cuDeviceGet(ctypes.byref(device), 0)

@@ -71,7 +71,8 @@ _INSTALL = {"tensorrt": "on a Jetson, sudo apt install python3-libnvinfer; elsew
 
 def plans_for(settings: EngineSettings) -> list[Plan]:
     """The plans to try. If this machine cannot meet the settings, it raises with the reason."""
-    engine, precision = settings.engine, settings.precision
+    engine = settings.engine
+    precision = settings.precision
     for library in (PLAIN.engine, engine):
         if library != "auto" and not find_spec(library):
             how = _INSTALL.get(library, "pip install")

@@ -36,7 +36,10 @@ def import_onnxruntime() -> Any:
 
 def _check_offline_cores() -> None:
     """On ARM, releases before 1.27 can index past their table of cores. No abort can be caught."""
-    if platform.machine() == "aarch64" and (cores := offline_cores()):
+    if platform.machine() != "aarch64":
+        return
+    cores = offline_cores()
+    if cores:
         trial = subprocess.run([sys.executable, "-c", "import onnxruntime"], capture_output=True)
         if trial.returncode < 0:
             raise OfflineCoresError(cores)

@@ -44,7 +44,8 @@ def compile_graph(graph: bytes, plan: Plan, threads: int, frames: Rgb) -> bytes:
     config = builder.create_builder_config()
     config.set_memory_pool_limit(tensorrt.MemoryPoolType.WORKSPACE, _WORKSPACE_BYTES)
     # From release 11 on there is no such flag, and the graph's own types decide.
-    half, flag = plan.precision == "fp16", getattr(tensorrt.BuilderFlag, "FP16", None)
+    half = plan.precision == "fp16"
+    flag = getattr(tensorrt.BuilderFlag, "FP16", None)
     if half and flag is not None:
         config.set_flag(flag)
     if not half:

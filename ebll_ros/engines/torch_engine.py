@@ -15,7 +15,8 @@ class HalfNetwork(torch.nn.Module):
 
     def __init__(self, network: torch.nn.Module, dtype: torch.dtype) -> None:
         super().__init__()
-        self.network, self._dtype = network, dtype
+        self.network = network
+        self._dtype = dtype
         # Autocast alone would convert these weights again with each frame.
         for layer in network.modules():
             if isinstance(layer, torch.nn.Conv2d | torch.nn.Linear):
@@ -28,7 +29,8 @@ class HalfNetwork(torch.nn.Module):
 
 class EagerEngine(Engine):
     def __init__(self, name: str, network: torch.nn.Module) -> None:
-        self.name, self._network = name, network
+        self.name = name
+        self._network = network
 
     def run(self, images: Rgb) -> Outputs:
         with torch.inference_mode():

@@ -24,7 +24,8 @@ def random_background(size: int, rng: np.random.Generator) -> Rgb:
     blotches = rng.integers(0, 256, (cells, cells, 3), dtype=np.uint8)
     scene = _to_uint8(cv2.resize(blotches, (size, size), interpolation=cv2.INTER_CUBIC))
     for _ in range(rng.integers(12)):
-        (x, y), (width, height) = rng.integers(size, size=2), rng.integers(2, size // 3, 2)
+        x, y = rng.integers(size, size=2)
+        width, height = rng.integers(2, size // 3, 2)
         scene[y : y + height, x : x + width] = rng.integers(0, 256, 3)
     return scene
 

@@ -6,13 +6,11 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from ebll_ros.images.compressed import Compressed, holds_jpeg
-from ebll_ros.images.errors import ImageError, check_size
+from ebll_ros.images.errors import check_size
 from ebll_ros.images.frame import Region, Rgb
 from ebll_ros.images.preprocess import fit
 from ebll_ros.images.raw import DecodedImage, unpack
 from ebll_ros.settings.pixels import PixelRange
-
-__all__ = ["AnyImage", "ImageError", "decode", "message_size", "network_inputs", "unpacked"]
 
 AnyImage: TypeAlias = Rgb | Any
 """RGB pixels, or an `Image` or `CompressedImage` message."""

@@ -9,15 +9,18 @@ from ebll_ros.settings.nodes import CameraSettings
 _ENOUGH_TO_JUDGE = 10
 _OVERHANG = 1.1
 """Detectors let a box reach a little past the image's edge."""
-_CORNER, _LEFT = 2 / 3, 0.4
-"""As shares of the width: how far a smaller network's boxes reach, and their mean centre."""
+_CORNER = 2 / 3
+"""How far a smaller network's boxes reach, as a share of the width."""
+_LEFT = 0.4
+"""Their mean centre, likewise."""
 
 
 class DetectorBoxes:
     """One detector's boxes on one camera. Without `detector_size`, it watches where they lie."""
 
     def __init__(self, settings: CameraSettings) -> None:
-        self._size, self._fit = settings.detector_size, settings.detector_fit
+        self._size = settings.detector_size
+        self._fit = settings.detector_fit
         self._count = self._outside = self._tiny = 0
         self._reach = self._centres = 0.0
         self.warning = ""
@@ -25,11 +28,13 @@ class DetectorBoxes:
 
     def region(self, box: Any, width: int, height: int) -> Region | None:
         """The upright region around a `BoundingBox2D`, or None if that is empty or not finite."""
-        centre, turn = box.center.position, box.center.theta
+        centre = box.center.position
+        turn = box.center.theta
         if not math.isfinite(centre.x + centre.y + turn + box.size_x + box.size_y):
             return None
         cos, sin = abs(math.cos(turn)), abs(math.sin(turn))
-        wide, high = box.size_x * cos + box.size_y * sin, box.size_x * sin + box.size_y * cos
+        wide = box.size_x * cos + box.size_y * sin
+        high = box.size_x * sin + box.size_y * cos
         x, y = centre.x - wide / 2, centre.y - high / 2
         if self._size:
             scale_x, scale_y, left, top = self._placement(width, height)

@@ -85,7 +85,8 @@ def draw_object(index: int, rng: np.random.Generator, size: tuple[int, int] = (6
     """Draw an object with a random pose, brightness and background. `size` is (width, height)."""
     pixels = _room(rng, size)
     radius = min(size) * rng.uniform(0.33, 0.43)
-    angle, width = rng.uniform(-0.5, 0.5), rng.uniform(0.85, 1)
+    angle = rng.uniform(-0.5, 0.5)
+    width = rng.uniform(0.85, 1)
     centre = np.array(size) / 2 + rng.uniform(-0.7, 0.7, 2) * (np.array(size) / 2 - radius)
     paint_object(pixels, index, centre, radius, angle, width)
     return _random_brightness(pixels, rng)

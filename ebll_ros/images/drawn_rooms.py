@@ -9,10 +9,14 @@ import numpy as np
 from ebll_ros.images.drawn import paint_object
 from ebll_ros.images.frame import Depth, Region, Rgb
 
-WIDTH, HEIGHT, FOCAL_LENGTH = 640, 480, 525.0
-"""In pixels. The principal point is the picture's middle."""
-OBJECT_RADIUS, WALL_DISTANCE = 0.1, 3.0
-"""In metres."""
+# In pixels. The principal point is the picture's middle.
+WIDTH = 640
+HEIGHT = 480
+FOCAL_LENGTH = 525.0
+# In metres.
+OBJECT_RADIUS = 0.1
+WALL_DISTANCE = 3.0
+
 _SHAKE = 12
 _FURNITURE = 14
 
@@ -41,7 +45,8 @@ class Room:
         wall = rng.uniform(110, 190) + rng.uniform(-30, 30, 3) + rng.uniform(-20, 20, (3, 4, 1))
         self._pixels = cv2.resize(wall.astype(np.uint8), size.tolist())
         for _ in range(_FURNITURE):
-            (x, y), (width, height) = rng.integers(-60, size), rng.integers(50, 220, 2)
+            x, y = rng.integers(-60, size)
+            width, height = rng.integers(50, 220, 2)
             colour = rng.uniform(50, 190) + rng.uniform(-35, 35, 3)
             cv2.rectangle(self._pixels, (x, y, width, height), colour.tolist(), -1)
             for shelf in range(y, y + height, int(rng.integers(12, 70))):
@@ -51,11 +56,13 @@ class Room:
         """The camera shakes a little, and each object is turned at random."""
         x, y = rng.integers(_SHAKE, size=2)
         pixels = np.array(self._pixels[y : y + HEIGHT, x : x + WIDTH], np.uint8)
-        depth, boxes = np.full((HEIGHT, WIDTH), WALL_DISTANCE, np.float32), []
+        depth = np.full((HEIGHT, WIDTH), WALL_DISTANCE, np.float32)
+        boxes = []
         for index, (across, down, distance) in placements:
             scale = FOCAL_LENGTH / distance
             centre = np.array((across, down)) * scale + ((WIDTH - 1) / 2, (HEIGHT - 1) / 2)
-            turn, width = rng.uniform(-0.5, 0.5), rng.uniform(0.85, 1)
+            turn = rng.uniform(-0.5, 0.5)
+            width = rng.uniform(0.85, 1)
             mask = paint_object(pixels, index, centre, OBJECT_RADIUS * scale, turn, width)
             depth[mask] = distance
             boxes.append(Region(*cv2.boundingRect(mask.astype(np.uint8))))

@@ -15,7 +15,8 @@ from ebll_ros.images.scenery import random_scenery
 Rgba = NDArray[np.uint8]
 Point = NDArray[np.float64]
 
-_DECOY_SHARE, _HIDDEN_SHARE = 0.3, 0.15
+_DECOY_SHARE = 0.3
+_HIDDEN_SHARE = 0.15
 _OBJECTS_IN_A_SCENE = 3
 
 
@@ -47,18 +48,23 @@ class Paster:
     def __init__(
         self, cutouts: Sequence[Cutout], places: Sequence[Rgb], size: int, rng: np.random.Generator
     ) -> None:
-        self._cutouts, self._places, self._size, self._rng = cutouts, places, size, rng
+        self._cutouts = cutouts
+        self._places = places
+        self._size = size
+        self._rng = rng
 
     def empty(self) -> Composite:
         """Some hold a patch of scenery in an object's outline: a pasted edge must mean nothing."""
-        rng, picture = self._rng, Composite(self._scenery(), [])
+        rng = self._rng
+        picture = Composite(self._scenery(), [])
         if self._cutouts and rng.random() < _DECOY_SHARE:
             self._add_decoy(picture, rng.uniform(0.3, 0.8), rng.uniform(0.1, 0.9, 2))
         return picture
 
     def close_up(self, cutout: Cutout) -> Composite:
         """One large object, which is sometimes partly hidden."""
-        rng, picture = self._rng, self.empty()
+        rng = self._rng
+        picture = self.empty()
         self._add(picture, cutout, rng.uniform(0.5, 0.9), rng.uniform(0.38, 0.62, 2))
         if self._cutouts and rng.random() < _HIDDEN_SHARE:
             corner = 0.5 + rng.choice((-0.25, 0.25), 2)
@@ -67,7 +73,8 @@ class Paster:
 
     def scene(self, cutout: Cutout) -> Composite:
         """`cutout` and two others, small. They may touch and overlap."""
-        rng, picture = self._rng, self.empty()
+        rng = self._rng
+        picture = self.empty()
         for index, quarter in enumerate(rng.permutation(4)[:_OBJECTS_IN_A_SCENE]):
             centre = np.array(divmod(quarter, 2)) / 2 + rng.uniform(0.12, 0.42, 2)
             self._add(picture, self._any() if index else cutout, rng.uniform(0.2, 0.55), centre)
@@ -84,7 +91,8 @@ class Paster:
         placed = self._placed(cutout, side, centre)
         gains = np.exp(rng.uniform(-0.3, 0.2) + rng.uniform(-0.04, 0.04, 3))
         lit = np.asarray(cv2.transform(placed, np.c_[np.diag(gains), np.zeros(3)]), np.uint8)
-        if (mask := self._blend(picture, lit, placed[..., 3])).any():
+        mask = self._blend(picture, lit, placed[..., 3])
+        if mask.any():
             picture.objects.append((cutout.label, mask))
 
     def _add_decoy(self, picture: Composite, side: float, centre: Point) -> None:
@@ -93,7 +101,8 @@ class Paster:
     def _placed(self, cutout: Cutout, side: float, centre: Point) -> Rgba:
         """The cut-out on a clear picture. Its longer side becomes the share `side` of that."""
         # Turned at twice the size, or it would come out softer than a real object does.
-        rng, size = self._rng, 2 * self._size
+        rng = self._rng
+        size = 2 * self._size
         extent = np.array(cutout.pixels.shape[1::-1]) * (1, cutout.squeeze)
         extent = extent * side * size / extent.max() * np.exp(rng.uniform(-0.08, 0.08, 2))
         width, height = extent.clip(2).astype(int).tolist()

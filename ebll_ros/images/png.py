@@ -1,4 +1,4 @@
-"""Pictures as the store keeps them."""
+"""Pictures as PNG and JPEG bytes, as the store keeps them and the nodes send them."""
 
 from typing import cast
 
@@ -9,6 +9,7 @@ from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Rgb
 
 _SCENE_SIDE = 448
+_SCENE_QUALITY = 95
 
 
 def to_scene_jpeg(pixels: Rgb) -> bytes:
@@ -16,7 +17,12 @@ def to_scene_jpeg(pixels: Rgb) -> bytes:
     while max(pixels.shape[:2]) >= 2 * _SCENE_SIDE:
         pixels = _scaled(pixels, 0.5)
     pixels = _scaled(pixels, min(1, _SCENE_SIDE / max(pixels.shape[:2])))
-    return cv2.imencode(".jpg", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+    return to_jpeg(pixels, _SCENE_QUALITY)
+
+
+def to_jpeg(pixels: Rgb, quality: int) -> bytes:
+    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
+    return cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1].tobytes()
 
 
 def _scaled(pixels: Rgb, factor: float) -> Rgb:

@@ -163,7 +163,9 @@ def _packed_yuv(message: Any, conversion: int) -> Rgb:
 
 
 def _planar_yuv(message: Any, conversion: int) -> Rgb:
-    width, height, step = message.width, message.height, message.step
+    width = message.width
+    height = message.height
+    step = message.step
     if 2 * step >= 3 * width and len(message.data) == step * height:
         # Some drivers include the chroma plane in `step`, so that the data has step x height bytes.
         step = 2 * step // 3
@@ -171,7 +173,8 @@ def _planar_yuv(message: Any, conversion: int) -> Rgb:
     luma = _rows(message, height, width, step)
     chroma = _rows(message, even_height // 2, even_width, max(step, even_width), step * height)
     planes = np.zeros((even_height * 3 // 2, even_width), np.uint8)
-    planes[:height, :width], planes[even_height:] = luma, chroma
+    planes[:height, :width] = luma
+    planes[even_height:] = chroma
     return _convert(planes, conversion)[:height, :width]
 
 

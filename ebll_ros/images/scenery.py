@@ -9,15 +9,18 @@ from numpy.typing import NDArray
 from ebll_ros.images.frame import Mask, Rgb
 from ebll_ros.images.preprocess import fit
 
-_REAL_SHARE, _RECOLOURED_SHARE = 0.6, 0.6
+_REAL_SHARE = 0.6
+_RECOLOURED_SHARE = 0.6
 _SHIFTS = ((1 / 2, 0), (0, 1 / 2), (1 / 2, 1 / 2), (1 / 4, 1 / 4), (1 / 3, -1 / 3))
 
 
 def without_object(pixels: Rgb, mask: Mask, size: int) -> Rgb:
     """The frame at `size`, with other parts of itself copied over the object and its rim."""
-    small, rim = fit(pixels, size), np.ones((size // 18 | 1,) * 2, np.uint8)
+    small = fit(pixels, size)
+    rim = np.ones((size // 18 | 1,) * 2, np.uint8)
     hidden = cv2.dilate(cv2.resize(mask.astype(np.uint8), (size, size)), rim) > 0
-    filled, hole = np.full_like(small, 127), np.ones_like(hidden)
+    filled = np.full_like(small, 127)
+    hole = np.ones_like(hidden)
     for shares in ((0, 0), *_SHIFTS):
         shift = [round(size * share) for share in shares]
         usable = hole & ~np.roll(hidden, shift, (0, 1))
@@ -37,7 +40,8 @@ def random_scenery(places: Sequence[Rgb], size: int, rng: np.random.Generator) -
     view = cv2.warpAffine(place, pose, (size, size), borderMode=cv2.BORDER_REFLECT)
     colours = np.c_[np.eye(3) * np.exp(rng.uniform(-0.4, 0.4)), np.zeros(3)]
     if rng.random() < _RECOLOURED_SHARE:
-        mixing, mean = _random_mixing(rng), rng.uniform(60, 190) + rng.normal(0, 20, 3)
+        mixing = _random_mixing(rng)
+        mean = rng.uniform(60, 190) + rng.normal(0, 20, 3)
         colours = np.c_[mixing, mean - mixing @ cv2.mean(view)[:3]]
     return np.asarray(cv2.transform(view, colours), np.uint8)
 
@@ -53,7 +57,8 @@ def _random_mixing(rng: np.random.Generator) -> NDArray[np.float64]:
 
 def dead_leaves(size: int, rng: np.random.Generator) -> Rgb:
     """Overlapping shapes of many sizes, whose statistics are near a photo's (Lee et al. 2001)."""
-    palette, count = rng.integers(0, 256, (rng.integers(2, 7), 3)), int(rng.integers(20, 120))
+    palette = rng.integers(0, 256, (rng.integers(2, 7), 3))
+    count = int(rng.integers(20, 120))
     colours = palette[rng.integers(len(palette), size=count)] * rng.uniform(0.4, 1.3, (count, 1))
     colours = (colours + rng.normal(0, 12, colours.shape)).clip(0, 255)
     lengths = size * (rng.uniform(0.2, 1.1) * np.sort(rng.random(count))[::-1] ** 2 + 0.025)

@@ -39,7 +39,8 @@ def nearest_object(depth: Depth) -> Box | None:
 
 def _on_main_plane(depth: Depth, outer: Mask) -> Mask:
     """By RANSAC on the `outer` pixels. On a plane, 1 / depth is linear in x and y."""
-    places, inverse = np.c_[cell_centres(_SIDE), np.ones(_SIDE**2)], 1 / depth
+    places = np.c_[cell_centres(_SIDE), np.ones(_SIDE**2)]
+    inverse = 1 / depth
     usable = np.flatnonzero(outer & np.isfinite(depth))
     if len(usable) < _FEWEST_PIXELS:
         return np.zeros_like(outer)

@@ -44,5 +44,6 @@ def stillness(frames: Sequence[Rgb]) -> Floats:
             np.maximum(best, cv2.blur(detail[index] * aligned, _WINDOW) / (both + 0.1), out=best)
         textured = energy[index] / (energy[index] + _FLAT)
         evidence[index] = textured * ((best - _MATCH) / (1 - _MATCH) * 2 - 1).clip(-1, 1)
-    border, middle = evidence[:, radius > 0.8].mean(), evidence[:, radius < 0.3].mean()
+    border = evidence[:, radius > 0.8].mean()
+    middle = evidence[:, radius < 0.3].mean()
     return evidence if border > _LEAST_EVIDENCE and middle < 0 else np.zeros_like(evidence)

@@ -16,17 +16,24 @@ from ebll_ros.images.preprocess import fit
 from ebll_ros.masks.motion import SIDE
 from ebll_ros.readout.statistics import Floats
 
-_MIDDLE, _BORDER = 0.3, 0.85
-"""Distances from the centre, where 1 is the frame's edge."""
-_CENTRE_WEIGHT, _NEUTRAL_RADIUS = 0.15, 0.55
+# Distances from the centre, where 1 is the frame's edge.
+_MIDDLE = 0.3
+_BORDER = 0.85
+_CENTRE_WEIGHT = 0.15
+_NEUTRAL_RADIUS = 0.55
 _BORDER_MATCHES = 3
-_COLOUR_STEPS, _COLOUR_WEIGHT, _RARE = 8, 0.8, 2e-4
-_CORE, _RIM = 0.2, 0.25
-"""Shares of the peak score: above which a pixel is surely object, and what the outline gives up."""
+_COLOUR_STEPS = 8
+_COLOUR_WEIGHT = 0.8
+_RARE = 2e-4
+_CORE = 0.2
+"""The share of the peak score above which a pixel is surely object."""
+_RIM = 0.25
+"""The share of the peak score that the outline gives up."""
 _EARLY_SHARE = 0.63
 """Of the channels. The later ones come from coarser maps, which blur outlines."""
-_MOTION_WEIGHT, _MOVING_SCENERY = 0.3, 0.4
-"""Stillness counts against a cell more than motion counts for it, since people move too."""
+# Stillness counts against a cell more than motion counts for it, since people move too.
+_MOTION_WEIGHT = 0.3
+_MOVING_SCENERY = 0.4
 
 
 def object_scores(cells: Floats, hints: Sequence[Box | None], still: Floats) -> Floats:
@@ -39,9 +46,9 @@ def object_scores(cells: Floats, hints: Sequence[Box | None], still: Floats) -> 
     flat = cells.reshape(-1, channels)[:, : round(_EARLY_SHARE * channels)]
     flat = (flat - flat.mean(0)) / (flat.std(0) + 1e-3)
     flat /= np.linalg.norm(flat, axis=1, keepdims=True) + 1e-6
-    radius, outside = (
-        np.stack(each) for each in zip(*(_layout(side, x) for x in hints), strict=True)
-    )
+    layouts = [_layout(side, hint) for hint in hints]
+    radius = np.stack([distances for distances, _ in layouts])
+    outside = np.stack([is_scenery for _, is_scenery in layouts])
     middle = radius <= np.maximum(radius.min(1, keepdims=True), _MIDDLE)
     frames = flat.reshape(count, side**2, -1)
     like_object = _best_matches(flat, frames, middle)

@@ -16,7 +16,8 @@ from ebll_ros.readout.statistics import Floats
 
 _SIZE = 384
 """It was trained at 1024 pixels, which take seven times as long. At 256 its masks fall apart."""
-_MEAN, _STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_MEAN = (0.485, 0.456, 0.406)
+_STD = (0.229, 0.224, 0.225)
 _POINTS = 4
 _MARGIN = np.array((-0.05, -0.05, 0.05, 0.05), np.float32)
 _NEARLY_ALL = np.array((0.03, 0.03, 0.97, 0.97), np.float32)

@@ -11,8 +11,11 @@ from ebll_ros.masks.rough import colour_bins, rough_mask
 from ebll_ros.readout.statistics import Floats
 
 # What each kind of evidence counts, where agreement with the rough mask counts 1.
-_QUALITY, _STABILITY, _COLOURS = 4, 0.5, 2
-_STILL_PART, _MOTION_COVERED = -5, 1
+_QUALITY = 4
+_STABILITY = 0.5
+_COLOURS = 2
+_STILL_PART = -5
+_MOTION_COVERED = 1
 _ROUNDS = 3
 _COLOUR_STEPS = 6
 _LARGEST_HOLE = 0.03
@@ -32,7 +35,9 @@ def choose_masks(
 
     `scores` are the frames' `rough.object_scores`, and `still` is their `motion.stillness`.
     """
-    options, merits, colours = [], [], []
+    options = []
+    merits = []
+    colours = []
     for index, (logits, quality) in enumerate(candidates):
         rough = rough_mask(scores[index])
         masks = np.stack([_main_piece(cv2.resize(x, rough.shape) > 0, rough) for x in logits])

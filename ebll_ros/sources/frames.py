@@ -99,7 +99,8 @@ def open_source(path: Path, topic: str = "", label: str = "") -> FrameSource:
             video = Video(path)
             return FrameSource(partial(_video_frames, video, label), video.total, [])
         if path.is_file():
-            photos, skipped = [Photo(path, annotate(label))], list[Skipped]()
+            photos = [Photo(path, annotate(label))]
+            skipped = list[Skipped]()
         else:
             photos, skipped = _list_folder(path, label)
     except OSError as error:

@@ -39,7 +39,9 @@ class TunedEngine(Engine):
     """Starts without compiling: as the engine that is cached, or else as onnxruntime in fp32."""
 
     def __init__(self, store: Store, model: ModelState, settings: EngineSettings) -> None:
-        self._store, self._model, self._settings = store, model, settings
+        self._store = store
+        self._model = model
+        self._settings = settings
         self._plans = plans_for(settings)
         self._needs_tuning = self._plans != [PLAIN]
         self._lacks_frames = False
@@ -57,7 +59,8 @@ class TunedEngine(Engine):
         return self._engine.name
 
     def run(self, images: Rgb) -> Outputs:
-        engine, start = self._engine, time.perf_counter()
+        engine = self._engine
+        start = time.perf_counter()
         try:
             outputs = engine.run(images)
         except Exception as error:
@@ -67,7 +70,8 @@ class TunedEngine(Engine):
             # If this raises too, the fault lies with the pictures and the engine stays.
             outputs = plain.run(images)
             log.warning("The engine %s failed, and gives way to %s: %s", engine.name, PLAIN, error)
-            self._engine, self._monitor = plain, None
+            self._engine = plain
+            self._monitor = None
         if monitor := self._monitor:
             monitor.record((time.perf_counter() - start) / len(images))
         return outputs
@@ -87,7 +91,8 @@ class TunedEngine(Engine):
             log.warning("%s serves in place of the engine asked for: %s.", self.name, cause)
 
     def _adopt(self, choice: Choice) -> bool:
-        winner, threads = choice.winner, self._settings.threads
+        winner = choice.winner
+        threads = self._settings.threads
         self._lacks_frames = any(each.lacks_frames for each in choice.trials)
         if not winner:
             return False
@@ -102,10 +107,8 @@ class TunedEngine(Engine):
         except Exception as error:
             log.warning("The engine %s cannot be loaded, and gives way: %s", winner.plan, error)
             return False
-        self._engine, self._monitor = (
-            engine,
-            LatencyMonitor(self._store) if winner.plan.gpu else None,
-        )
+        self._engine = engine
+        self._monitor = LatencyMonitor(self._store) if winner.plan.gpu else None
         timed = (
             f"{each.plan} {1000 * each.seconds:.1f} ms" for each in choice.trials if each.passed
         )

@@ -45,7 +45,8 @@ def feature_errors(features: Floats, reference: Floats) -> Floats:
 
 def disagreement(errors: Floats) -> str:
     """Why these feature errors are too large, or "" if they are not. NaN is too large."""
-    mean, worst = errors.mean(), errors.max()
+    mean = errors.mean()
+    worst = errors.max()
     if mean <= MEAN_TOLERANCE and worst <= WORST_TOLERANCE:
         return ""
     return f"Its features are {mean:.1%} from those of fp32, and at worst {worst:.1%}."
@@ -62,7 +63,8 @@ def changed_answers(readout: Readout, features: Floats, reference: Floats) -> st
     found, expected = (scorer.answer(each, 1) for each in (features, reference))
     is_clear = (expected.scores[:, 0] > 0.9) & (np.abs(expected.familiarity - 0.5) > 0.25)
     differs = (found.labels[:, 0] != expected.labels[:, 0]) | (found.known != expected.known)
-    changed, clear = int((differs & is_clear).sum()), int(is_clear.sum())
+    changed = int((differs & is_clear).sum())
+    clear = int(is_clear.sum())
     if changed <= _CHANGED_ANSWERS * clear:
         return ""
     return f"It changes {changed} of {clear} answers that are clear in fp32."
@@ -85,7 +87,8 @@ def _in_common(
 
 def _features(engine: Engine, frames: Rgb) -> tuple[Floats, Floats]:
     """Each frame's embedding, and its features as if an object filled its middle."""
-    embeddings, middles = [], []
+    embeddings = []
+    middles = []
     for outputs in (engine.run(frame[None]) for frame in frames):
         is_middle = np.abs(cell_centres(outputs.cells.shape[1]) - 0.5).max(1) < 0.4
         embeddings.append(outputs.embedding[0])

@@ -41,7 +41,8 @@ def quantize(graph: bytes, frames: Iterable[Rgb], weight_limit: int, sums: bool)
 
     out = _Rewriter(ranges)
     for node in model.graph.node:
-        if (name := node.output[0]) in patches:
+        name = node.output[0]
+        if name in patches:
             weight, *bias = (constants[each] for each in node.input[1:])
             out.round_convolution(node, weight, bias, patches.pop(name), weight_limit)
         out.add(node)
@@ -105,7 +106,8 @@ class _Rewriter:
 
     def add(self, node: onnx.NodeProto) -> None:
         self.nodes.append(node)
-        if (name := node.output[0]) in self._scales:
+        name = node.output[0]
+        if name in self._scales:
             node.output[0] = f"{name}/exact"
             grid = self._grid(name, np.float32(self._scales[name]), np.uint8(self._zeros[name]))
             self.nodes += [
@@ -121,7 +123,8 @@ class _Rewriter:
         patches: Patches,
         limit: int,
     ) -> None:
-        rows, offset = weight.reshape(len(weight), -1), sum(bias, np.zeros(len(weight)))
+        rows = weight.reshape(len(weight), -1)
+        offset = sum(bias, np.zeros(len(weight)))
         input_scale = np.float32(self._scales[node.input[0]])
         # A dead channel has next to no weights, and its bias must still fit 32 bits.
         least = np.abs(offset) / (input_scale * 2.0**29) + 1e-12

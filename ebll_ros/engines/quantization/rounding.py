@@ -23,7 +23,8 @@ def round_weights(steps: Floats, covariance: Floats, limit: int) -> NDArray[np.i
     damped = covariance + damping[:, None, None] * np.eye(width)
     factor = np.linalg.cholesky(np.linalg.inv(damped)).astype(np.float32)
     wanted = steps.T.reshape(blocks, width, -1)
-    rounded, errors = np.empty(wanted.shape, np.int8), np.empty(wanted.shape, np.float32)
+    rounded = np.empty(wanted.shape, np.int8)
+    errors = np.empty(wanted.shape, np.float32)
     for i in range(width):
         target = wanted[:, i] - (factor[:, i : i + 1, :i] @ errors[:, :i])[:, 0]
         rounded[:, i] = np.clip(np.rint(target), -limit, limit)

@@ -107,15 +107,19 @@ class Client:
         """
         if robot and source:
             raise EbllError("A lesson comes from a robot's camera or from a source, not from both.")
+        if robot and not image_topics:
+            image_topics = [""]
         response = self.ros.call(
             srv.LearnTask,
             "learn_task",
+            # The learner lists a source's frames before it responds.
+            at_once=not source,
             task=task,
             label=label,
             background=background,
             method=method,
             frames=frames,
-            image_topics=[_on(robot, x) for x in image_topics or [""] * bool(robot)],
+            image_topics=[_on(robot, x) for x in image_topics],
             region=_region(region),
             condition=_levels(condition),
             source=str(source),
@@ -141,6 +145,7 @@ class Client:
         response = self.ros.call(
             srv.Correct,
             "correct",
+            at_once=True,
             label=label,
             background=background,
             task=task,
@@ -171,7 +176,8 @@ class Client:
         With `trained=False`, return as soon as the quick version is made. `watch` is called with
         each new status. A job that fails or is cancelled raises a `ServiceError`.
         """
-        reported, deadline = None, time.monotonic() + timeout
+        reported = None
+        deadline = time.monotonic() + timeout
         check = self.ros.watchdog(
             lambda: self.ros.node.count_publishers("job_status") > 0,
             f"The learner has gone. Job {ticket.job_id} goes on if it starts again.",
@@ -179,14 +185,16 @@ class Client:
 
         def changed_status() -> Status | None:
             check()
-            if (status := self.status(ticket)) is not reported:
+            status = self.status(ticket)
+            if status is not reported:
                 return status
             if time.monotonic() > deadline:
                 raise EbllError(f"Waited {timeout:g} s for job {ticket.job_id}.")
             return None
 
         while not (reported and _wait_is_over(reported, ticket.request, trained)):
-            watch(reported := self.ros.until(changed_status, inf, "the job"))
+            reported = self.ros.until(changed_status, inf, "the job")
+            watch(reported)
         if reported.error_code:
             raise ServiceError(reported.message, reported.error_code)
         return reported
@@ -194,15 +202,15 @@ class Client:
     def cancel(self, ticket: Ticket | str = "") -> str:
         """Cancel the job with this ticket or ID, or all jobs, and return the learner's message."""
         job_id = ticket.job_id if isinstance(ticket, Ticket) else ticket
-        return str(self.ros.call(srv.CancelJob, "cancel_job", job_id=job_id).message)
+        return str(self.ros.call(srv.CancelJob, "cancel_job", at_once=True, job_id=job_id).message)
 
     def pause(self) -> str:
         """Pause training. Frames are still collected, and quick versions are still made."""
-        return str(self.ros.call(SetBool, "pause_training", data=True).message)
+        return str(self.ros.call(SetBool, "pause_training", at_once=True, data=True).message)
 
     def resume(self) -> str:
         """Resume paused training."""
-        return str(self.ros.call(SetBool, "pause_training", data=False).message)
+        return str(self.ros.call(SetBool, "pause_training", at_once=True, data=False).message)
 
     def paused(self) -> bool:
         """Return whether training is paused, as the learner last said. It never waits."""
@@ -241,7 +249,12 @@ class Client:
         image_field = {"compressed" if isinstance(image, CompressedImage) else "image": image}
         service = _on(robot, "classify_image")
         response = self.ros.call(
-            srv.ClassifyImage, service, region=_region(region), task=task, **image_field
+            srv.ClassifyImage,
+            service,
+            at_once=True,
+            region=_region(region),
+            task=task,
+            **image_field,
         )
         return replies.recognition_of(response.recognition)
 

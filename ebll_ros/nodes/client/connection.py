@@ -17,8 +17,6 @@ from ebll_ros.nodes.common.threaded import CALLS, ThreadedNode, log_unexpected, 
 T = TypeVar("T")
 
 _POLL_SECONDS = 0.1
-_PROMPT = {"learn_task", "correct", "cancel_job", "pause_training", "classify_image"}
-"""The services that respond at once, unless they have a source to list."""
 
 
 class ServiceError(EbllError):
@@ -45,7 +43,8 @@ class Connection:
         ros_args: Sequence[str] = (),
         work_timeout: float = 3600.0,
     ) -> None:
-        self.timeout, self.work_timeout = timeout, work_timeout
+        self.timeout = timeout
+        self.work_timeout = work_timeout
         self._context = rclpy.Context()
         try:
             self._context.init(args=list(ros_args), domain_id=domain_id)
@@ -102,12 +101,14 @@ class Connection:
         deadline = time.monotonic() + seconds
         with self._changed:
             self._check_open()
-            while not (value := found()):
+            while True:
+                value = found()
+                if value:
+                    return value
                 if time.monotonic() > deadline:
                     raise EbllError(f"Waited {seconds:g} s for {what}.")
                 self._changed.wait(_POLL_SECONDS)
                 self._check_open()
-        return value
 
     def watchdog(self, present: Callable[[], bool], message: str) -> Callable[[], None]:
         """Return a function to poll, which raises `message` once a node has been missing too long.
@@ -126,9 +127,10 @@ class Connection:
 
         return check
 
-    def call(self, kind: Any, name: str, **fields: Any) -> Any:
+    def call(self, kind: Any, name: str, *, at_once: bool = False, **fields: Any) -> Any:
         """Call a service and return its response.
 
+        One that should respond `at_once` gets `timeout` for that, and any other `work_timeout`.
         Raises `ServiceError` if the response reports a failure.
         """
         for field, value in fields.items():
@@ -138,8 +140,8 @@ class Connection:
             service = self.node.resolve_service_name(name)
             absent = f"No node offers {service}. Check the namespace and ROS_DOMAIN_ID."
             is_present = self.watchdog(client.service_is_ready, absent)
-            is_prompt = name.rpartition("/")[2] in _PROMPT and not fields.get("source")
-            seconds, deadline = self.timeout if is_prompt else self.work_timeout, math.inf
+            seconds = self.timeout if at_once else self.work_timeout
+            deadline = math.inf
 
             def check() -> None:
                 nonlocal deadline
@@ -199,7 +201,8 @@ def _check_field(field: str, value: Any) -> None:
     It aborts on text that is not valid Unicode, truncates text at a NUL, and wraps an integer that
     is out of range.
     """
-    for each in value if isinstance(value, list) else [value]:
+    items = value if isinstance(value, list) else [value]
+    for each in items:
         if isinstance(each, str) and ("\0" in each or printable(each) != each):
             raise EbllError(f"The {field} {each!r} holds a NUL, or is not Unicode text.")
         if isinstance(each, int) and not 0 <= each < 2**32:

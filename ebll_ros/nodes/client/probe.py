@@ -13,7 +13,8 @@ from rclpy.qos import QoSCompatibility, ReliabilityPolicy, qos_check_compatible
 from rclpy.utilities import get_rmw_implementation_identifier
 
 from ebll_ros.findings import Finding
-from ebll_ros.images.decode import ImageError, unpacked
+from ebll_ros.images.decode import unpacked
+from ebll_ros.images.errors import ImageError
 from ebll_ros.nodes.common.camera import IMAGE_TYPES, ImageSubscription
 from ebll_ros.settings.pixels import PixelRange
 
@@ -46,7 +47,8 @@ def check_ros(topic: str, seconds: float, pixel_range: PixelRange = None) -> Ite
         yield Finding("ros", "problem", f"A node cannot start: {error}", fix)
         return
     try:
-        middleware, domain = get_rmw_implementation_identifier(), context.get_domain_id()
+        middleware = get_rmw_implementation_identifier()
+        domain = context.get_domain_id()
         yield Finding("ros", "ok", f"ROS 2 runs on {middleware}, in domain {domain}.")
         time.sleep(seconds)
         yield from check_cameras(node, topic, seconds, pixel_range)
@@ -63,7 +65,8 @@ def check_cameras(
     With no `topic`, check the topics that running classifiers subscribe to. If there are none,
     check the first few image topics that have a publisher.
     """
-    if wanted := [topic] if topic else _read_by_classifiers(node):
+    wanted = [topic] if topic else _read_by_classifiers(node)
+    if wanted:
         for name in wanted:
             yield from _check_camera(node, name, seconds, pixel_range)
         return

@@ -56,7 +56,8 @@ class RobotEntry(NamedTuple):
 
 
 def robot_of(message: Any) -> RobotEntry:
-    return RobotEntry(*(getattr(message, name) for name in RobotEntry._fields))._replace(
+    entry = RobotEntry(*(getattr(message, name) for name in RobotEntry._fields))
+    return entry._replace(
         rate=round(message.rate, 1),
         last_contact=seconds_of(message.last_contact),
         cameras=list(message.cameras),
@@ -90,7 +91,8 @@ def label_of(message: Any) -> LabelEntry:
 
 
 def version_of(message: Any) -> VersionEntry:
-    return VersionEntry(*(getattr(message, name) for name in VersionEntry._fields))._replace(
+    entry = VersionEntry(*(getattr(message, name) for name in VersionEntry._fields))
+    return entry._replace(
         created=seconds_of(message.created),
         accuracy=None if math.isnan(message.accuracy) else message.accuracy,
     )

@@ -41,11 +41,14 @@ class LiveFrames:
     """
 
     def __init__(self, timeout: float, why_silent: Callable[[], str], store: Store) -> None:
-        self._timeout, self._why_silent, self._store = timeout, why_silent, store
+        self._timeout = timeout
+        self._why_silent = why_silent
+        self._store = store
         self._queue: queue.SimpleQueue[tuple[str, SyncedFrame, Annotation] | None] = (
             queue.SimpleQueue()
         )
-        self._alive, self._recorded = 0.0, 0
+        self._alive = 0.0
+        self._recorded = 0
         self.skipped: list[Skipped] = []
         self.closed = self.timed_out = self._is_read = False
         self.has_one_label = False
@@ -79,7 +82,8 @@ class LiveFrames:
 
     def __iter__(self) -> Iterator[Frame | None]:
         self.keep_alive()
-        self._is_read, usable = True, False
+        self._is_read = True
+        usable = False
         while time.monotonic() - self._alive < self._timeout:
             try:
                 item = self._queue.get(timeout=_POLL_SECONDS)
@@ -106,7 +110,8 @@ class LiveFrames:
     def _decoded(self, topic: str, synced: SyncedFrame, annotation: Annotation) -> Frame | None:
         try:
             if synced.detections and not annotation.region:
-                if not (boxes := synced.boxes()):
+                boxes = synced.boxes()
+                if not boxes:
                     raise ImageError(f"The detector found no box. {synced.warning}".strip())
                 annotation = replace(annotation, region=next(iter(boxes.values())))
             image = unpacked(synced.image, self._pixel_range)
@@ -179,7 +184,9 @@ class Capture:
         annotation: Annotation,
         timeout: float,
     ) -> None:
-        self._node, self._label_topic, self._annotation = node, label_topic, annotation
+        self._node = node
+        self._label_topic = label_topic
+        self._annotation = annotation
         self._follows = not (annotation.label or annotation.background)
         if self._follows and not label_topic.has_publisher():
             raise EbllError(f"The label is empty, and nothing publishes on {label_topic.topic}.")

@@ -1,6 +1,6 @@
 """How a SubmitCandidate reply says what kind of failure it reports.
 
-Its fields cannot change, so the word for the kind is the reply's only warning.
+The reply has no field for that, so the word for the kind is its only warning.
 """
 
 from ebll_ros.errors import EbllError

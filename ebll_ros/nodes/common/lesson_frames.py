@@ -11,6 +11,7 @@ from std_msgs.msg import Header
 from ebll_ros.images.decode import decode
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Depth, Frame, Rgb
+from ebll_ros.images.png import to_jpeg
 from ebll_ros.msg import LessonFrame
 from ebll_ros.nodes.common.messages import label_message, source_of, time_message
 from ebll_ros.sources.label_messages import annotation_of, stamp_of
@@ -21,9 +22,8 @@ _MOST_DEPTH_BYTES = 4 * _DEPTH_SIDE**2
 
 
 def jpeg_message(pixels: Rgb, header: Header, quality: int = _QUALITY) -> CompressedImage:
-    bgr = cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR)
-    data = cv2.imencode(".jpg", bgr, [cv2.IMWRITE_JPEG_QUALITY, quality])[1]
-    return CompressedImage(header=header, format="jpeg", data=array.array("B", data.tobytes()))
+    data = array.array("B", to_jpeg(pixels, quality))
+    return CompressedImage(header=header, format="jpeg", data=data)
 
 
 def lesson_frame_message(frame: Frame) -> LessonFrame:
@@ -43,15 +43,17 @@ def lesson_frame_message(frame: Frame) -> LessonFrame:
 def frame_of(message: Any) -> Frame:
     header = message.image.header
     source = source_of(header.frame_id, header)
-    annotation, depth = annotation_of(message.label), _depth_of(message.depth.data)
+    annotation = annotation_of(message.label)
+    depth = _depth_of(message.depth.data)
     return Frame(decode(message.image), source, annotation, stamp_of(header), depth)
 
 
 def _depth_of(data: Any) -> Depth | None:
     if not data:
         return None
-    is_small = len(data) <= _MOST_DEPTH_BYTES
-    png = np.frombuffer(data, np.uint8)
-    if not is_small or (millimetres := cv2.imdecode(png, cv2.IMREAD_ANYDEPTH)) is None:
+    millimetres = None
+    if len(data) <= _MOST_DEPTH_BYTES:
+        millimetres = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_ANYDEPTH)
+    if millimetres is None:
         raise ImageError("Its depth is not a small PNG.")
     return np.where(millimetres, millimetres / 1000, np.nan).astype(np.float32)

@@ -1,6 +1,7 @@
 """Groups of settings as ROS parameters."""
 
 from collections.abc import Callable
+from itertools import chain
 from typing import Any, TypeVar, get_args
 
 from pydantic.fields import FieldInfo
@@ -39,10 +40,9 @@ class Parameters:
             if not name.startswith(_OF_ROS)
         }
         # A file may give every node's parameters under /**.
-        every = (group for each in (groups, *EVERY_NODE.values()) for group in each)
-        check_names(
-            overrides, {name for group in every for name in group.model_fields}, "parameter"
-        )
+        every_group = chain(groups, *EVERY_NODE.values())
+        known = {name for group in every_group for name in group.model_fields}
+        check_names(overrides, known, "parameter")
         self._change(overrides)
         for group in groups:
             for name, value in self.of(group).model_dump(mode="json").items():

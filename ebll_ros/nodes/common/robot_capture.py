@@ -50,12 +50,16 @@ class RobotCapture:
         recent: int = 0,
         until: Time | None = None,
     ) -> None:
-        self._node, self._robot, self._link_timeout = node, cameras.robot, settings.link_timeout
-        self.frames, self.closed = self, False
+        self._node = node
+        self._robot = cameras.robot
+        self._link_timeout = settings.link_timeout
+        self.frames = self
+        self.closed = False
         self.topics = cameras.full_topics()
         self.skipped: list[Skipped] = []
         self._queue: queue.SimpleQueue[Any] = queue.SimpleQueue()
-        self._warning, self._received = "", 0
+        self._warning = ""
+        self._received = 0
         self._fields = {
             "recording": uuid.uuid4().hex,
             "image_topics": cameras.topics,
@@ -94,7 +98,8 @@ class RobotCapture:
                 yield replace(frame, annotation=annotation, warning=self._warning)
 
     def _run(self) -> None:
-        node, name = self._node, f"/{self._robot}/lesson_frames"
+        node = self._node
+        name = f"/{self._robot}/lesson_frames"
         # DDS sends each response to every client of a service, so none is kept between requests.
         client = node.call_soon(lambda: node.create_client(GetLessonFrames, name)).result()
         try:
@@ -111,7 +116,9 @@ class RobotCapture:
         node.call_soon(lambda: node.destroy_client(client))
 
     def _fetch(self, client: Any) -> None:
-        skips, started, heard = 0, False, time.monotonic()
+        skips = 0
+        started = False
+        heard = time.monotonic()
 
         def check() -> None:
             if self.closed:
@@ -134,8 +141,10 @@ class RobotCapture:
             if not response.success:
                 raise JobError(Code.NO_IMAGES, f"Robot {self._robot}: {response.message}")
             self._received += len(response.frames)
-            started, heard = True, time.monotonic()
-            texts, skips = response.skipped[skips:], len(response.skipped)
+            started = True
+            heard = time.monotonic()
+            texts = response.skipped[skips:]
+            skips = len(response.skipped)
             self.skipped += map(Skipped, texts[::2], texts[1::2])
             self._warning = response.message
             for frame in response.frames:

@@ -42,7 +42,8 @@ class Robots:
 
         With no name, a workstation that has no camera of its own takes its only robot.
         """
-        if (robots := self._robots) is None:
+        robots = self._robots
+        if robots is None:
             return None
         if not names and not self._is_published("image"):
             if len(robots) != 1:
@@ -50,9 +51,11 @@ class Robots:
                 raise EbllError(f"Choose a robot, by its name in place of a camera's. {known}")
             names = list(robots)
         found = [self._camera(name, robots) for name in names]
-        if len(owners := {robot for robot, _ in found}) > 1:
+        owners = {robot for robot, _ in found}
+        if len(owners) > 1:
             raise EbllError("One request takes the cameras of one robot only.")
-        if not (robot := "".join(owners)):
+        robot = owners.pop() if owners else ""
+        if not robot:
             return None
         if not robots[robot].connected:
             raise JobError(Code.NO_IMAGES, f"Robot {robot} is out of contact.")
@@ -66,9 +69,12 @@ class Robots:
                 check_names([path], robots, "robot")
             return "", name
         robot = max(owners, key=len)
-        rest, cameras = path[len(robot) + 1 :], robots[robot].cameras
-        if not rest or rest in cameras:
-            return robot, topic_of(rest or "".join(cameras[:1]), "image")
+        rest = path[len(robot) + 1 :]
+        cameras = robots[robot].cameras
+        if not rest:
+            return robot, topic_of(cameras[0] if cameras else "", "image")
+        if rest in cameras:
+            return robot, topic_of(rest, "image")
         return robot, rest
 
     def _is_published(self, topic: str) -> bool:

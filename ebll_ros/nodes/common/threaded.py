@@ -101,7 +101,8 @@ class ThreadedNode(Node):
     def refuse(self, name: str, error: Exception, response: Any) -> None:
         """Put `error` into a response or an action's result."""
         log_unexpected(error)
-        response.success, response.message = False, printable(cause_of(error))
+        response.success = False
+        response.message = printable(cause_of(error))
         log.warning("%s: %s", name, response.message)
 
     def call(

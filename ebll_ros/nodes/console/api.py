@@ -45,7 +45,8 @@ class Api:
     """In a fleet, `source` in a request is ROBOT or ROBOT/CAMERA, as `state` lists them."""
 
     def __init__(self, client: Client, settings: ConsoleSettings) -> None:
-        self._client, self._settings = client, settings
+        self._client = client
+        self._settings = settings
         self._views = Views(client, settings.camera)
         self._learner = LearnerWatch(client)
         self._parameters = RemoteParameters(client.ros)
@@ -54,7 +55,8 @@ class Api:
         self._lessons = Lessons(client, self._views, self._uploads, settings.upload_limit_mb)
 
     def routes(self) -> list[web.RouteDef]:
-        client, lessons = self._client, self._lessons
+        client = self._client
+        lessons = self._lessons
         calls: list[Callable[..., Any]] = [
             *(self.state, self.look, self.labels, self.versions, self.report),
             *(self.strictness, self.set_strictness),
@@ -85,7 +87,8 @@ class Api:
         `edition` changes whenever the labels, versions or report may have changed, which tells the
         page to fetch them again.
         """
-        model, node = self._client.model(), self._client.ros.node
+        model = self._client.model()
+        node = self._client.ros.node
         peers = {"manager": node.count_publishers("model_status"), "learner": self._learner.runs()}
         absent = [name for name, runs in peers.items() if not runs]
         robots = self._client.robots() if node.count_publishers("fleet_status") else None
@@ -122,7 +125,8 @@ class Api:
 
     def rollback(self, version: int = 0, live: int = 0) -> Change:
         """Go back to `version`, provided that `live` is still the live one. 0: whichever is."""
-        if live not in (0, now := self._client.model().version):
+        now = self._client.model().version
+        if live not in (0, now):
             raise EbllError(f"Nothing was changed: version {now} is live now, not version {live}.")
         return self._client.rollback(version)
 

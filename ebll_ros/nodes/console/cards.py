@@ -20,7 +20,9 @@ class Cards:
     """`reword` is applied to each message and warning."""
 
     def __init__(self, client: Client, learner: LearnerWatch, reword: Callable[[str], str]) -> None:
-        self._client, self._learner, self._reword = client, learner, reword
+        self._client = client
+        self._learner = learner
+        self._reword = reword
         self._dismissed: set[str] = set()
 
     def dismiss(self, job_id: str) -> None:
@@ -38,11 +40,14 @@ class Cards:
         return job.ended or self._learner.has_lost(job)
 
     def _card(self, job: Status, model: Any) -> dict[str, Any]:
-        state, message = job.state.name, job.message
+        state = job.state.name
+        message = job.message
         if self._learner.has_lost(job):
-            state, message = State.FAILED.name, _LOST
+            state = State.FAILED.name
+            message = _LOST
         elif not (job.ended or self._learner.runs()):
-            state, message = "INTERRUPTED", _SUSPENDED
+            state = "INTERRUPTED"
+            message = _SUSPENDED
         elif self._client.paused() and job.state in (State.QUEUED, State.TRAINING):
             # The job itself says so only when its training next reports.
             state = State.PAUSED.name
@@ -64,7 +69,9 @@ def _as_of(model: Any, text: str) -> str:
     """A job's `text` about versions was true when it was written. Make it true of `model`."""
 
     def now(claim: re.Match[str]) -> str:
-        subject, number, fate = claim[1], int(claim[2]), claim[3]
+        subject = claim[1]
+        number = int(claim[2])
+        fate = claim[3]
         if number == model.version:
             return f"{subject} {'stays' if fate == 'stays' else 'is live'}"
         is_staged = number == model.staged_version and fate != "is live"
@@ -79,4 +86,8 @@ def _lookalike(job: Status, labels: list[str]) -> str:
     """The known label that the manager took this lesson's object for, if any."""
     opening = f"{job.label!r} looks like "
     rests = [each.removeprefix(opening) for each in job.warnings if each.startswith(opening)]
-    return next((x for rest in rests for x in labels if rest.startswith(repr(x))), "")
+    for rest in rests:
+        for label in labels:
+            if rest.startswith(repr(label)):
+                return label
+    return ""

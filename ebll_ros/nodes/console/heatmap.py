@@ -9,32 +9,27 @@ from ebll_ros.evaluation.reports.report import Cell, Report
 
 def heatmap(report: Report) -> dict[str, Any]:
     """Each task's row holds its overall accuracy, then its accuracy at each level of a factor."""
-    shown = [
-        grid for grid in grids(report) if report.data != "stress" or grid.source == "simulated"
-    ]
-    rows = totals(report) if report.count else []
+    shown = grids(report)
+    if report.data == "stress":
+        shown = [grid for grid in shown if grid.source == "simulated"]
+    factors = []
+    for grid in shown:
+        for factor, levels in grid.levels.items():
+            names = wording.LEVEL_NAMES.get(factor, {})
+            titles = [names.get(level, level) for level in levels]
+            factors.append({"name": factor, "source": grid.source, "levels": titles})
+    task_totals = totals(report) if report.count else []
+    rows = []
+    for total in task_totals:
+        cells = [total]
+        for grid in shown:
+            cells += grid.rows.get(total.task, ())
+        rows.append({"task": wording.task_name(total.task), "cells": list(map(_cell, cells))})
     return {
         "summary": wording.summary(report),
         "notes": report.notes if report.tasks else [],
-        "factors": [
-            {
-                "name": factor,
-                "source": grid.source,
-                "levels": [wording.LEVEL_NAMES.get(factor, {}).get(x, x) for x in levels],
-            }
-            for grid in shown
-            for factor, levels in grid.levels.items()
-        ],
-        "rows": [
-            {
-                "task": wording.task_name(total.task),
-                "cells": [
-                    _cell(total),
-                    *(_cell(cell) for grid in shown for cell in grid.rows.get(total.task, ())),
-                ],
-            }
-            for total in rows
-        ],
+        "factors": factors,
+        "rows": rows,
     }
 
 

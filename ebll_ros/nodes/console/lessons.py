@@ -45,7 +45,9 @@ class Lessons:
     """Each method that starts a job returns its ID."""
 
     def __init__(self, client: Client, views: Views, uploads: Uploads, limit_mb: int) -> None:
-        self._client, self._views, self._uploads = client, views, uploads
+        self._client = client
+        self._views = views
+        self._uploads = uploads
         self._limit_mb = limit_mb
 
     def teach(
@@ -84,7 +86,8 @@ class Lessons:
             raise EbllError(f"The upload cannot be saved for the learner: {error}") from None
 
     async def _teach_files(self, form: LessonForm, parts: MultipartReader) -> str:
-        upload, ticket = await asyncio.to_thread(self._uploads.begin), None
+        upload = await asyncio.to_thread(self._uploads.begin)
+        ticket = None
         try:
             await self._save(parts, upload)
             ticket = await asyncio.to_thread(self._start, form, source=upload.source())
@@ -103,7 +106,8 @@ class Lessons:
     async def _save(self, parts: MultipartReader, upload: Upload) -> None:
         room = self._limit_mb * 10**6
         for _ in range(MAX_FRAMES_PER_TASK + 1):
-            if not isinstance(part := await parts.next(), BodyPartReader):
+            part = await parts.next()
+            if not isinstance(part, BodyPartReader):
                 return
             with upload.add(unquote(part.filename or "A file")).open("wb") as file:
                 while chunk := await part.read_chunk(_CHUNK_BYTES):

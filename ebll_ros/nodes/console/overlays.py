@@ -15,8 +15,10 @@ from ebll_ros.images.frame import Rgb
 from ebll_ros.nodes.client.replies import Recognition, recognition_of
 from ebll_ros.nodes.common.camera import topic_of
 
-_ANSWER_SECONDS, _BOX_SECONDS, _LESSON_SECONDS = 5, 1, 6
-"""How long each stays on the page after its last message."""
+# How long each stays on the page after its last message.
+_ANSWER_SECONDS = 5
+_BOX_SECONDS = 1
+_LESSON_SECONDS = 6
 
 
 class Overlays:
@@ -45,9 +47,13 @@ class Overlays:
         return recognition_of(message) if message else None
 
     def objects(self) -> list[dict[str, Any]]:
-        message, found = self._fresh(Detection2DArray, _BOX_SECONDS), []
-        for each in message.detections if message else ():
-            best, centre = each.results[0].hypothesis, each.bbox.center.position
+        message = self._fresh(Detection2DArray, _BOX_SECONDS)
+        if not message:
+            return []
+        found = []
+        for each in message.detections:
+            best = each.results[0].hypothesis
+            centre = each.bbox.center.position
             width, height = each.bbox.size_x, each.bbox.size_y
             box = [centre.x - width / 2, centre.y - height / 2, width, height]
             found.append({"label": best.class_id, "score": best.score, "box": box})

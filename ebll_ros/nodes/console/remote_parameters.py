@@ -35,7 +35,8 @@ class RemoteParameters:
             raise EbllError(result.reason)
 
     def _call(self, kind: Any, node: str, service: str, request: Any) -> Any:
-        own, name = self._ros.node, f"{node}/{service}"
+        own = self._ros.node
+        name = f"{node}/{service}"
 
         def connect() -> Any:
             if name not in self._clients:

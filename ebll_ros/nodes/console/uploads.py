@@ -62,7 +62,9 @@ class Upload:
 
 class Uploads:
     def __init__(self, client: Client, learner: LearnerWatch, parameters: RemoteParameters) -> None:
-        self._client, self._learner, self._parameters = client, learner, parameters
+        self._client = client
+        self._learner = learner
+        self._parameters = parameters
         self._recent: deque[Upload] = deque(maxlen=_REMEMBERED)
         self._being_read: dict[Upload, tuple[Ticket, float]] = {}
         self._has_cleared_up = False
@@ -76,7 +78,9 @@ class Uploads:
         self._being_read[upload] = ticket, time.monotonic()
 
     def in_users_words(self, text: str) -> str:
-        for upload in list(self._recent) if _PREFIX in text else ():
+        if _PREFIX not in text:
+            return text
+        for upload in list(self._recent):
             text = upload.in_users_words(text)
         return text
 

@@ -8,11 +8,13 @@ import time
 from typing import Any
 
 import cv2
+import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 
 from ebll_ros.errors import EbllError
 from ebll_ros.images.decode import decode
 from ebll_ros.images.frame import Region, Rgb
+from ebll_ros.images.png import to_jpeg
 from ebll_ros.images.preprocess import crop
 from ebll_ros.nodes.client.client import Client
 from ebll_ros.nodes.client.replies import Recognition, RobotEntry
@@ -35,7 +37,9 @@ class View:
     """
 
     def __init__(self, client: Client, camera: str, robot: str = "") -> None:
-        self._client, self._camera, self._node = client, camera, client.ros.node
+        self._client = client
+        self._camera = camera
+        self._node = client.ros.node
         self._robot = robot
         namespace = f"/{robot}" if robot else self._node.get_namespace().rstrip("/")
         self.classifier = f"{namespace}/classifier"
@@ -59,7 +63,8 @@ class View:
         one that the classifier published.
         """
         self._last_request = time.monotonic()
-        topic, image = self.topic(), self._image
+        topic = self.topic()
+        image = self._image
         if not image:
             raise EbllError(self._no_image_reason or "Waiting for the first picture.")
         pixels = decode(image, self._pixel_range)
@@ -80,8 +85,7 @@ class View:
             "width": pixels.shape[1],
             "height": pixels.shape[0],
             "topic": topic,
-            "answer": answer
-            and answer._asdict() | {"guesses": [each._asdict() for each in answer.guesses]},
+            "answer": _as_dict(answer) if answer else None,
         }
 
     def topic(self) -> str:
@@ -122,16 +126,21 @@ class View:
         prefix = self.topic() if self._robot else camera
         if self._overlays and not topic:
             self._overlays.close()
-        self._overlays = (self._overlays or Overlays(self._node, prefix)) if topic else None
+            self._overlays = None
+        if topic and not self._overlays:
+            self._overlays = Overlays(self._node, prefix)
         if self._subscription and self._subscription.topic != topic:
             self._subscription.close()
-            self._subscription, self._image, self._no_image_reason = None, None, ""
+            self._subscription = None
+            self._image = None
+            self._no_image_reason = ""
         if topic and not self._subscription:
             self._subscription = ImageSubscription(self._node, topic, "auto", 1, self._on_image)
         if self._subscription:
             self._subscription.refresh()
             if now - self._subscription.heard > _STALE_SECONDS:
-                self._image, self._no_image_reason = None, self._why_silent(self._subscription)
+                self._image = None
+                self._no_image_reason = self._why_silent(self._subscription)
 
     def _why_silent(self, subscription: ImageSubscription) -> str:
         """In an operator's words. `ebll doctor` has the causes that only an installer can mend."""
@@ -147,7 +156,8 @@ class Views:
     """Each is made on first use, so that a workstation does not read every robot's topics."""
 
     def __init__(self, client: Client, camera: str) -> None:
-        self._client, self._camera = client, camera
+        self._client = client
+        self._camera = camera
         self._views: dict[str, View] = {}
         self._lock = threading.Lock()
 
@@ -155,8 +165,10 @@ class Views:
         with self._lock:
             if source not in self._views:
                 cameras = {"": (self._camera, "")}
-                for each in self._client.robots() if source else ():
-                    cameras |= {name: (x, each.robot) for name, x in sources_of(each).items()}
+                robots = self._client.robots() if source else []
+                for entry in robots:
+                    for name, camera in sources_of(entry).items():
+                        cameras[name] = camera, entry.robot
                 check_names([source], cameras, "robot")
                 self._views[source] = View(self._client, *cameras[source])
             return self._views[source]
@@ -167,10 +179,13 @@ def sources_of(robot: RobotEntry) -> dict[str, str]:
     return {f"{robot.robot}/{camera}".rstrip("/"): camera for camera in robot.cameras or [""]}
 
 
+def _as_dict(answer: Recognition) -> dict[str, Any]:
+    return answer._asdict() | {"guesses": [each._asdict() for each in answer.guesses]}
+
+
 def _data_url(pixels: Rgb) -> str:
     height, width = pixels.shape[:2]
     scale = min(1, _LONGEST_SIDE / max(height, width))
     size = math.ceil(width * scale), math.ceil(height * scale)
-    small = cv2.cvtColor(cv2.resize(pixels, size), cv2.COLOR_RGB2BGR)
-    jpeg = cv2.imencode(".jpg", small, [cv2.IMWRITE_JPEG_QUALITY, _JPEG_QUALITY])[1].tobytes()
+    jpeg = to_jpeg(np.asarray(cv2.resize(pixels, size), np.uint8), _JPEG_QUALITY)
     return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"

@@ -5,7 +5,8 @@ import time
 from rclpy.qos import qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage
 
-from ebll_ros.images.decode import ImageError, decode
+from ebll_ros.images.decode import decode
+from ebll_ros.images.errors import ImageError
 from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.camera import Camera, SyncedFrame, topic_of
 from ebll_ros.nodes.common.lesson_frames import jpeg_message

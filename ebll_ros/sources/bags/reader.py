@@ -124,7 +124,9 @@ class Bag:
         parse = store.deserialize_ros1 if self._ros1 else store.deserialize_cdr
         connections = [x for x in reader.connections if x.topic == topic and x.msgtype in types]
         # Given an empty list of connections, rosbags would read every topic.
-        for connection, time, data in reader.messages(connections) if connections else ():
+        if not connections:
+            return
+        for connection, time, data in reader.messages(connections):
             yield time, parse(data, connection.msgtype)
 
     @staticmethod

@@ -25,7 +25,8 @@ class Recorder:
     """
 
     def __init__(self, writer: Any, recording: Recording) -> None:
-        self._writer, self._recording = writer, recording
+        self._writer = writer
+        self._recording = recording
         self._ros1 = recording.format is BagFormat.ROS1
         self._store = typestore(self._ros1)
         image_type = IMAGE if recording.raw else COMPRESSED_IMAGE
@@ -80,7 +81,8 @@ class Recorder:
 def _raw_fields(path: Path) -> dict[str, Any]:
     with open_picture(path) as picture:
         pixels = upright(picture)
-    (height, width, _), size = pixels.shape, pixels.itemsize
+    height, width, _ = pixels.shape
+    size = pixels.itemsize
     shape = {"height": height, "width": width, "step": 3 * width * size, "is_bigendian": 0}
     return {**shape, "encoding": f"rgb{8 * size}", "data": pixels.ravel().view(np.uint8)}
 

@@ -62,7 +62,9 @@ class _Files:
     def messages(self, wanted: Collection[Connection]) -> Iterator[tuple[Connection, int, bytes]]:
         for reader in self._readers:
             own = [each for each in reader.connections if each in wanted]
-            for connection, time, data in reader.messages(own) if own else ():
+            if not own:
+                continue
+            for connection, time, data in reader.messages(own):
                 if data[:4] == _ZSTD:
                     raise EbllError(
                         f"The bag's messages are compressed, so it needs its {METADATA}. "

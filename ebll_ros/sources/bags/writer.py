@@ -35,7 +35,8 @@ def write_bag(
     The bag is written under a temporary name, so `out` exists only once it is complete.
     """
     total = sum(len(task_photos.teach) + len(task_photos.test) for task_photos in stages)
-    done, failed = 0, dict[Path, str]()
+    done = 0
+    failed = dict[Path, str]()
     with _new_bag(out, recording.format) as writer:
         recorder = Recorder(writer, recording)
 

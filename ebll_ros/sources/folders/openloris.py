@@ -84,8 +84,10 @@ def _as_part(folder: Path) -> Part | None:
     match = _NUMBERED.fullmatch(path.name.casefold())
     if not match or not (entries(folder, [])[1] or (folder / TABLE).is_file()):
         return None
-    kind, number = match[1], int(match[2])
-    parent, grandparent = path.parent.name.casefold(), path.parent.parent.name.casefold()
+    kind = match[1]
+    number = int(match[2])
+    parent = path.parent.name.casefold()
+    grandparent = path.parent.parent.name.casefold()
     split = path.parent if parent in SPLITS else None
     if kind == "segment":
         if parent not in FACTORS or number > _LEVELS**2:

@@ -12,8 +12,6 @@ from ebll_ros.images.pictures import open_picture, upright
 from ebll_ros.images.raw import DecodedImage
 from ebll_ros.settings.pixels import PixelRange
 
-__all__ = ["Listing", "Photo", "Skipped", "decode_photo", "list_photos", "read_photo"]
-
 BACKGROUND_FOLDER = "_background"
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
