@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from fnmatch import fnmatchcase
 from pathlib import Path
 from xml.etree import ElementTree
@@ -20,26 +20,28 @@ from playwright.sync_api import expect
 
 from ebll_bench.fleet.camera import CameraProcess
 from ebll_ros.errors import EbllError
+from ebll_ros.evaluation.box_metrics import box_f1
 from ebll_ros.images.drawn import draw_object, object_name
+from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.jobs.job import Code, State
-from ebll_ros.nodes.client.connection import ServiceError
+from ebll_ros.nodes.client.connection import Connection, ServiceError
+from ebll_ros.simulation.camera import SimulatedCamera
 from ebll_ros.simulation.fleet import ROBOT_NODES, Fleet
 from ebll_ros.store.archive import export_archive
 from ebll_ros.store.store import Store
 
 PATIENCE = 120
-QUICK = {"engine": "onnxruntime", "precision": "fp32", "views": 2, "find_objects": False}
+QUICK = {"engine": "onnxruntime", "precision": "fp32", "views": 2}
 
 
 class Site:
     def __init__(self, fleet, folder):
-        self.fleet, self.client, self.robots, self.folder = (
-            fleet,
-            fleet.client,
-            fleet.robots,
-            folder,
-        )
-        self.store, self.rng = Store(fleet.workstation.store), np.random.default_rng(1)
+        self.fleet = fleet
+        self.client = fleet.client
+        self.robots = fleet.robots
+        self.folder = folder
+        self.store = Store(fleet.workstation.store)
+        self.rng = np.random.default_rng(1)
         self.cameras = {}
 
     def until(self, found, what="the fleet"):
@@ -74,6 +76,27 @@ class Site:
         ticket = self.client.teach(object_name(index), robot=robot, **options)
         self.until(lambda: (status := self.client.status(ticket)) and status.frames_seen > 2)
         return ticket
+
+    def teach_in_a_room(self, robot, index, **options):
+        """Hold the object up in drawn room 0, and wait for the quick version."""
+        with closing(CameraProcess(self.robots[robot], 0)) as camera:
+            camera.show(index)
+            ticket = self.client.teach(object_name(index), robot=robot, **options)
+            self.client.wait(ticket, trained=False, timeout=PATIENCE)
+        return ticket
+
+    def boxes_f1(self, robot, views, indices):
+        """Of the robot's `objects` topic, for drawn views that each show those objects."""
+        machine = self.robots[robot]
+        frames = []
+        with closing(Connection(machine.namespace, machine.domain_id)) as ros:
+            camera = SimulatedCamera(ros)
+            camera.connect()
+            for view in views:
+                found = [(each.label, each.region) for each in camera.find(view.pixels)]
+                truth = list(zip(map(object_name, indices), view.boxes, strict=True))
+                frames.append((found, truth))
+        return box_f1(frames)
 
     def ebll(self, *arguments):
         command = [sys.executable, "-m", "ebll_ros.cli.main", arguments[0], self.store.path]
@@ -146,6 +169,33 @@ def test_what_one_robot_is_taught_another_names_first_on_the_canary_and_then_on_
     assert min(site.named(robot, index) for robot in site.robots for index in (0, 2)) >= 0.8
     site.client.rollback(site.first)
     assert site.agrees() == site.first and site.named("left", 2) == 0
+
+
+def test_an_object_that_one_robot_is_shown_gets_a_box_on_another(site, room_store):
+    # The site's own network has random weights, and so learns only whole pictures.
+    export_archive(Store(room_store).open_live()[0], site.folder / "rooms.ebll")
+    site.client.import_model("rooms.ebll")
+    site.agrees()
+    site.teach_in_a_room("left", 3, frames=12)
+    site.agrees()
+    views = [Room(room).holding(3, site.rng) for room in range(1, 7)]
+    assert site.boxes_f1("right", views, [3]) > 0.7
+
+
+@pytest.mark.slow
+def test_with_all_defaults_each_robot_finds_what_the_other_was_taught(tmp_path):
+    with Fleet(tmp_path, {}) as fleet:
+        site = Site(fleet, tmp_path)
+        for name in ("left", "right"):
+            fleet.add_robot(name)
+        site.agrees()
+        for robot, index in (("left", 0), ("right", 1)):
+            status = site.client.wait(site.teach_in_a_room(robot, index))
+            assert not [each for each in status.warnings if "segmenter" in each]
+            assert site.agrees() == status.trained_version
+        views = [Room(room).side_by_side([0, 1], site.rng) for room in range(1, 9)]
+        for robot in site.robots:
+            assert site.boxes_f1(robot, views, [0, 1]) > 0.85
 
 
 def test_two_robots_teach_at_once_and_reports_are_split_by_robot(site):

@@ -223,11 +223,41 @@ def test_a_live_lesson_gives_the_same_version_whether_or_not_the_manager_worked_
     assert Eyes(other).names(0).count(object_name(0)) >= 6
 
 
-def test_without_its_segmenter_a_lesson_still_trains_and_says_what_to_do(copy, tmp_path):
-    status = taught(copy, room_frames([3]), False, segmenter=str(tmp_path), method="frozen")
+@pytest.fixture(scope="module")
+def trained_without_segmenter(room_store, tmp_path_factory):
+    """The store's path and the job's status, after objects 5 and 6 have been trained on."""
+    path = shutil.copytree(room_store, tmp_path_factory.mktemp("rough") / "store")
+    empty = tmp_path_factory.mktemp("segmenter")
+    return path, taught(path, room_frames((5, 6)), quick_only=False, segmenter=str(empty))
+
+
+def test_without_its_segmenter_a_lesson_still_trains_and_says_what_to_do(trained_without_segmenter):
+    path, status = trained_without_segmenter
     assert status.trained_version
     assert any("Cannot get the segmenter" in x and "Rough masks" in x for x in status.warnings)
+    assert Eyes(path).names(5).count(object_name(5)) >= 6
+
+
+@pytest.mark.slow
+def test_the_frozen_method_learns_objects_too(copy):
+    status = taught(copy, room_frames([3]), quick_only=False, segmenter="", method="frozen")
+    assert status.trained_version
     assert Eyes(copy).names(3).count(object_name(3)) >= 6
+
+
+def test_a_merge_of_two_trained_stores_finds_the_objects_of_both(
+    trained, trained_without_segmenter, tmp_path
+):
+    ours = shutil.copytree(trained, tmp_path / "ours")
+    theirs, _ = trained_without_segmenter
+    for path in (ours, theirs):
+        assert Adapter.among(Eyes(path).version.model.parts, OBJECT_ADAPTER).units
+    result = CliRunner().invoke(app, ["merge", str(ours), str(theirs)], catch_exceptions=False)
+    assert "Merged 2 labels" in result.stdout
+    eyes = Eyes(ours)
+    # Each scene has one object of each store, and a box counts only with the right name.
+    assert eyes.f1((3, 5)) > 0.85
+    assert eyes.f1((4, 6)) > 0.85
 
 
 def ebll(*arguments):

@@ -1,3 +1,4 @@
+import json
 import shutil
 from contextlib import closing
 
@@ -6,6 +7,7 @@ import numpy as np
 import pytest
 import toy
 from lessons import features, pictures, room_frames, untaught
+from PIL import Image
 from typer.testing import CliRunner
 
 from ebll_ros.cli.app import app
@@ -13,10 +15,14 @@ from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.engines.export import export_graph
 from ebll_ros.engines.graph import save_graph
 from ebll_ros.errors import EbllError
+from ebll_ros.evaluation.box_metrics import box_f1
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.evaluation.version_reports import stored_report
 from ebll_ros.images.drawn import object_name
-from ebll_ros.jobs.job import State
+from ebll_ros.images.drawn_rooms import Room
+from ebll_ros.images.frame import Region
+from ebll_ros.jobs.job import Request, State
+from ebll_ros.jobs.local import teach
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import silent
 from ebll_ros.readout.readout import PICTURE
@@ -193,6 +199,35 @@ def test_merged_objects_are_found_in_another_room(room_store, tmp_path):
         [each.pixels for each in frames], AnswerSettings()
     )
     assert sum(x.label == y.annotation.label for x, y in zip(answers, frames, strict=True)) >= 13
+
+
+@pytest.mark.slow
+def test_stores_that_trained_apart_with_all_defaults_find_each_others_objects(tmp_path):
+    """test/perception/test_finding_objects.py has a quicker form of this."""
+
+    def ebll(*arguments):
+        result = CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+        assert result.exit_code == 0
+        return result.stdout
+
+    for name, things, room in (("ours", (0, 1), 0), ("theirs", (2, 3), 9)):
+        status = teach(Store(tmp_path / name), Request(name, room_frames(things, 20, room)), {})
+        assert status.trained_version
+        assert not [each for each in status.warnings if "segmenter" in each]
+    assert "Merged 2 labels" in ebll("merge", tmp_path / "ours", tmp_path / "theirs")
+
+    rng = np.random.default_rng(5)
+    scenes = tmp_path / "scenes"
+    scenes.mkdir()
+    truths = []
+    for room, things in enumerate([(0, 2), (1, 3), (0, 3), (1, 2)] * 2, 1):
+        view = Room(room).side_by_side(things, rng)
+        Image.fromarray(view.pixels).save(scenes / f"{room}.png")
+        truths.append(list(zip(map(object_name, things), view.boxes, strict=True)))
+    found = []
+    for line in ebll("detect", tmp_path / "ours", scenes, "--json").splitlines():
+        found.append([(x["label"], Region(*x["box"])) for x in json.loads(line)["objects"]])
+    assert box_f1(list(zip(found, truths, strict=True))) > 0.85
 
 
 def test_an_import_says_what_it_replaced(ours, new_robot, tmp_path):
