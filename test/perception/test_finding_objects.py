@@ -251,7 +251,7 @@ def test_a_merge_of_two_trained_stores_finds_the_objects_of_both(
     ours = shutil.copytree(trained, tmp_path / "ours")
     theirs, _ = trained_without_segmenter
     for path in (ours, theirs):
-        assert Adapter.among(Eyes(path).version.model.parts, OBJECT_ADAPTER).units
+        assert Eyes(path).version.model.adapter(OBJECT).units
     result = CliRunner().invoke(app, ["merge", str(ours), str(theirs)], catch_exceptions=False)
     assert "Merged 2 labels" in result.stdout
     eyes = Eyes(ours)
