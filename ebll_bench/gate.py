@@ -29,7 +29,10 @@ from ebll_ros.sources.folders.photos import Photo
 from ebll_ros.store.model_state import ModelState, is_finite
 from ebll_ros.training.network.loop import learn
 
-QUICK, GOOD, SHUFFLED, OBJECT_LOST = "good quick", "good", "shuffled labels", "one object lost"
+QUICK = "good quick"
+GOOD = "good"
+SHUFFLED = "shuffled labels"
+OBJECT_LOST = "one object lost"
 
 # No later task builds on a damaged candidate, so nothing is fitted to protect it.
 _UNPROTECTED = {"fit_encoder": False, "fisher_samples": 0}
@@ -98,10 +101,13 @@ def measure_gate(
     with the quick version. Teaching goes on from a refused quick version, so that every run
     covers the same tasks.
     """
-    settings, model = TrainingSettings.pick(values), new_model(ModelSettings.pick(values))
-    size, gate = model.architecture.image_size, GateSettings.pick(values)
+    settings = TrainingSettings.pick(values)
+    model = new_model(ModelSettings.pick(values))
+    size = model.architecture.image_size
+    gate = GateSettings.pick(values)
     lessons, holdout = _split_off_holdout(problem, LessonSettings.pick(values).holdout_frames)
-    photos, taught = [*holdout, *problem.test], set()
+    photos = [*holdout, *problem.test]
+    taught = set()
     pictures = Pictures([each.path for each in photos], size)
     test_set = CachedTestSet(pictures, model, settings, scratch, progress)
 
@@ -122,7 +128,8 @@ def measure_gate(
     for task, lesson_photos in lessons.items():
         taught.add(task)
         catalog, lesson = lesson_of(task, lesson_photos, model.catalog, size)
-        base, before = replace(model, catalog=catalog), score(model)
+        base = replace(model, catalog=catalog)
+        before = score(model)
         update = learn(base, lesson, settings.model_copy(update=_QUICK_SETTINGS), progress, scratch)
         quick = best = score(update.apply(base))
         yield _judged(task, QUICK, before, quick, gate)
@@ -136,7 +143,8 @@ def measure_gate(
                 yield _failed(task, kind, error)
                 continue
             scored = score(candidate)
-            yield (record := _judged(task, kind, quick, scored, gate))
+            record = _judged(task, kind, quick, scored, gate)
+            yield record
             if kind == GOOD and record.accepted:
                 best = scored
         if label := _old_label_to_lose(quick.holdout, task, len(taught)):
@@ -146,7 +154,8 @@ def measure_gate(
 
 def _split_off_holdout(problem: Problem, most: int) -> tuple[dict[str, list[Photo]], list[Photo]]:
     """Each task's photos to train on, and the holdout of all tasks in teaching order."""
-    lessons, holdout = {}, []
+    lessons = {}
+    holdout = []
     for task, photos in problem.tasks.items():
         held = holdout_indices([(each.label, given(each.condition)) for _, each in photos], most)
         lessons[task] = [photo for index, photo in enumerate(photos) if index not in held]
@@ -200,6 +209,7 @@ def _old_label_to_lose(live: Sequence[Outcome], task: str, turn: int) -> str:
 def _losing(model: ModelState, label: str) -> ModelState:
     """A copy with this label's mean moved to the opposite side of the other labels' means."""
     statistics = model.statistics
-    row, means = statistics.labels == model.catalog.label_id(label), statistics.means.copy()
+    row = statistics.labels == model.catalog.label_id(label)
+    means = statistics.means.copy()
     means[row] = 2 * means[~row].mean(0) - means[row] if (~row).any() else -means[row]
     return model.with_statistics(PICTURE, replace(statistics, means=means))

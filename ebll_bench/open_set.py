@@ -62,23 +62,23 @@ def measure_unknown(
     names = sorted({photo.annotation.label for photo in dataset.test})
     if known >= len(names):
         raise EbllError(f"{known} known of {len(names)} labels leaves none untaught.")
-    settings, first = TrainingSettings.pick(values), new_model(ModelSettings.pick(values))
+    settings = TrainingSettings.pick(values)
+    first = new_model(ModelSettings.pick(values))
     pictures = Pictures([photo.path for photo in dataset.test], first.architecture.image_size)
-    test_set, trainer = (
-        CachedTestSet(pictures, first, settings, scratch, progress),
-        BenchmarkTrainer(settings, scratch, progress),
-    )
-    order, rows = np.random.default_rng(settings.seed).permutation(names), []
+    test_set = CachedTestSet(pictures, first, settings, scratch, progress)
+    trainer = BenchmarkTrainer(settings, scratch, progress)
+    order = np.random.default_rng(settings.seed).permutation(names)
+    rows = []
     for trial in range(trials):
-        model, taught = first, np.roll(order, -trial * known)[:known].tolist()
+        model = first
+        taught = np.roll(order, -trial * known)[:known].tolist()
         for start in range(0, known, _LABELS_A_TASK):
             labels = taught[start : start + _LABELS_A_TASK]
             photos = [photo for photo in dataset.train if photo.annotation.label in labels]
             model = trainer.teach(model, f"trial {trial + 1}, from label {start + 1}", photos)
         found = Scorer(model.readout(PICTURE), 0).answer(test_set.embed(model), 1).familiarity
         is_known = np.array([photo.annotation.label in taught for photo in dataset.test])
-        rows.append(
-            separation(found[is_known], found[~is_known], UnknownSettings.pick(values).strictness)
-        )
+        strictness = UnknownSettings.pick(values).strictness
+        rows.append(separation(found[is_known], found[~is_known], strictness))
     figures = [known, trials, *np.mean(rows, 0).round(4)]
     return Separation.model_validate(dict(zip(Separation.model_fields, figures, strict=True)))

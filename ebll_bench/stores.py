@@ -77,11 +77,14 @@ def add_drawn_objects(store: Store, objects: Sequence[int], values: Mapping[str,
     engine = TunedEngine(store, model, EngineSettings.pick(values))
     catalog = model.catalog
     count = _FRAMES_FOR_STATISTICS + LessonSettings.pick(values).holdout_frames
-    features, labels, holdout = [], [], []
+    features = []
+    labels = []
+    holdout = []
     for index in objects:
         name = object_name(index)
         catalog = catalog.taught(name, [name])
-        task, label = catalog.task_id(name), catalog.label_id(name)
+        task = catalog.task_id(name)
+        label = catalog.label_id(name)
         pictures = drawn_pictures(index, count, model.architecture.image_size)
         features.append(engine.embed(np.stack(pictures[:_FRAMES_FOR_STATISTICS])))
         labels += [label] * _FRAMES_FOR_STATISTICS
@@ -95,7 +98,8 @@ def add_drawn_objects(store: Store, objects: Sequence[int], values: Mapping[str,
 def add_made_up_labels(store: Store) -> None:
     """Fill the store to 1,000 labels in 100 tasks. Only their number matters to the latency."""
     model = store.open_live()[0].model
-    catalog, memory = model.catalog, model.memory
+    catalog = model.catalog
+    memory = model.memory
     added = np.arange(_CROWDED_LABELS - len(catalog.labels))
     for task, members in enumerate(np.array_split(added, _CROWDED_TASKS - len(catalog.tasks))):
         catalog = catalog.taught(f"task {task}", [f"label {i}" for i in members])

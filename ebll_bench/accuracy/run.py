@@ -49,22 +49,22 @@ def run(
     folder: Path,
     progress: Progress,
 ) -> dict[str, Any]:
-    """The measured fields of a `AccuracyResult`. Trainings that `folder` holds are not repeated."""
+    """The measured fields of an `AccuracyResult`. Trainings kept in `folder` are not repeated."""
     settings = training_settings(method, values)
     kept = {"keep_imagenet": True} if imagenet_paths else {}
     first = new_model(ModelSettings.pick(values | kept))
     pictures = Pictures([photo.path for photo in problem.test], first.architecture.image_size)
-    test_set, trainer = (
-        CachedTestSet(pictures, first, settings, folder, progress),
-        BenchmarkTrainer(settings, folder, progress),
-    )
+    test_set = CachedTestSet(pictures, first, settings, folder, progress)
+    trainer = BenchmarkTrainer(settings, folder, progress)
     columns = [
         np.flatnonzero([p.annotation.task == t for p in problem.test]) for t in problem.tasks
     ]
-    imagenet, pretrained = None, []
+    imagenet = None
+    pretrained = []
     if imagenet_paths:
         imagenet = ImageNet(imagenet_paths, first, settings, folder, progress)
-        first, pretrained = imagenet.protected, [imagenet.accuracy(first)]
+        pretrained.append(imagenet.accuracy(first))
+        first = imagenet.protected
         trainer.movement = movement_meter(
             imagenet.test_set, np.arange(imagenet.count), first, settings
         )
@@ -74,15 +74,13 @@ def run(
     scores: list[PhotoScores] = []
     for models in REFERENCES.get(method, in_sequence)(first, problem, trainer):
         progress("testing", len(matrix), len(problem.tasks))
-        scores = [
-            *scores[: len(models) - 1],
-            _score(models[-1], test_set.embed(models[-1]), problem),
-        ]
-        surest = np.argmax([each.familiarity for each in scores], 0)[None]
-        right, familiarity = (
-            np.take_along_axis(np.array([each[field] for each in scores]), surest, 0)[0]
-            for field in (0, 1)
-        )
+        newest = _score(models[-1], test_set.embed(models[-1]), problem)
+        scores = [*scores[: len(models) - 1], newest]
+        # Where several models answer, each photo goes to the one that finds it most familiar.
+        familiarities = np.array([each.familiarity for each in scores])
+        familiarity = familiarities.max(0)
+        photos = np.arange(len(problem.test))
+        right = np.array([each.right for each in scores])[familiarities.argmax(0), photos]
         matrix.append(_by_task(right, columns))
         task_known.append(_by_task(np.fmax.reduce([each.task_known for each in scores]), columns))
         if imagenet:
@@ -90,7 +88,8 @@ def run(
             pretrained.append(imagenet.accuracy(first if method == "duplicate" else models[0]))
         if not trainer.movement and len(columns[0]):
             trainer.movement = movement_meter(test_set, columns[0], models[0], settings)
-    known, picked = familiarity >= UnknownSettings.pick(values).strictness, scores[-1].picked
+    known = familiarity >= UnknownSettings.pick(values).strictness
+    picked = scores[-1].picked
     return {
         "tasks": list(problem.tasks),
         "test_photos": len(problem.test),
@@ -105,7 +104,8 @@ def run(
 
 
 def _score(model: ModelState, features: Floats, problem: Problem) -> PhotoScores:
-    catalog, truth = model.catalog, label_ids(problem.test, model.catalog)
+    catalog = model.catalog
+    truth = label_ids(problem.test, model.catalog)
 
     def answer(tasks: dict[int, Any] | None, rows: Any = slice(None)) -> tuple[Any, Floats]:
         answering = [AnsweringTask.among(model.parts, *each) for each in (tasks or {}).items()]

@@ -29,13 +29,16 @@ class BenchmarkTrainer:
     """`movement`, if set, is called during training to measure how far old features have moved."""
 
     def __init__(self, settings: TrainingSettings, folder: Path, progress: Progress) -> None:
-        self._settings, self._folder, self._progress = settings, folder, progress
+        self._settings = settings
+        self._folder = folder
+        self._progress = progress
         self.movement: Callable[[SplitBackbone], float] | None = None
         self.costs: list[TrainingCost] = []
 
     def teach(self, model: ModelState, task: str, photos: list[Photo]) -> ModelState:
         catalog, lesson = lesson_of(task, photos, model.catalog, model.architecture.image_size)
-        model, step = replace(model, catalog=catalog), self._folder / str(len(self.costs))
+        model = replace(model, catalog=catalog)
+        step = self._folder / str(len(self.costs))
         if step.with_suffix(".json").exists():
             update = Update.load(step)
             cost = TrainingCost.model_validate_json(step.with_suffix(".json").read_bytes())
@@ -53,7 +56,11 @@ class BenchmarkTrainer:
                 (self._folder / name).unlink()
 
     def _learn(self, model: ModelState, task: str, lesson: Lesson) -> tuple[Update, TrainingCost]:
-        process, peak, moved, measuring = psutil.Process(), 0, list[float](), [0.0, 0.0]
+        process = psutil.Process()
+        peak = 0
+        moved: list[float] = []
+        # The time that measuring takes is not the training's.
+        measuring_wall = measuring_cpu = 0.0
         shares: list[dict[str, float]] = []
 
         def progress(stage: str, done: int, total: int) -> None:
@@ -62,16 +69,19 @@ class BenchmarkTrainer:
             self._progress(f"{task}: {stage}", done, total)
 
         def watch(step: Step) -> None:
+            nonlocal measuring_wall, measuring_cpu
             if self.movement and step.done * _MOVEMENT_SAMPLES // step.total > len(moved):
-                wall, cpu = time.perf_counter(), time.process_time()
+                wall = time.perf_counter()
+                cpu = time.process_time()
                 moved.append(self.movement(step.stages))
                 shares.append(_gradient_shares(step))
-                measuring[0] += time.perf_counter() - wall
-                measuring[1] += time.process_time() - cpu
+                measuring_wall += time.perf_counter() - wall
+                measuring_cpu += time.process_time() - cpu
 
         seed = (self._settings.seed * 1000 + len(self.costs)) % 2**31
         settings = self._settings.model_copy(update={"seed": seed})
-        wall, cpu = time.perf_counter(), time.process_time()
+        wall = time.perf_counter()
+        cpu = time.process_time()
         update = learn(model, lesson, settings, progress, self._folder, watch)
         own = (
             array
@@ -82,8 +92,8 @@ class BenchmarkTrainer:
         means = update.lesson.statistics[PICTURE].means
         return update, TrainingCost(
             task=task,
-            training_seconds=round(time.perf_counter() - wall - measuring[0], 2),
-            training_cpu_seconds=round(time.process_time() - cpu - measuring[1], 2),
+            training_seconds=round(time.perf_counter() - wall - measuring_wall, 2),
+            training_cpu_seconds=round(time.process_time() - cpu - measuring_cpu, 2),
             peak_memory_mb=round(peak / 1e6),
             stored_bytes=sum(array.nbytes for array in own) + means.nbytes,
             moved=moved,
@@ -98,7 +108,8 @@ def _gradient_shares(step: Step) -> dict[str, float]:
     # Measuring must not change what the training draws.
     with torch.random.fork_rng():
         terms = step.terms()
-    lengths, weights = dict.fromkeys(terms, 0.0), list(step.stages.shared.values())
+    lengths = dict.fromkeys(terms, 0.0)
+    weights = list(step.stages.shared.values())
     for name, term in terms.items():
         if term.requires_grad:
             parts = torch.autograd.grad(term, weights, retain_graph=True, materialize_grads=True)

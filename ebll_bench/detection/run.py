@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from ebll_bench.detection.metrics import Figures
-from ebll_bench.detection.scoring import Scorer
+from ebll_bench.detection.scoring import StoreScorer
 from ebll_bench.lessons import frames_of
 from ebll_ros.engines.autotune.engine import REFERENCE, open_engine
 from ebll_ros.errors import EbllError
@@ -55,7 +55,7 @@ class DetectionBenchmark:
         parts = np.array_split(self._labels, min(lessons, len(self._labels)))
         groups = [each.tolist() for each in parts]
         store = self._taught("trained", groups)
-        figures = Scorer(store, self._values, self._progress).figures(self._data, self._labels)
+        figures = StoreScorer(store, self._values, self._progress).figures(self._data, self._labels)
         report = stored_report(store.open_live()[0])
         if report.new_places and report.new_places.accuracy is not None:
             figures["report_new_places"] = report.new_places.accuracy
@@ -63,7 +63,9 @@ class DetectionBenchmark:
             singly = [[label] for label in self._labels]
             for name, taught in (("quick", groups), ("live", singly)):
                 quick = self._taught(name, taught, quick_only=True, live=name == "live")
-                found = Scorer(quick, self._values, self._progress).naming(self._data / "elsewhere")
+                found = StoreScorer(quick, self._values, self._progress).naming(
+                    self._data / "elsewhere"
+                )
                 figures |= {f"{name}_{key}": found[key] for key in ("right", "best_guess")}
         if (self._data / "masks").is_dir():
             figures["mask_iou"] = self._mask_iou(store)
@@ -74,7 +76,9 @@ class DetectionBenchmark:
         named = []
         refused = []
         for trial, label in enumerate(self._labels[:trials], 1):
-            scorer = Scorer(self._taught(f"alone-{trial}", [[label]]), self._values, self._progress)
+            scorer = StoreScorer(
+                self._taught(f"alone-{trial}", [[label]]), self._values, self._progress
+            )
             answers = list(scorer.answers(self._data / "test"))
             named += [answer.known for truth, answer in answers if truth == label]
             refused += [not answer.known for truth, answer in answers if truth != label]

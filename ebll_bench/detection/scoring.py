@@ -45,7 +45,7 @@ def read_boxes(path: Path) -> dict[str, list[TrueBox]]:
     raise EbllError(f"{path} is not of the form {example}. {cause}.")
 
 
-class Scorer:
+class StoreScorer:
     def __init__(self, store: Store, values: dict[str, Any], progress: Progress) -> None:
         recognizer = Recognizer(store, store.open_live()[0], EngineSettings.pick(values))
         self._model = recognizer.model(AnswerSettings.pick(values))

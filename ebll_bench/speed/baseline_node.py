@@ -17,11 +17,11 @@ from ebll_ros.images.frame import Rgb
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 
-Scorer = Callable[[Rgb], Any]
+ScoreFunction = Callable[[Rgb], Any]
 """From a camera frame to a score for each label."""
 
 
-def torch_scorer(model: ModelState, threads: int) -> Scorer:
+def torch_scorer(model: ModelState, threads: int) -> ScoreFunction:
     import torch
     from torchvision import transforms
 
@@ -47,13 +47,13 @@ def torch_scorer(model: ModelState, threads: int) -> Scorer:
     return score
 
 
-def runtime_scorer(model: ModelState, runtime: str, graph: str, threads: int) -> Scorer:
+def runtime_scorer(model: ModelState, runtime: str, graph: str, threads: int) -> ScoreFunction:
     forward = RUNTIMES[runtime](graph, threads)
     prepare = opencv_preprocessing(model.architecture)
     return lambda pixels: forward(prepare(pixels))[0][0]
 
 
-def echo_scorer(model: ModelState) -> Scorer:
+def echo_scorer(model: ModelState) -> ScoreFunction:
     """Ignores the frame, so the node's latency is that of DDS and rclpy alone."""
     scores = np.zeros(len(model.catalog.labels), np.float32)
     return lambda pixels: scores

@@ -49,7 +49,8 @@ def measure_fidelity(
     labels = np.array([catalog.label_id(photo.annotation.label) for photo in train])
     statistics = ClassStatistics.of(features(exact, train), labels)
     model = replace(model, catalog=catalog).with_statistics(PICTURE, statistics)
-    step, task = len(train) // _CALIBRATION_FRAMES + 1, catalog.task_id("all")
+    step = len(train) // _CALIBRATION_FRAMES + 1
+    task = catalog.task_id("all")
     kept = zip(train[::step], labels[::step].tolist(), strict=True)
     commit(store, model, [holdout_sample(store, pixels(x), task, label) for x, label in kept])
     progress("choosing the engine", 0, 0)
@@ -57,14 +58,13 @@ def measure_fidelity(
     if fast.can_improve():
         fast.improve()
 
-    decoder, truth = (
-        LabelDecoder(model, AnswerSettings.pick(values)),
-        [p.annotation.label for p in test],
-    )
+    decoder = LabelDecoder(model, AnswerSettings.pick(values))
+    truth = [p.annotation.label for p in test]
     found = [features(engine, test) for engine in (exact, fast)]
     answers = [decoder.name(each) for each in found]
     guesses = np.array([[answer.label for answer in each] for each in answers])
-    right, known = guesses == truth, np.array([[a.known for a in each] for each in answers])
+    right = guesses == truth
+    known = np.array([[a.known for a in each] for each in answers])
     return {
         "engine": fast.name,
         "test_photos": len(test),

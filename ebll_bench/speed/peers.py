@@ -27,7 +27,8 @@ from ebll_ros.readout.statistics import ClassStatistics, Floats, Ids
 from ebll_ros.store.store import Store
 
 _CALIBRATION_PICTURES = 32
-_PICTURES_FILE, _PEERS_FILE = "pictures.npz", "peers.json"
+_PICTURES_FILE = "pictures.npz"
+_PEERS_FILE = "peers.json"
 
 
 class Int8Agreement(BaseModel):
@@ -73,13 +74,15 @@ def _quantize_with_onnxruntime(graph: Path, pictures: Sequence[Floats]) -> Path:
     """Static quantisation, with the steps and options that onnxruntime's guide gives."""
     import_onnxruntime()
     quantization = importlib.import_module("onnxruntime.quantization")
-    feeds, flags = iter([{"x": picture} for picture in pictures]), cpu_flags()
+    feeds = iter([{"x": picture} for picture in pictures])
+    flags = cpu_flags()
 
     class Reader:
         def get_next(self) -> dict[str, Floats] | None:
             return next(feeds, None)
 
-    optimised, path = graph.with_name("optimised.onnx"), graph.with_name("int8.onnx")
+    optimised = graph.with_name("optimised.onnx")
+    path = graph.with_name("int8.onnx")
     quantization.quant_pre_process(str(graph), str(optimised), skip_symbolic_shape=True)
     quantization.quantize_static(
         str(optimised),
@@ -100,7 +103,8 @@ def _quantize_with_nncf(graph: Path, pictures: Sequence[Floats]) -> Path:
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     os.environ["NNCF_CI"] = "1"
     nncf = importlib.import_module("nncf")
-    network, path = openvino.Core().read_model(graph), graph.with_name("int8.xml")
+    network = openvino.Core().read_model(graph)
+    path = graph.with_name("int8.xml")
     quantized = nncf.quantize(network, nncf.Dataset(pictures), subset_size=len(pictures))
     openvino.save_model(quantized, path, compress_to_fp16=False)
     return path
@@ -131,7 +135,9 @@ def _agreement(features: Floats, exact: Floats, scorer: Scorer) -> Int8Agreement
 
 
 def _build_peers(graph: Path, pictures: list[Floats], labels: Ids) -> Peers:
-    fitting, checking, peers = pictures[::2], pictures[1::2], Peers()
+    fitting = pictures[::2]
+    checking = pictures[1::2]
+    peers = Peers()
     exact = _features("onnxruntime", graph, pictures)
     scorer = Scorer(Readout(PICTURE, ClassStatistics.of(exact[::2], labels[::2])), 0.0)
     order = np.random.default_rng(0).permutation(len(fitting))
@@ -158,7 +164,8 @@ def _build_peers(graph: Path, pictures: list[Floats], labels: Ids) -> Peers:
 def _main(arguments: list[str], progress: Progress) -> None:
     from ebll_bench.speed.plain_model import export_plain
 
-    model, folder = Store(arguments[0]).open_live()[0].model, Path(arguments[1])
+    model = Store(arguments[0]).open_live()[0].model
+    folder = Path(arguments[1])
     saved: Any = np.load(folder / _PICTURES_FILE)
     pictures = list(map(opencv_preprocessing(model.architecture), saved["pixels"]))
     export_plain(model, folder / "plain.onnx")
