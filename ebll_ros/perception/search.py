@@ -99,7 +99,7 @@ class Search:
     def _proposals(self) -> list[Proposal]:
         """Step 1: the boxes that are worth naming, the most prominent first.
 
-        A new source of boxes adds its proposals to this list. No later step asks where one is from.
+        A new source of boxes adds its proposals to this list.
         """
         locator = self._decoder.locator
         if not locator:

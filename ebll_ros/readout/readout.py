@@ -1,5 +1,5 @@
 """A readout turns the network's features into labels. It is all that streaming LDA needs, as one
-value. A model has one of each kind, and every step that handles them loops over `READOUT_KINDS`.
+value. A model has one of each kind in `READOUT_KINDS`. They differ in what they are pooled over.
 """
 
 from __future__ import annotations
@@ -19,7 +19,7 @@ _RIDGE = 0.1
 
 
 class ReadoutKind(NamedTuple):
-    """All in which one readout differs from another, apart from the features that it is given."""
+    """The constants of one readout, and the names under which its parts are stored."""
 
     name: str
     shrinkage: float

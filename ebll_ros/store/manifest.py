@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
+from ebll_ros.readout.readout import OBJECT, PICTURE, ReadoutKind
 from ebll_ros.images.frame import Condition
 from ebll_ros.settings.model import Architecture
 from ebll_ros.settings.pixels import PixelRange
@@ -34,9 +35,6 @@ class StoredObjects(Record):
     statistics: Digest
     cells: dict[int, Digest]
     in_scenes: tuple[int, ...] = ()
-
-    def blobs(self) -> set[str]:
-        return {self.statistics, *self.cells.values()}
 
 
 class QuickLesson(Record):
@@ -105,7 +103,9 @@ class Manifest(Record):
         digests = {*self.without_maps().parts.values(), self.report, *filter(None, [self.locator])}
         learned: list[Manifest | QuickLesson] = [self, *self.lessons.values()]
         for each in learned:
-            digests |= {each.statistics, *(each.objects.blobs() if each.objects else ())}
+            digests.update(statistics_digests(each).values())
+            if each.objects:
+                digests.update(each.objects.cells.values())
         return digests
 
     def blobs(self) -> set[str]:
@@ -115,6 +115,14 @@ class Manifest(Record):
         """A copy with no feature maps for rehearsal, other than the `spared` ones."""
         parts = {name: x for name, x in self.parts.items() if kind_of(name) != MAPS or spared(x)}
         return self.model_copy(update={"parts": parts})
+
+
+def statistics_digests(record: Manifest | QuickLesson) -> dict[ReadoutKind, str]:
+    """The blob of each readout's statistics. `stored_memory.put_memory` fills these fields."""
+    digests = {PICTURE: record.statistics}
+    if record.objects:
+        digests[OBJECT] = record.objects.statistics
+    return digests
 
 
 class Identity(Record):

@@ -9,7 +9,7 @@ from ebll_ros.readout.memory import LabelMemory
 from ebll_ros.readout.readout import OBJECT, PICTURE, READOUT_KINDS, ReadoutKind
 from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.store.blobs import Blobs, StoredArrays
-from ebll_ros.store.manifest import Manifest, QuickLesson, StoredObjects
+from ebll_ros.store.manifest import Manifest, QuickLesson, StoredObjects, statistics_digests
 from ebll_ros.store.model_state import Arrays
 
 _latest: deque[tuple[Blobs, tuple[str, ...], ClassStatistics]]
@@ -39,12 +39,13 @@ def read_memory(
     kinds: Collection[ReadoutKind] = READOUT_KINDS,
 ) -> LabelMemory:
     """The sum of `records`, which are oldest first. Only the statistics of `kinds` are read."""
+    stored = [statistics_digests(each) for each in records]
+    statistics = {}
+    for kind in kinds:
+        digests = [each[kind] for each in stored if kind in each]
+        if digests:
+            statistics[kind] = summed_statistics(blobs, digests)
     objects = [each.objects for each in records if each.objects]
-    digests = {
-        PICTURE: [each.statistics for each in records],
-        OBJECT: [each.statistics for each in objects],
-    }
-    statistics = {kind: summed_statistics(blobs, digests[kind]) for kind in kinds if digests[kind]}
     cells: dict[int, Arrays] = {}
     for each in objects:
         more = {label: StoredArrays(blobs, digest) for label, digest in each.cells.items()}
