@@ -5,8 +5,8 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from ebll_ros.readout.readout import OBJECT, PICTURE, ReadoutKind
 from ebll_ros.images.frame import Condition
+from ebll_ros.readout.readout import OBJECT, PICTURE, ReadoutKind
 from ebll_ros.settings.model import Architecture
 from ebll_ros.settings.pixels import PixelRange
 from ebll_ros.store.blobs import Digest
