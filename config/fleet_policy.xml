@@ -133,6 +133,7 @@
             <topic>training_paused</topic>
             <topic>model_status</topic>
             <topic>/robot*/recognition</topic>
+            <topic>/diagnostics</topic>
           </topics>
           <services reply="ALLOW">
             <service>~/*</service>

@@ -60,7 +60,8 @@ class Textures:
         cache, rows, shown = self.views(labels)
         kept = CellSamples(rows[:, :CHANNELS], np.ones((len(rows), 5))).packed(labels[0])
         lesson = LabelMemory({OBJECT: ClassStatistics.of(rows, shown)}, {labels[0]: kept})
-        growth = AdapterGrowth(OBJECT, self.model, Update({}, lesson), cache, rows.__getitem__)
+        update = Update({}, lesson)
+        growth = AdapterGrowth(OBJECT, self.model, update, cache, rows.__getitem__, CHANNELS)
         self.model = growth.grown(self.most_units, silent, {}).apply(self.model)
 
     def accuracy(self, labels):
@@ -89,6 +90,16 @@ def test_an_old_label_gets_its_true_mean_in_units_that_are_trained_without_its_i
     for row, thing in enumerate((0, 1, 2, 3)):
         true = features(second, pictures(thing)).embedding.mean(0).numpy()
         assert second.statistics.means[row, own] == pytest.approx(true[own], rel=0.02)
+
+
+def test_units_take_their_place_in_a_store_that_does_not_record_its_early_features(tmp_path):
+    model = untaught()
+    prior = {"spread": model.parts["prior"]["spread"]}
+    model = replace(model, parts={**model.parts, "prior": prior})
+    model = taught(model, "first", [0, 1], tmp_path, views=1)
+    assert units_of(model).units
+    true = features(model, pictures(0)).embedding.mean(0).numpy()
+    assert model.statistics.mean(1) == pytest.approx(true, rel=0.02, abs=1e-3)
 
 
 def test_growth_survives_being_saved(tmp_path):

@@ -30,7 +30,7 @@ class AdapterGrowth:
     """For one readout of `model`, after the training that gave `update`.
 
     `cells` are those of the lesson's views, and `features` gives the readout's features of some of
-    their rows, as they are without growth.
+    their rows, as they are without growth. The first `early` of those come before the adapter's.
     """
 
     def __init__(
@@ -40,10 +40,12 @@ class AdapterGrowth:
         update: Update,
         cells: CellCache,
         features: Callable[[Sequence[int]], Floats],
+        early: int,
     ) -> None:
         self._model, self._update = model, update
         self._cells, self._features = cells, features
-        self._lesson = replace(model, memory=update.lesson).readout(kind)
+        lesson = replace(model, memory=update.lesson).readout(kind)
+        self._lesson = replace(lesson, early=early)
         self._labels = np.array(cells.labels)
         self._frames = np.array(cells.frames, np.float32)
 

@@ -42,7 +42,8 @@ class ObjectAdapterTraining:
         if not self._features:
             return update
         torch.manual_seed(settings.seed)
-        growth = AdapterGrowth(OBJECT, self._model, update, self._cells, self._features_of)
+        early = update.lesson.cell_channels
+        growth = AdapterGrowth(OBJECT, self._model, update, self._cells, self._features_of, early)
         return growth.grown(settings.units_to_grow_to(), progress, self._estimates())
 
     def _features_of(self, rows: Sequence[int]) -> Floats:

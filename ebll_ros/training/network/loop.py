@@ -155,7 +155,10 @@ def _grown(
     def features(rows: Sequence[int]) -> Floats:
         return views.features(torch.tensor(rows), stages).embedding.cpu().numpy()
 
-    growth = AdapterGrowth(PICTURE, model, update, views.cells, features)
+    # Measured on the network, since a store of format 1 may not record it.
+    first = views.features(torch.arange(1))
+    early = first.embedding.shape[1] - first.output.shape[1] - model.adapter(PICTURE).units
+    growth = AdapterGrowth(PICTURE, model, update, views.cells, features, early)
     return growth.grown(most_units, progress, {})
 
 
