@@ -73,7 +73,7 @@ def command(
     from ebll_ros.store.store import Store
 
     with needing_own_nodes():
-        from ebll_bench.replay.run import replay_on_new_nodes
+        from ebll_bench.replay.own_nodes import replay_on_new_nodes
 
     flags = {"method": method or None, "image_size": image_size}
     pairs = [*(settings or ()), *(f"{k}={v}" for k, v in flags.items() if v is not None)]

@@ -7,9 +7,9 @@ from typing import Any
 from ebll_bench.fleet.idle import await_idle
 from ebll_bench.lessons import teach_from_folder
 from ebll_bench.stores import copy_store
+from ebll_bench.usage import usage_of
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.fleet import Fleet
-from ebll_ros.simulation.usage import usage_of
 from ebll_ros.store.store import Store
 
 _IDLE_SECONDS = 10

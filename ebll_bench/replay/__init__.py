@@ -1,1 +1,1 @@
-"""`ebll bench replay`: plays a bag or photos to nodes of its own."""
+"""`ebll bench replay` and `ebll play`: scores and times what the nodes answer to a bag."""

@@ -3,11 +3,11 @@
 from collections.abc import Collection
 from pathlib import Path
 
+from ebll_bench.replay.scores import NEVER_TAUGHT
 from ebll_ros.errors import EbllError
 from ebll_ros.images.errors import describe_skipped
 from ebll_ros.images.frame import Annotation
 from ebll_ros.progress import Progress
-from ebll_ros.simulation.replay.scores import NEVER_TAUGHT
 from ebll_ros.sources.bags.options import Recording
 from ebll_ros.sources.bags.writer import write_bag
 from ebll_ros.sources.folders.curriculum import plan_curriculum, with_tasks

@@ -8,8 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogLocator, NullFormatter, ScalarFormatter
 
+from ebll_bench.usage import UsageSample
 from ebll_ros.simulation.replay.records import Phase, SentFrame
-from ebll_ros.simulation.usage import UsageSample
 
 _SHADES = {Phase.COLLECTING: "#d5ecd0", Phase.TRAINING: "#d9e6f7", Phase.SWAP: "#fbd9a5"}
 _MOST_SWAPS_NAMED = 30

@@ -12,13 +12,13 @@ from typing import Any
 
 from ebll_bench.soak.disk_usage import bytes_added, bytes_by_folder, list_files
 from ebll_bench.stopwatch import Stopwatch, TimedFrame, drawn_messages, quantiles_ms
+from ebll_bench.usage import usage_of
 from ebll_ros.images.drawn import OBJECT_COUNT, object_name
 from ebll_ros.jobs.job import Code
 from ebll_ros.msg import Recognition
 from ebll_ros.nodes.client.connection import ServiceError
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.stack import Stack
-from ebll_ros.simulation.usage import usage_of
 from ebll_ros.store.store import Store
 
 _VIEWS_OF_AN_OBJECT = 60

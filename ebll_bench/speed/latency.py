@@ -11,9 +11,9 @@ from typing import Any
 from ebll_bench.speed.contenders import start_contenders
 from ebll_bench.speed.stages import StageTimer
 from ebll_bench.stopwatch import Stopwatch, drawn_messages, quantiles_ms
+from ebll_bench.usage import usage_of
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.stack import Stack
-from ebll_ros.simulation.usage import usage_of
 from ebll_ros.sources.folders.datasets import Dataset
 
 _FRAMES_A_ROUND = 20

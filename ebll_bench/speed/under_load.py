@@ -15,11 +15,11 @@ from ebll_bench.stopwatch import (
     drawn_messages,
     latency_summary,
 )
+from ebll_bench.usage import sample_usage
 from ebll_ros.jobs.job import State, Status
 from ebll_ros.nodes.client.client import Ticket
 from ebll_ros.progress import Progress
 from ebll_ros.simulation.stack import Stack
-from ebll_ros.simulation.usage import sample_usage
 
 _LABELS = 2
 _SAMPLE_SECONDS = 0.2

@@ -17,7 +17,7 @@ from ebll_ros.cli.common import (
 from ebll_ros.errors import EbllError
 
 if TYPE_CHECKING:
-    from ebll_ros.simulation.replay.result import ReplayResult
+    from ebll_bench.replay.result import ReplayResult
 
 Lossless = Annotated[
     bool,
@@ -50,8 +50,8 @@ def command(
     from ebll_ros.sources.bags.reader import Bag
 
     with needing_ros():
+        from ebll_bench.replay.run import RunningNodes, replay
         from ebll_ros.nodes.client.connection import Connection
-        from ebll_ros.simulation.replay.run import RunningNodes, replay
 
     bag = Bag(source, topic)
     playback = Playback(lossless, rate, repeat, wait, teach, clock)
@@ -62,7 +62,7 @@ def command(
 
 
 def print_replay(result: "ReplayResult", as_json: bool) -> None:
-    from ebll_ros.simulation.replay.table import print_result
+    from ebll_bench.replay.table import print_result
 
     warn(result.warnings)
     if as_json:

@@ -13,7 +13,7 @@ from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.perception.decoder import answering_tasks
 from ebll_ros.progress import Progress
 from ebll_ros.registry.changes import Draft
-from ebll_ros.registry.merging import Merged
+from ebll_ros.registry.merging.merge import Merged
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.serving import DecisionSettings

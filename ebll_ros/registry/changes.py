@@ -14,7 +14,7 @@ from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.progress import Progress
 from ebll_ros.registry.candidates import Candidates, with_unused_ids
 from ebll_ros.registry.importing import imported
-from ebll_ros.registry.merging import Merge, Merged
+from ebll_ros.registry.merging.merge import Merge, Merged
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.pixels import PixelRange, PixelSettings
 from ebll_ros.store.catalog import Catalog

@@ -15,7 +15,7 @@ from ebll_ros.registry.candidates import Candidates
 from ebll_ros.registry.commits import Committer
 from ebll_ros.registry.decision import Decision
 from ebll_ros.registry.housekeeping import Housekeeper
-from ebll_ros.registry.name_conflicts import parse_choices
+from ebll_ros.registry.merging.name_conflicts import parse_choices
 from ebll_ros.registry.promotion import Promoter
 from ebll_ros.registry.shared_writer import SharedWriter
 from ebll_ros.registry.submissions import Submissions

@@ -3,9 +3,9 @@
 from PIL import Image
 
 from ebll_bench.replay.plot import save_timeline
+from ebll_bench.usage import Usage, UsageSample
 from ebll_ros.images.frame import Annotation
 from ebll_ros.simulation.replay.records import Phase, SentFrame
-from ebll_ros.simulation.usage import Usage, UsageSample
 
 
 def test_a_timeline_is_drawn(tmp_path):

@@ -27,7 +27,7 @@ from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import silent
 from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.scores import Scorer
-from ebll_ros.registry import transfer
+from ebll_ros.registry.merging import transfer
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.archive import export_archive

@@ -1,1 +1,1 @@
-"""Plays a bag to the real nodes, and measures what comes back."""
+"""Plays a bag to running nodes, and records what comes back. `ebll_bench.replay` scores that."""

@@ -6,11 +6,11 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ebll_bench.replay.result import ReplayResult
+from ebll_bench.replay.scores import Comparison, Row
+from ebll_bench.replay.timing import Timing
 from ebll_ros.evaluation.reports.terminal import plain_table
 from ebll_ros.evaluation.reports.wording import percent, task_name
-from ebll_ros.simulation.replay.result import ReplayResult
-from ebll_ros.simulation.replay.scores import Comparison, Row
-from ebll_ros.simulation.replay.timing import Timing
 from ebll_ros.simulation.score import Score
 
 _TASKS_PER_TABLE = 4

@@ -23,8 +23,8 @@ from ebll_ros.readout.readout import OBJECT
 from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.registry.candidates import Candidates
 from ebll_ros.registry.importing import blaming, renumbered, try_out
-from ebll_ros.registry.name_conflicts import Choice, choices_for
-from ebll_ros.registry.transfer import MOST_FRAMES, on_our_network
+from ebll_ros.registry.merging.name_conflicts import Choice, choices_for
+from ebll_ros.registry.merging.transfer import MOST_FRAMES, on_our_network
 from ebll_ros.store.archive import unpack_archive
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.catalog import Catalog, listed

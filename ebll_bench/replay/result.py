@@ -2,9 +2,9 @@
 
 from pydantic import BaseModel
 
-from ebll_ros.simulation.replay.refusals import GateSummary
-from ebll_ros.simulation.replay.scores import Comparison, Row, UntaughtScore
-from ebll_ros.simulation.replay.timing import LessonTiming, ProcessCost, Timing
+from ebll_bench.replay.refusals import GateSummary
+from ebll_bench.replay.scores import Comparison, Row, UntaughtScore
+from ebll_bench.replay.timing import LessonTiming, ProcessCost, Timing
 
 
 class ReplayResult(BaseModel):

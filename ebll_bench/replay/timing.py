@@ -6,9 +6,9 @@ from itertools import pairwise
 import numpy as np
 from pydantic import BaseModel
 
+from ebll_bench.usage import UsageSample
 from ebll_ros.jobs.job import State
 from ebll_ros.simulation.replay.records import LessonRecord, Phase, SentFrame
-from ebll_ros.simulation.usage import UsageSample
 
 
 class Timing(BaseModel):
