@@ -93,7 +93,10 @@ class Site:
             camera = SimulatedCamera(ros)
             camera.connect()
             for view in views:
-                found = [(each.label, each.region) for each in camera.find(view.pixels)]
+                # A track's name is averaged over frames, so each view stays until that settles.
+                for _ in range(4):
+                    objects = camera.find(view.pixels)
+                found = [(each.label, each.region) for each in objects]
                 truth = list(zip(map(object_name, indices), view.boxes, strict=True))
                 frames.append((found, truth))
         return box_f1(frames)
