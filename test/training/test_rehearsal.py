@@ -84,7 +84,7 @@ def test_the_readout_loss_rewards_the_right_label_and_resists_change():
     labels = np.repeat([3, 7], 50)
     rows = rng.standard_normal((100, 4), np.float32) + (labels == 7)[:, None] * np.float32(9)
     method = method_for(untaught())
-    loss = method.readout_loss(ClassStatistics.of(rows, labels), torch.device("cpu"))
+    loss = method.readout_loss(ClassStatistics.of(rows, labels), torch.arange(4))
     rows, labels = torch.tensor(rows), torch.tensor(labels)
     right = loss(rows, rows, labels, False)
     assert 0 < loss(rows, rows, labels, True) < right < np.log(2)
