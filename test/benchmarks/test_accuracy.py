@@ -91,6 +91,7 @@ def test_the_papers_protocol_with_a_sweep_and_a_plot(data, tmp_path):
     assert Image.open(tmp_path / "plot.png").width > 500
 
 
+@pytest.mark.slow
 def test_the_papers_experiment_shares_the_old_task_and_resumes(data, tmp_path, monkeypatch):
     other, learn, tasks = data_set(tmp_path / "other", (4, 5)), trainer.learn, []
 

@@ -57,6 +57,7 @@ def check_quantiles(times):
     assert 0 < times["p25_ms"] <= times["median_ms"] <= times["p75_ms"] <= times["p99_ms"]
 
 
+@pytest.mark.slow
 def test_a_lossless_replay_scores_each_test_photo_once_and_untaught_apart(data, tmp_path):
     plot, untaught = tmp_path / "timeline.png", lessons.write_photos(tmp_path / "new", (7, 8), 4)
     options = ["--lossless", "--plot", plot, "--untaught", untaught]

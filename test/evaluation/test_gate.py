@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import numpy as np
 import pytest
 
@@ -7,7 +5,12 @@ from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.gate import judge, resemblance
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.images.frame import Level
+from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.readout import PICTURE
+from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.gate import GateSettings
+from ebll_ros.settings.model import Architecture
+from ebll_ros.store.model_state import ModelState
 
 
 def frames(count, label, before, after, task="old", known=True, condition=()):
@@ -184,7 +187,10 @@ def test_certainty_cannot_be_asked_for():
 
 
 def test_a_wrecked_last_stage_is_refused_though_every_answer_holds():
-    model = SimpleNamespace(parts={"prior": {"early": np.array([92])}})
+    memory = LabelMemory({PICTURE: ClassStatistics.empty(100)})
+    model = ModelState(
+        Architecture(backbone="toy", image_size=32), {"prior": {"early": np.array([92])}}, memory
+    )
     live, noise = np.random.default_rng(0).normal(size=(2, 20, 100))
     wrecked = np.hstack([live[:, :-8], noise[:, -8:]])
     nudged = live + noise / 4

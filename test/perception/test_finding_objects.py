@@ -285,6 +285,7 @@ def test_detect_and_classify_print_json_and_detect_draws(trained, tmp_path):
     assert scores == sorted(scores, reverse=True)
 
 
+@pytest.mark.slow
 def test_the_benchmark_scores_a_data_set_and_goes_on_from_its_stores(trained, tmp_path):
     data, rng, boxes = tmp_path / "rooms", np.random.default_rng(2), {}
     for part, room in (("train", 0), ("elsewhere", 5)):

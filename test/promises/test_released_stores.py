@@ -120,7 +120,9 @@ def test_it_gives_the_same_boxes(store):
                 assert found["box"] == pytest.approx(expected["box"], abs=1)
 
 
-@every_format
+@pytest.mark.parametrize(
+    "store", ["format-1", pytest.param("format-3", marks=pytest.mark.slow)], indirect=True
+)
 def test_it_goes_on_training_with_its_tasks_protected(store):
     status = store.teach_gear("--set", "find_objects=false", *SHORT_TRAINING)
     assert status["trained_version"]
