@@ -20,6 +20,7 @@ from ebll_ros.evaluation.version_reports import stored_report
 from ebll_ros.images.png import from_png, to_scene_jpeg
 from ebll_ros.jobs.job import Request, Status
 from ebll_ros.jobs.local import teach
+from ebll_ros.masks.cutter import Cutter
 from ebll_ros.masks.lesson import Scene, spread_out
 from ebll_ros.progress import Progress, counted
 from ebll_ros.settings.lessons import LessonSettings
@@ -27,8 +28,8 @@ from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.sources.folders.label_table import list_labelled
 from ebll_ros.sources.folders.photos import Photo, read_photo
 from ebll_ros.store.store import Store
+from ebll_ros.store.version import pretrained_of
 from ebll_ros.training.objects.learning import THOROUGH
-from ebll_ros.training.objects.masking import mask_frames
 
 _MASKED_LABELS = 10
 
@@ -115,6 +116,7 @@ class DetectionBenchmark:
         size = model.architecture.image_size
         segmenter = TrainingSettings.pick(self._values).segmenter
         segment = Segmenter(segmenter).candidates if segmenter else None
+        cutter = Cutter(engine.run, size, pretrained_of(model), segment)
         overlaps = []
         labels = spread_out(self._labels, _MASKED_LABELS)
         for label in counted(labels, "scoring masks", len(labels), self._progress):
@@ -124,7 +126,7 @@ class DetectionBenchmark:
             )
             paths = spread_out(paths[: len(paths) - len(held)], THOROUGH.frames)
             scenes = [Scene(from_png(to_scene_jpeg(read_photo(path)))) for path in paths]
-            masked, _ = mask_frames(1, scenes, engine, size, segment)
+            masked, _ = cutter.mask(1, scenes)
             for index, path in enumerate(paths):
                 true_file = self._data / "masks" / path.parent.name / f"{path.stem}.png"
                 truth = read_photo(true_file)[..., 0] > 127

@@ -7,7 +7,7 @@ from typing import Any
 from ebll_ros.images.decode import network_inputs
 from ebll_ros.perception.proposals import pool_proposal
 from ebll_ros.perception.recognizer import Recognizer
-from ebll_ros.perception.search import MOST_OBJECTS
+from ebll_ros.perception.suppression import MOST_OBJECTS
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store

@@ -30,7 +30,7 @@ def command(
     from ebll_ros.cli.inference import LocalInference
 
     inference = LocalInference(store, sources, topic, settings)
-    for frame, result in inference.results("classifying"):
+    for frame, result, _ in inference.results("classifying"):
         _print(frame.source, result.answer, inference.version.number, as_json)
 
 

@@ -20,6 +20,14 @@ from ebll_ros.progress import Progress
 from ebll_ros.settings.base import Settings, check_names
 
 
+def new_folder(path: Path, option: str) -> Path:
+    """Create the folder that `option` writes to, so that no file of the user's is overwritten."""
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise EbllError(f"{option} needs a new or empty folder, which {path} is not.")
+    path.mkdir(parents=True, exist_ok=True)
+    return path
+
+
 def print_json(entries: Iterable[NamedTuple]) -> None:
     out.print(json.dumps([entry._asdict() for entry in entries]))
 

@@ -3,14 +3,22 @@
 import json
 import re
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ebll_ros.cli.common import JsonFlag, SetOption, StoreArgument, TopicOption, out, warn
-from ebll_ros.errors import EbllError
+from ebll_ros.cli.common import (
+    JsonFlag,
+    SetOption,
+    StoreArgument,
+    TopicOption,
+    new_folder,
+    out,
+    warn,
+)
 
 if TYPE_CHECKING:
+    from ebll_ros.perception.detection import Detection
     from ebll_ros.store.model_state import ModelState
 
 
@@ -21,6 +29,13 @@ def command(
         Path | None,
         typer.Option(metavar="FOLDER", help="Also write each frame, with its boxes, as a JPEG."),
     ] = None,
+    masks: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FOLDER",
+            help="Also write each frame's masks as a PNG, which is N on its Nth object.",
+        ),
+    ] = None,
     topic: TopicOption = "",
     settings: SetOption = None,
     as_json: JsonFlag = False,
@@ -29,27 +44,37 @@ def command(
     from PIL import Image
 
     from ebll_ros.cli.inference import LocalInference
+    from ebll_ros.perception.label_image import label_image
     from ebll_ros.perception.overlay import overlaid
 
     inference = LocalInference(store, sources, topic, settings)
     _check_labels(inference.version.model)
-    if draw:
-        if draw.exists() and (draw.is_file() or any(draw.iterdir())):
-            raise EbllError(f"--draw needs a new or empty folder, which {draw} is not.")
-        draw.mkdir(parents=True, exist_ok=True)
-    for number, (frame, result) in enumerate(inference.results("detecting")):
-        found = [(each.region, each.answer) for each in result.objects]
-        objects = [
-            {"label": answer.label, "score": round(answer.guesses[0].score, 4), "box": list(region)}
-            for region, answer in found
-        ]
-        words = "; ".join(f"{x['label']} {x['score']:.2f} at {x['box']}" for x in objects)
+    draw = draw and new_folder(draw, "--draw")
+    masks = masks and new_folder(masks, "--masks")
+    for number, (frame, result, is_video) in enumerate(inference.results("detecting")):
+        objects = [_described(each, is_video) for each in result.objects]
+        words = "; ".join(map(_in_words, objects))
         line = json.dumps({"source": frame.source, "objects": objects})
         out.print(line if as_json else f"{frame.source}: {words or 'no known object'}")
+        stem = re.sub(r"\W+", "_", Path(frame.source).stem)[:50]
+        name = f"{number:06d}_{stem}"
         if draw:
-            name = re.sub(r"\W+", "_", Path(frame.source).stem)[:50]
-            picture = Image.fromarray(overlaid(frame.pixels, found))
-            picture.save(draw / f"{number:06d}_{name}.jpg", quality=90)
+            found = [(each.region, each.answer) for each in result.objects]
+            Image.fromarray(overlaid(frame.pixels, found)).save(draw / f"{name}.jpg", quality=90)
+        if masks:
+            height, width = frame.pixels.shape[:2]
+            Image.fromarray(label_image(result.objects, width, height)).save(masks / f"{name}.png")
+
+
+def _described(found: "Detection", is_video: bool) -> dict[str, Any]:
+    best = found.answer.guesses[0]
+    described = {"label": best.label, "score": round(best.score, 4), "box": list(found.region)}
+    return described | {"track": found.track} if is_video else described
+
+
+def _in_words(found: dict[str, Any]) -> str:
+    track = f" (track {found['track']})" if "track" in found else ""
+    return f"{found['label']} {found['score']:.2f} at {found['box']}{track}"
 
 
 def _check_labels(model: "ModelState") -> None:

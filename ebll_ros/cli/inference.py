@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from ebll_ros.child import usable_cores
 from ebll_ros.cli.common import open_version, overrides, progress_bars, warn
@@ -16,22 +17,29 @@ from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.frames import open_source
 
 
+class Seen(NamedTuple):
+    frame: Frame
+    result: Result
+    is_video: bool
+    """The frame is of a video or a bag, so its objects are tracked."""
+
+
 class InputFiles:
     """Opens every source at once, so that a bad one is refused before any work."""
 
     def __init__(self, paths: list[Path], topic: str) -> None:
         # Any label will do: it makes a source give all its frames, whatever its layout or labels.
-        self._sources = [open_source(path, topic, label="any") for path in paths]
-        self.total = sum(source.total for source in self._sources)
+        self.sources = [open_source(path, topic, label="any") for path in paths]
+        self.total = sum(source.total for source in self.sources)
 
     def frames(self, pixel_range: PixelRange) -> Iterator[Frame]:
-        for source in self._sources:
+        for source in self.sources:
             yield from source.frames(pixel_range)
 
     def print_warnings(self) -> None:
         """Of the frames that have been read."""
-        warnings = [each for source in self._sources for each in source.warnings]
-        skipped = [each for source in self._sources for each in source.skipped]
+        warnings = [each for source in self.sources for each in source.warnings]
+        skipped = [each for source in self.sources for each in source.skipped]
         warn([*warnings[:1], *describe_skipped(skipped)])
 
 
@@ -56,10 +64,16 @@ class LocalInference:
         recognizer = Recognizer(folder, self.version, EngineSettings.pick(values))
         self._model = recognizer.model(AnswerSettings.pick(values))
 
-    def results(self, stage: str) -> Iterator[tuple[Frame, Result]]:
-        """Each frame is taken by itself. `stage` names the progress bar."""
+    def results(self, stage: str) -> Iterator[Seen]:
+        """Each photo is taken by itself. `stage` names the progress bar."""
+        done = 0
         with progress_bars() as progress:
-            for done, frame in enumerate(self._files.frames(self._pixel_range), 1):
-                yield frame, Perception().process(Observation(frame.pixels), self._model)
-                progress(stage, done, self._files.total)
+            for source in self._files.sources:
+                camera = Perception()
+                for frame in source.frames(self._pixel_range):
+                    perception = camera if source.is_video else Perception()
+                    observation = Observation(frame.pixels, time=frame.stamp_ns / 1e9)
+                    yield Seen(frame, perception.process(observation, self._model), source.is_video)
+                    done += 1
+                    progress(stage, done, self._files.total)
         self._files.print_warnings()

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ebll_ros.child import usable_cores
-from ebll_ros.cli.common import JsonFlag, SetOption, err, overrides, progress_bars
+from ebll_ros.cli.common import JsonFlag, SetOption, err, new_folder, overrides, progress_bars
 from ebll_ros.cli.following import conclude, follow, watcher
 from ebll_ros.cli.target import Nodes, StoreOrNodes, owner, refuse_settings, running
 from ebll_ros.errors import EbllError
@@ -70,6 +70,9 @@ def command(
         bool, typer.Option("--quick-only", help="Stop at the quick version, and do not train.")
     ] = False,
     image_size: Annotated[int | None, typer.Option(help="Input size of a new store.")] = None,
+    draw: Annotated[
+        Path | None, typer.Option(metavar="FOLDER", help="Also write the cut-outs, as JPEGs.")
+    ] = None,
     settings: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
@@ -83,6 +86,11 @@ def command(
     found = running(store) if needs_nodes else owner(store)
     if isinstance(found, Nodes):
         refuse_settings(settings)
+        if draw:
+            raise EbllError(
+                "--draw is for a store whose nodes are not running. Running nodes publish the "
+                "cut-outs on the topic lesson_cutouts."
+            )
         with found.connect() as client:
             if image_size is not None:
                 _check_image_size(client, image_size)
@@ -115,9 +123,10 @@ def command(
             store=found,
         )
         sized = [] if image_size is None else [f"image_size={image_size}"]
+        folder = str(new_folder(draw, "--draw").resolve()) if draw else ""
         status = _teach_here(
             found,
-            replace(request, wanted=frames, quick_only=quick_only),
+            replace(request, wanted=frames, quick_only=quick_only, draw=folder),
             [*(settings or ()), *sized],
         )
         conclude(status, as_json)

@@ -13,6 +13,8 @@ from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.serving import EngineSettings
 from ebll_ros.store.model_state import ModelState
 
+_ON_GPU = " on the GPU"
+
 
 class Engine(ABC):
     """Runs the network. Any thread may call it."""
@@ -22,6 +24,10 @@ class Engine(ABC):
     @abstractmethod
     def run(self, images: Rgb) -> Outputs:
         """`images` are N x S x S x 3."""
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.name.endswith(_ON_GPU)
 
     def embed(self, images: Rgb) -> Floats:
         return self.run(images).embedding
@@ -42,7 +48,7 @@ class Plan(NamedTuple):
     gpu: bool = False
 
     def __str__(self) -> str:
-        return f"{self.engine} {self.precision}{' on the GPU' if self.gpu else ''}"
+        return f"{self.engine} {self.precision}{_ON_GPU if self.gpu else ''}"
 
     def backend(self) -> Backend:
         return cast(Backend, importlib.import_module(f"ebll_ros.engines.{self.engine}_engine"))

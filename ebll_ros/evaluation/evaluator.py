@@ -8,8 +8,8 @@ from ebll_ros.evaluation.embedding_cache import EmbeddingCache
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.images.png import from_png
 from ebll_ros.perception.decoder import Answer, LabelDecoder
+from ebll_ros.perception.main_object import ClassifiedRegion
 from ebll_ros.perception.perception import LoadedModel, Observation, Perception
-from ebll_ros.perception.search import Search
 from ebll_ros.progress import Progress, silent
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.serving import AnswerSettings, DecisionSettings
@@ -151,17 +151,17 @@ class Evaluator:
 
     def _perceive(
         self, model: ModelState, decoder: LabelDecoder, blobs: Blobs, frame: str
-    ) -> Search:
+    ) -> ClassifiedRegion:
         """Run a frame as the classifier would, and cache all that the decoder reads of it."""
         loaded = LoadedModel(self.engine(model), decoder, model.catalog.labels)
         observation = Observation(from_png(blobs.get(frame)))
-        (search,) = Perception().process(observation, loaded).searches
+        (classified,) = Perception().process(observation, loaded).classified
         cache = self.cache(model)
-        cache.features[frame] = search.first_pass.features
+        cache.features[frame] = classified.first_pass.features
         cache.approximate.discard(frame)
         if decoder.locator and model.locator:
-            cache.main_proposals.put(frame, arrays_digest(model.locator), search.main.proposal)
-        return search
+            cache.main_proposals.put(frame, arrays_digest(model.locator), classified.main.proposal)
+        return classified
 
     def outcomes(
         self,

@@ -74,6 +74,17 @@ class Room:
         across, down = rng.uniform(-0.03, 0.03, 2).tolist()
         return self.view([Placement(index, (across, down, rng.uniform(0.33, 0.45)))], rng)
 
+    def far_away(self, indices: Sequence[int], rng: np.random.Generator) -> RoomView:
+        """Up to twelve objects, scattered across the room. Each spans 6 to 11% of the width."""
+        placements = []
+        for index, place in zip(indices, rng.permutation(12).tolist(), strict=False):
+            row, column = divmod(place, 4)
+            direction = 0.27 * np.array((column - 1.5, row - 1)) + rng.uniform(-0.05, 0.05, 2)
+            distance = rng.uniform(1.5, 2.7)
+            across, down = (distance * direction).tolist()
+            placements.append(Placement(index, (across, down, distance)))
+        return self.view(placements, rng)
+
     def side_by_side(self, indices: Sequence[int], rng: np.random.Generator) -> RoomView:
         """Up to three objects, further away."""
         placements = [

@@ -56,7 +56,7 @@ class Paster:
     def empty(self) -> Composite:
         """Some hold a patch of scenery in an object's outline: a pasted edge must mean nothing."""
         rng = self._rng
-        picture = Composite(self._scenery(), [])
+        picture = Composite(self.scenery(), [])
         if self._cutouts and rng.random() < _DECOY_SHARE:
             self._add_decoy(picture, rng.uniform(0.3, 0.8), rng.uniform(0.1, 0.9, 2))
         return picture
@@ -83,7 +83,7 @@ class Paster:
     def _any(self) -> Cutout:
         return self._cutouts[int(self._rng.integers(len(self._cutouts)))]
 
-    def _scenery(self) -> Rgb:
+    def scenery(self) -> Rgb:
         return random_scenery(self._places, self._size, self._rng)
 
     def _add(self, picture: Composite, cutout: Cutout, side: float, centre: Point) -> None:
@@ -96,7 +96,7 @@ class Paster:
             picture.objects.append((cutout.label, mask))
 
     def _add_decoy(self, picture: Composite, side: float, centre: Point) -> None:
-        self._blend(picture, self._scenery(), self._placed(self._any(), side, centre)[..., 3])
+        self._blend(picture, self.scenery(), self._placed(self._any(), side, centre)[..., 3])
 
     def _placed(self, cutout: Cutout, side: float, centre: Point) -> Rgba:
         """The cut-out on a clear picture. Its longer side becomes the share `side` of that."""

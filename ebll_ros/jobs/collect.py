@@ -160,7 +160,9 @@ def _with_scene(entry: SpooledFrame, frame: Frame, scene: str) -> SpooledFrame:
         hint = nearest_object(frame.depth)
     boxes = {"region": crop, "hint": hint}
     known = {name: tuple(box.tolist()) for name, box in boxes.items() if box is not None}
-    return entry.model_copy(update={"scene": scene, **known})
+    # A file's name need not be valid text.
+    source = frame.source.rpartition("/")[2].encode(errors="replace").decode()
+    return entry.model_copy(update={"scene": scene, "source": source, **known})
 
 
 def _is_lesson(frame: Frame) -> bool:

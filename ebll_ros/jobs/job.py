@@ -81,6 +81,8 @@ class Request:
     release: Callable[[], None] = lambda: None
     total: int = 0
     quick_only: bool = False
+    draw: str = ""
+    """A folder in which to write the cut-outs."""
     recorded: Callable[[], tuple[int, bool]] | None = None
     """For a camera: how many frames have been recorded, and whether that has ended."""
 
@@ -123,6 +125,7 @@ class Job:
     requests: "queue.SimpleQueue[Request]" = field(default_factory=queue.SimpleQueue)
     accepting: bool = True
     quick_only: bool = False
+    draw: str = ""
     cancel_reason: str = ""
     suspended: bool = False
     """Set at shutdown: the job stops, but keeps its frames for the next start."""
@@ -140,6 +143,7 @@ class Job:
                 return 0
             # In this order, because the job's thread ends once it finds a closed, empty queue.
             self.quick_only = request.quick_only
+            self.draw = request.draw
             self.first_request = self.first_request or request
             self.requests.put(request)
             self.accepting = request.more_follow

@@ -79,6 +79,7 @@ class QuickStep:
             rollbacks=pointer.rollbacks,
             newest_version=pointer.newest,
             settings=job.training,
+            draw=job.draw,
         )
         self._spool.create(self._context.spec)
         return manifest.architecture.image_size

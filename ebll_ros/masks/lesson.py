@@ -32,6 +32,14 @@ class MaskedFrames(NamedTuple):
     label: int
     scenes: list[Scene]
     masks: list[Mask]
+    known_crops: bool = False
+    """The frames are taken for crops, whatever their masks cover."""
+    distractors: Sequence[tuple[Rgb, Mask]] = ()
+    """Things in the background's frames that are taken for taught objects, each with its frame."""
+
+    def only(self, rows: Sequence[int]) -> "MaskedFrames":
+        scenes, masks = [self.scenes[i] for i in rows], [self.masks[i] for i in rows]
+        return self._replace(scenes=scenes, masks=masks)
 
     @property
     def frames(self) -> list[Rgb]:
@@ -40,7 +48,8 @@ class MaskedFrames(NamedTuple):
     @property
     def are_crops(self) -> bool:
         """Whether the whole frames show little but the object."""
-        return bool(np.median([area(box_of(mask)) for mask in self.masks]) >= CROP_AREA)
+        areas = [area(box_of(mask)) for mask in self.masks]
+        return self.known_crops or bool(np.median(areas) >= CROP_AREA)
 
     @property
     def in_scenes(self) -> bool:
@@ -49,7 +58,7 @@ class MaskedFrames(NamedTuple):
             area(box_of(mask)) / (1 if scene.region is None else area(scene.region))
             for scene, mask in zip(self.scenes, self.masks, strict=True)
         ]
-        return bool(0 < np.median(shares) < CROP_AREA)
+        return not self.known_crops and bool(0 < np.median(shares) < CROP_AREA)
 
 
 def spread_out(items: Sequence[T], most: int) -> list[T]:

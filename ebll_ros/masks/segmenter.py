@@ -55,16 +55,20 @@ class Segmenter:
         self._device = "cuda" if torch.cuda.is_available() else "cpu"
         self._network = network.to(self._device).eval()
 
-    @torch.no_grad()
     def candidates(self, pixels: Rgb, scores: Floats, hint: Box | None) -> Candidates:
         """Masks for prompts that come from the frame's `object_scores`, and from its hint."""
-        small = cv2.resize(pixels, (_SIZE, _SIZE), interpolation=cv2.INTER_AREA)
-        inputs = self._tensor((small / 255 - _MEAN) / _STD).permute(2, 0, 1)[None]
-        embeddings = self._network.get_image_embeddings(inputs)
         rough = box_of(rough_mask(scores))
         likeliest = cell_centres(len(scores))[np.argsort(-scores.ravel())[:_POINTS]]
         points = np.vstack([likeliest, (0.5, 0.5) if hint is None else (hint[:2] + hint[2:]) / 2])
         boxes = np.stack([rough, rough + _MARGIN, _NEARLY_ALL if hint is None else hint])
+        return self.prompted(pixels, points, boxes)
+
+    @torch.no_grad()
+    def prompted(self, pixels: Rgb, points: Floats, boxes: Box) -> Candidates:
+        """Three masks for each point and each box, which are in shares of the picture."""
+        small = cv2.resize(pixels, (_SIZE, _SIZE), interpolation=cv2.INTER_AREA)
+        inputs = self._tensor((small / 255 - _MEAN) / _STD).permute(2, 0, 1)[None]
+        embeddings = self._network.get_image_embeddings(inputs)
         prompts = {"input_points": points[None, :, None], "input_boxes": boxes[None]}
         found = [
             self._network(image_embeddings=embeddings, **{kind: self._tensor(where * _SIZE)})

@@ -1,4 +1,4 @@
-"""Chooses one mask for each frame of a lesson, from a segmenter's candidates."""
+"""Chooses one mask for each frame of a lesson, from several that a network offers."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,13 +7,19 @@ import cv2
 import numpy as np
 
 from ebll_ros.images.frame import Mask, Rgb
+from ebll_ros.masks.motion import SIDE
 from ebll_ros.masks.rough import colour_bins, rough_mask
 from ebll_ros.readout.statistics import Floats
 
 # What each kind of evidence counts, where agreement with the rough mask counts 1.
 _QUALITY = 4
 _STABILITY = 0.5
+_SECOND_OPINION = 2
 _COLOURS = 2
+_ON_BORDER = -4
+"""A table, a wall, and an arm that holds the object all run out of the frame."""
+_BORDER_OF_CROP = 0.35
+"""The share of a crop's border that its object may touch."""
 _STILL_PART = -5
 _MOTION_COVERED = 1
 _ROUNDS = 3
@@ -28,8 +34,30 @@ class Candidates(NamedTuple):
     quality: Floats
 
 
+class Options(NamedTuple):
+    """For one frame: masks of SIDE x SIDE, and what speaks for each before they are compared."""
+
+    masks: Mask
+    merits: Floats
+
+    @classmethod
+    def of(cls, candidates: Candidates, second_opinion: Mask | None = None) -> "Options":
+        """A segmenter's. It is as sure of a label as of its bottle, so a second mask helps."""
+        logits, quality = candidates
+        masks = np.stack([cv2.resize(each, (SIDE, SIDE)) > 0 for each in logits])
+        stability = (logits > 1).sum((1, 2)) / ((logits > -1).sum((1, 2)) + 1)
+        merits = _QUALITY * quality + _STABILITY * stability
+        if second_opinion is not None:
+            merits += _SECOND_OPINION * _agreement(masks, second_opinion)
+        return cls(masks, merits)
+
+
 def choose_masks(
-    frames: Sequence[Rgb], scores: Floats, still: Floats, candidates: Sequence[Candidates]
+    frames: Sequence[Rgb],
+    scores: Floats,
+    still: Floats,
+    offered: Sequence[Options],
+    are_crops: bool = False,
 ) -> list[Mask]:
     """Prefer clean masks that agree with the rough ones, and in colour with the other frames'.
 
@@ -38,14 +66,14 @@ def choose_masks(
     options = []
     merits = []
     colours = []
-    for index, (logits, quality) in enumerate(candidates):
+    for index, (masks, own_merits) in enumerate(offered):
         rough = rough_mask(scores[index])
-        masks = np.stack([_main_piece(cv2.resize(x, rough.shape) > 0, rough) for x in logits])
-        agreement = (masks & rough).sum((1, 2)) / (masks | rough).sum((1, 2))
-        stability = (logits > 1).sum((1, 2)) / ((logits > -1).sum((1, 2)) + 1)
+        masks = np.stack([_main_piece(each, rough) for each in masks])
+        border = np.hstack([masks[:, 1], masks[:, -2], masks[:, :, 1], masks[:, :, -2]]).mean(1)
+        border = (border - _BORDER_OF_CROP * are_crops).clip(0)
         motion = _motion_merit(masks, still[index])
         options.append(masks)
-        merits.append(agreement + _QUALITY * quality + _STABILITY * stability + motion)
+        merits.append(own_merits + _agreement(masks, rough) + motion + _ON_BORDER * border)
         colours.append(_histograms(frames[index], masks))
     chosen = [int(each.argmax()) for each in merits]
     for _ in range(_ROUNDS):
@@ -56,6 +84,11 @@ def choose_masks(
             for merit, each, usual in zip(merits, colours, of_others, strict=True)
         ]
     return [masks[i] for masks, i in zip(options, chosen, strict=True)]
+
+
+def _agreement(masks: Mask, other: Mask) -> Floats:
+    shares: Floats = (masks & other).sum((1, 2)) / (masks | other).sum((1, 2))
+    return shares
 
 
 def _motion_merit(masks: Mask, still: Floats) -> Floats:

@@ -14,14 +14,17 @@ from ebll_ros.errors import EbllError
 from ebll_ros.images.boxes import area
 from ebll_ros.perception.lda_cache import cached_lda
 from ebll_ros.perception.proposals import PooledProposal
+from ebll_ros.pretrained.shipped import Pretrained
 from ebll_ros.readout.heads import TASK_GATE
 from ebll_ros.readout.locator import Locator
 from ebll_ros.readout.readout import OBJECT, PICTURE, ReadoutKind
 from ebll_ros.readout.scores import AnsweringTask, Answers, Scorer
+from ebll_ros.readout.similarity import Similarity
 from ebll_ros.readout.statistics import BACKGROUND, Floats
 from ebll_ros.settings.serving import AnswerSettings, DecisionSettings
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
+from ebll_ros.store.version import pretrained_of
 
 _SMALL_OBJECT = 0.35
 """The share of a picture below which an object's box shows that the picture is no crop of it."""
@@ -64,7 +67,7 @@ class LabelDecoder:
         """With a `store`, the solved LDAs are shared through its cache."""
         self.settings = settings
         self.image_size = model.architecture.image_size
-        self._model = model
+        self.model = model
         self._store = store
         self._names = model.catalog.labels
         self._tasks = [
@@ -87,10 +90,20 @@ class LabelDecoder:
     def _whole(self) -> Scorer:
         return self._scorer(PICTURE, self._tasks)
 
+    @cached_property
+    def pretrained(self) -> Pretrained | None:
+        return pretrained_of(self.model)
+
+    @cached_property
+    def similarity(self) -> Similarity:
+        """It needs `pretrained` and a locator. Only the search uses it."""
+        assert self.pretrained
+        return Similarity(self.model.memory.statistics[OBJECT], self.pretrained.general_objects)
+
     def _scorer(self, kind: ReadoutKind, tasks: Sequence[AnsweringTask] = ()) -> Scorer:
-        readout, lda = self._model.readout(kind), None
+        readout, lda = self.model.readout(kind), None
         if self._store and (readout.statistics.labels != BACKGROUND).any():
-            lda = cached_lda(self._store, self._model, readout)
+            lda = cached_lda(self._store, self.model, readout)
         return Scorer(readout, self.settings.strictness, tasks, lda)
 
     def name(self, features: Floats) -> list[Answer]:
@@ -101,6 +114,11 @@ class LabelDecoder:
         top = self.settings.top_k
         objectness = np.array([proposal.objectness], np.float32)
         return self._named(self._objects.answer(proposal.features[None], top, objectness))[0]
+
+    def rank_object(self, features: Floats) -> tuple[list[Guess], float]:
+        """The best labels as if the object were surely taught, and LDA's own familiarity."""
+        (answer,) = self._named(self._objects.ranked(features[None], self.settings.top_k))
+        return answer.guesses, answer.familiarity
 
     def first_answers(self, features: Floats) -> list[Answer]:
         """As `name`, but NOTHING where no label is of the kind that whole pictures can name."""

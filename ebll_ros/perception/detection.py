@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from ebll_ros.images.frame import Region
+from ebll_ros.images.frame import Mask, Region
 from ebll_ros.perception.decoder import Answer
 
 
@@ -20,6 +20,8 @@ class Detection(NamedTuple):
     region: Region
     """In the frame's pixels."""
     answer: Answer
+    mask: Mask | None = None
+    """The object's own pixels. It spans `region`, but may have fewer pixels."""
     track: int = 0
     """0 until a tracker has given it an ID."""
     position: Position | None = None

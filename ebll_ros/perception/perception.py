@@ -15,10 +15,10 @@ from ebll_ros.images.frame import Region
 from ebll_ros.images.raw import DecodedImage
 from ebll_ros.perception.decoder import NOTHING, Answer, LabelDecoder
 from ebll_ros.perception.detection import Detection
+from ebll_ros.perception.main_object import ClassifiedRegion, classify_regions
+from ebll_ros.perception.object_finder import ObjectFinder
 from ebll_ros.perception.positions import AlignedDepth, with_positions
-from ebll_ros.perception.search import Search, start_searches
 from ebll_ros.perception.smoothing import Smoother
-from ebll_ros.perception.tracking import Tracker
 from ebll_ros.settings.pixels import PixelRange
 
 
@@ -64,7 +64,7 @@ class Result:
     """Of the main object, after any smoothing."""
     answers: list[Answer]
     """One for each of the observation's `regions`, from this frame alone."""
-    searches: list[Search]
+    classified: list[ClassifiedRegion]
     """One for each of those regions, with the network's input and output. Empty with no model."""
     _find_objects: Callable[[], list[Detection]]
 
@@ -86,42 +86,53 @@ class Perception:
     """
 
     def __init__(self) -> None:
-        self._tracker = Tracker()
+        self._finder = ObjectFinder()
         self._smoother = Smoother()
 
     def process(
-        self, observation: Observation, model: LoadedModel | None, smoothing: float = 0.0
+        self,
+        observation: Observation,
+        model: LoadedModel | None,
+        smoothing: float = 0.0,
+        search_share: float | None = None,
     ) -> Result:
-        """The main answer is averaged over `smoothing` seconds. With no `model`, it is NOTHING."""
+        """The main answer is averaged over `smoothing` seconds. With no `model`, it is NOTHING.
+
+        The search for new objects takes that share of the time since the frame before, and goes on
+        in later frames. With None, and on a GPU, it covers the whole of each frame.
+        """
         if model is None:
             return Result(NOTHING, [NOTHING] * len(observation.regions), [], list)
-        searches = _search(observation, observation.regions, model)
-        answers = [search.answer() for search in searches]
+        classified = _classify(observation, observation.regions, model)
+        answers = [each.answer() for each in classified]
         answer = answers[0] if answers else NOTHING
         if smoothing:
             source = (model.version, model.decoder.settings)
             answer = self._smoother.smoothed(answer, observation.time, smoothing, source)
-        find_objects = partial(self._objects, observation, model, searches)
-        return Result(answer, answers, searches, find_objects)
+        find_objects = partial(self._objects, observation, model, classified, search_share)
+        return Result(answer, answers, classified, find_objects)
 
     def _objects(
-        self, observation: Observation, model: LoadedModel, searches: list[Search]
+        self,
+        observation: Observation,
+        model: LoadedModel,
+        classified: list[ClassifiedRegion],
+        search_share: float | None,
     ) -> list[Detection]:
         if observation.boxes is not None:
-            # The searches so far are of a detector's boxes, and not of the whole region.
-            searches = _search(observation, [observation.region], model)
-        detections = searches[0].detections()
-        strictness = model.decoder.settings.strictness
-        objects = self._tracker.update(detections, observation.time, strictness, model.labels)
+            # The passes so far are of a detector's boxes, and not of the whole region.
+            classified = _classify(observation, [observation.region], model)
+        share = None if model.engine.on_gpu else search_share
+        objects = self._finder.find(classified[0], observation.time, share)
         if observation.depth is None:
             return objects
         height, width = observation.decoded.pixels.shape[:2]
         return with_positions(objects, (width, height), observation.depth)
 
 
-def _search(
+def _classify(
     observation: Observation, regions: Sequence[Region | None], model: LoadedModel
-) -> list[Search]:
+) -> list[ClassifiedRegion]:
     if not regions:
         return []
-    return start_searches(observation.decoded, regions, model.engine, model.decoder)
+    return classify_regions(observation.decoded, regions, model.engine, model.decoder)

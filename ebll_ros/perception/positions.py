@@ -3,15 +3,19 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.boxes import Box, in_pixels, relative
-from ebll_ros.images.frame import Depth
+from ebll_ros.images.boxes import Box, box_of, in_pixels, relative
+from ebll_ros.images.frame import Depth, Mask
+from ebll_ros.images.windows import from_window
 from ebll_ros.perception.detection import Detection, Position
 
 _CORE, _INNER, _OUTER = 0.25, 0.8, 1.2
-"""Shares of a box's sides. The inner part is read, since the rest is mostly background."""
+"""Shares of a box's sides. With no mask the inner part is read: the rest is mostly background."""
+_RIM = 0.2
+"""The rim of a mask, as a share of the distance from its edge to its middle."""
 _SAME_SURFACE = 0.1
 """As a share of the distance."""
 _LEAST_THIN_SHARE = 0.03
@@ -55,15 +59,22 @@ def with_positions(
     placed = []
     for each in objects:
         box = relative(each.region, width, height)
-        placed.append(each._replace(position=position_of(box, depth.metres, depth.camera)))
+        position = position_of(box, depth.metres, depth.camera, each.mask)
+        placed.append(each._replace(position=position))
     return placed
 
 
-def position_of(box: Box, depth: Depth, camera: Intrinsics) -> Position | None:
-    """None if the object lies in holes of the depth image."""
+def position_of(
+    box: Box, depth: Depth, camera: Intrinsics, mask: Mask | None = None
+) -> Position | None:
+    """None if the object lies in holes of the depth image. Its `mask` spans `box`."""
+    own = _part(depth, box, _INNER)
+    if mask is not None and mask.any():
+        own = _under(mask, _part(depth, box, 1))
+        box = from_window(box_of(mask), box)
     focal_lengths = (camera.fx, camera.fy)
     angles = (box[2:] - box[:2]) / focal_lengths
-    surface = _surface(box, depth, reach=angles.min() / 2)
+    surface = _surface(own, box, depth, reach=angles.min() / 2)
     if surface is None:
         return None
     near, distance, far = np.quantile(surface, (0.05, 0.5, 0.95)).tolist()
@@ -73,11 +84,21 @@ def position_of(box: Box, depth: Depth, camera: Intrinsics) -> Position | None:
     return Position((across, down, distance), (wide, high, max(far - near, _THINNEST)))
 
 
-def _surface(box: Box, depth: Depth, reach: float) -> Depth | None:
-    """The depths on the object itself. `reach` is half its width, as a share of its distance."""
-    window = _part(depth, box, _INNER)
-    valid = np.sort(window[np.isfinite(window)])
-    if len(valid) < max(_FEWEST_PIXELS, _LEAST_VALID_SHARE * window.size):
+def _under(mask: Mask, depths: Depth) -> Depth:
+    """Without the mask's rim, which is never exact, unless it has nothing else."""
+    inside = cv2.resize(mask.astype(np.uint8), depths.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    to_edge = cv2.distanceTransform(np.pad(inside, 1), cv2.DIST_L1, 3)[1:-1, 1:-1]
+    under: Depth = depths[to_edge >= _RIM * to_edge.max()]
+    return under
+
+
+def _surface(own: Depth, box: Box, depth: Depth, reach: float) -> Depth | None:
+    """Those of its `own` depths that are on the object itself.
+
+    `reach` is half its width, as a share of its distance.
+    """
+    valid = np.sort(own[np.isfinite(own)])
+    if len(valid) < max(_FEWEST_PIXELS, _LEAST_VALID_SHARE * own.size):
         return None
     front = valid[int(_FRONT_QUANTILE * len(valid))]
     around = _part(depth, box, _OUTER)

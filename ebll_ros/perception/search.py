@@ -1,173 +1,211 @@
-"""Finds the taught objects in one frame, in two separate steps: propose boxes, then name each.
+"""Finds the taught objects in a camera's picture: propose boxes, shortlist them, and name each.
 
-The locator proposes boxes from the frame's one pass through the network. A proposal that is small
-or hard to name gets a second pass over its surroundings alone, at the frame's full resolution.
+Boxes are proposed in overlapping windows at several scales. Each on the shortlist is then outlined
+and named from its own crop. That takes some fifty passes of the network, so a live search is spread
+over several frames, and repeats only the windows in which the picture has changed.
 """
 
-from collections.abc import Iterable, Sequence
-from functools import cached_property
-from typing import NamedTuple
+import math
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
 
 from ebll_ros.engines.plans import Engine
-from ebll_ros.images.boxes import Box, area, in_pixels, intersection, surroundings
-from ebll_ros.images.decode import network_inputs
-from ebll_ros.images.frame import Region, Rgb
-from ebll_ros.images.preprocess import clip
-from ebll_ros.images.raw import DecodedImage
-from ebll_ros.perception.decoder import Answer, LabelDecoder
-from ebll_ros.perception.detection import Detection
-from ebll_ros.perception.proposals import PooledProposal, pool_proposal, refine_proposal
+from ebll_ros.images.boxes import Box, area, intersection, iou
+from ebll_ros.images.windows import Pyramid, from_window, search_windows, window_around
+from ebll_ros.masks.outline import Outliner
+from ebll_ros.perception.changes import Thumbnail
+from ebll_ros.perception.object_naming import ObjectNamer
+from ebll_ros.perception.suppression import Finding, one_for_each_object
 from ebll_ros.readout.cells import Outputs
-from ebll_ros.readout.locator import Proposal
-from ebll_ros.readout.statistics import Floats
 
-MOST_OBJECTS = 12
-_LEAST_OBJECTNESS = 0.5
-"""Below this, a proposal gets no second pass, and is named only if it is the main one."""
-_SMALL = 0.5
-"""A box whose longer side is less than this share of the frame's."""
-_CLOSE_CALL = 0.8
-"""A best score below this."""
-_FILL = 0.8
-"""The share of the second pass that the proposal's box spans."""
-_SAME_OBJECT = 0.6
-"""The share of the smaller of two boxes that lies in the other."""
-_PART_OF_OBJECT = 0.3
-"""The same, for two boxes with one name."""
-
-
-class FirstPass(NamedTuple):
-    """One region's pass through the network, and its answer as a whole picture."""
-
-    pixels: Rgb
-    outputs: Outputs
-    answer: Answer
-
-    @property
-    def features(self) -> Floats:
-        features: Floats = self.outputs.embedding[0]
-        return features
+_PROPOSALS_IN_A_WINDOW = 6
+_MOST_SHORTLISTED = 20
+_SAME_BOX = 0.6
+_EDGE = 0.03
+_CUT_OFF_PENALTY = 2.5
+"""On the priority of a box that reaches its window's edge. Another window has the whole object."""
+_LEAST_PRIORITY, _URGENT = -4.0, 0.0
+"""A live search names an urgent proposal at once, and the others after its last window."""
+_URGENT_IN_A_FRAME = 3
+_HOPELESS = -3.0
+"""Log-odds below which a box is not refined any further."""
+_GROWN_TOO_FAR = 1.0
+"""A refined box that loses so much in log-odds has taken in something else."""
+_DUPLICATE = 0.75
+_REFRESH_SECONDS = 4
+"""A window is searched again after so long, in case its change was too faint to notice."""
+_LOST_FILL = 0.25
+"""The share of the window in which it is sought that a lost object spans."""
 
 
-class NamedProposal(NamedTuple):
-    """Its box is still in shares of the region, so that overlaps do not depend on rounding."""
+@dataclass
+class _Candidate:
+    box: Box
+    priority: float
+    named_in: Thumbnail | None = None
+    finding: Finding | None = None
+    """None until it has been named, and again once the picture has changed there."""
 
-    proposal: PooledProposal
-    answer: Answer
+
+@dataclass
+class _Window:
+    box: Box
+    searched_in: Thumbnail | None = None
+    candidates: list[_Candidate] = field(default_factory=list)
 
 
 class Search:
-    """Of one region of a frame. Each step after the first pass is taken when it is needed."""
+    """For one model, and frames of one size. Boxes are in the frames' pixels."""
 
-    def __init__(
-        self,
-        frame: DecodedImage,
-        region: Region | None,
-        first_pass: FirstPass,
-        engine: Engine,
-        decoder: LabelDecoder,
-    ) -> None:
-        height, width = frame.pixels.shape[:2]
-        self.first_pass = first_pass
+    def __init__(self, engine: Engine, namer: ObjectNamer, size: int, frame: Pyramid) -> None:
+        self._namer = namer
+        self._outliner = Outliner(namer.box_source, engine.run, size)
         self._frame = frame
-        self._region = clip(region, width, height)
-        self._engine = engine
-        self._decoder = decoder
+        self._thumbnail: Thumbnail
+        self._whole = _Window(frame.box)
+        self._windows = [_Window(box) for box in search_windows(frame.width, frame.height)]
+        self._newest: list[Finding] = []
+        """Those that were made in this frame."""
+        self._steps: Iterator[bool] = iter(())
+        self._whole_lead = 0.0
+        """How much more time the whole frame's proposals have had than the windows."""
 
-    def answer(self) -> Answer:
-        """The whole picture's for a known crop, and otherwise mostly the main proposal's."""
-        first = self.first_pass.answer
-        if self._decoder.is_final(first):
-            return first
-        return self._decoder.final_answer(first, self.main.proposal, self.main.answer)
+    def show(self, frame: Pyramid, now: float) -> None:
+        """Go on with this frame. What was found where it differs from the last ones is dropped."""
+        self._frame, self._thumbnail = frame, Thumbnail(frame, now)
+        self._newest = []
+        for window in (self._whole, *self._windows):
+            for each in window.candidates:
+                if not (each.finding and each.named_in):
+                    continue
+                if self._thumbnail.differs(each.named_in, each.finding.outline.window):
+                    each.finding = window.searched_in = None
 
-    @cached_property
-    def main(self) -> NamedProposal:
-        """The most prominent proposal, even in an empty scene. The decoder must have a locator."""
-        return self._name(self._proposals[0])
+    def follow(self, expected: Box) -> None:
+        """Look for an object that was seen before: at `expected`, and failing that, around it."""
+        if self._is_found(expected):
+            return
+        if not self._name(expected).answer.known:
+            around = window_around(expected, _LOST_FILL)
+            nearby = self._propose(around, self._outliner.look(self._frame, around))
+            if nearby:
+                self._name(nearby[0].box)
 
-    def detections(self) -> list[Detection]:
-        """What may be taught objects, the most familiar first. Not every answer is `known`."""
-        if not self._proposals:
+    def run(self, first_pass: Outputs, seconds: float = math.inf) -> None:
+        """Search for about so long, or to the end. `first_pass` is of the whole frame."""
+        start = time.perf_counter()
+        if self._is_stale(self._whole):
+            self._update(self._whole, first_pass)
+        if math.isinf(seconds):
+            self._steps = iter(())
+            for _ in self._round(is_live=False):
+                pass
+            return
+        # A large object is thus found in its first frame, but a false one cannot stall the rest.
+        if self._whole_lead <= 0:
+            for _ in range(_URGENT_IN_A_FRAME):
+                self._name_urgent(self._whole)
+            self._whole_lead = time.perf_counter() - start
+        has_restarted = False
+        while (before := time.perf_counter()) < start + seconds:
+            if not next(self._steps, False):
+                if has_restarted:
+                    self._whole_lead = 0
+                    break
+                self._steps, has_restarted = self._round(is_live=True), True
+            self._whole_lead -= time.perf_counter() - before
+
+    def findings(self) -> list[Finding]:
+        """What may be taught objects in this frame, the most familiar first. Not all are known."""
+        return one_for_each_object(self._all_findings())
+
+    def _round(self, is_live: bool) -> Iterator[bool]:
+        """Once through the whole picture. It pauses after each step, and the frame may change."""
+        for window in self._windows:
+            if self._is_stale(window):
+                self._update(window, self._outliner.look(self._frame, window.box))
+                yield True
+                if is_live and self._name_urgent(window):
+                    yield True
+        for candidate in _shortlist(self._candidates()):
+            if not candidate.named_in:
+                self._name_candidate(candidate)
+                yield True
+
+    def _is_stale(self, window: _Window) -> bool:
+        now, then = self._thumbnail, window.searched_in
+        if then is None or abs(now.time - then.time) > _REFRESH_SECONDS:
+            return True
+        return now.differs(then, window.box)
+
+    def _update(self, window: _Window, outputs: Outputs) -> None:
+        window.candidates = self._propose(window.box, outputs)
+        window.searched_in = self._thumbnail
+
+    def _propose(self, window: Box, outputs: Outputs) -> list[_Candidate]:
+        """Those that are worth naming, in order of priority."""
+        frame, cells = self._frame.box, outputs.cells[0]
+        proposals = self._namer.box_source.propose(cells, _PROPOSALS_IN_A_WINDOW)
+        if not proposals:
             return []
-        likely = [each for each in self._proposals[1:] if each.objectness >= _LEAST_OBJECTNESS]
-        named = [self.main, *map(self._name, likely)]
-        kept = _suppress_duplicates(_suppress_parts(named))
-        return [Detection(self._in_frame(proposal.box), answer) for proposal, answer in kept]
+        boxes = np.stack([each.box for each in proposals])
+        is_inner_edge = np.r_[window[:2] > 1, window[2:] < frame[2:] - 1]
+        at_edge = np.hstack([boxes[:, :2] < _EDGE, boxes[:, 2:] > 1 - _EDGE])
+        priorities = self._namer.priorities(cells, proposals)
+        priorities -= _CUT_OFF_PENALTY * (at_edge & is_inner_edge).any(1)
+        boxes = from_window(boxes, window).clip(0, np.tile(frame[2:], 2))
+        usable = (priorities > _LEAST_PRIORITY) & (boxes[:, 2:] - boxes[:, :2] >= 2).all(1)
+        order = np.argsort(-priorities)
+        return [_Candidate(boxes[row], float(priorities[row])) for row in order if usable[row]]
 
-    @cached_property
-    def _proposals(self) -> list[Proposal]:
-        """Step 1: the boxes that are worth naming, the most prominent first.
+    def _name_urgent(self, window: _Window) -> bool:
+        """Name the window's best new proposal, if it is urgent. Says whether it did."""
+        for each in window.candidates:
+            if each.priority > _URGENT and not (each.named_in or self._is_found(each.box)):
+                self._name_candidate(each)
+                return True
+        return False
 
-        A new source of boxes adds its proposals to this list.
-        """
-        locator = self._decoder.locator
-        if not locator:
-            return []
-        return locator.propose(self.first_pass.outputs.cells[0], MOST_OBJECTS)
+    def _name_candidate(self, candidate: _Candidate) -> None:
+        candidate.finding, candidate.named_in = self._name(candidate.box), self._thumbnail
 
-    def _name(self, proposal: Proposal) -> NamedProposal:
-        """Step 2: name one proposal, from the first pass if that is good enough."""
-        box = proposal.box
-        is_likely = proposal.objectness >= _LEAST_OBJECTNESS
-        is_small = (box[2:] - box[:2]).max() < _SMALL
-        if is_likely and is_small:
-            return self._name_from_second_pass(box)
-        pooled = pool_proposal(proposal, self.first_pass.outputs, self._decoder.adapter)
-        answer = self._decoder.name_object(pooled)
-        if is_likely and answer.guesses[0].score < _CLOSE_CALL:
-            return self._name_from_second_pass(box)
-        return NamedProposal(pooled, answer)
+    def _name(self, box: Box) -> Finding:
+        """Outline and name the object at `box`, and refine that for as long as it gains."""
+        others = np.array([each.outline.box for each in self._all_findings()]).reshape(-1, 4)
+        steps = map(self._namer.name, self._outliner.refinements(self._frame, box))
+        best = next(steps)
+        while best.log_odds > _HOPELESS and not (iou(best.outline.box, others) > _DUPLICATE).any():
+            refined = next(steps, None)
+            if not refined or refined.log_odds < best.log_odds - _GROWN_TOO_FAR:
+                break
+            best = refined
+        if best.log_odds > _HOPELESS:
+            best = best._replace(outline=best.outline._replace(box=self._namer.box(best.outline)))
+        self._newest.append(best)
+        return best
 
-    def _name_from_second_pass(self, box: Box) -> NamedProposal:
-        decoder = self._decoder
-        assert decoder.locator
-        window = surroundings(box, _FILL)
-        inputs = network_inputs(self._frame, decoder.image_size, [self._in_frame(window)])
-        outputs = self._engine.run(inputs)
-        refined = refine_proposal(window, outputs, decoder.locator, decoder.adapter, box)
-        return NamedProposal(refined, decoder.name_object(refined))
+    def _is_found(self, box: Box) -> bool:
+        """Whether most of `box` lies on a known object."""
+        known = (each.outline.box for each in self._all_findings() if each.answer.known)
+        return any(intersection(box, each) > _SAME_BOX * area(box) for each in known)
 
-    def _in_frame(self, box: Box) -> Region:
-        left, top, width, height = self._region
-        inner = in_pixels(box, width, height)
-        return inner._replace(x=inner.x + left, y=inner.y + top)
+    def _candidates(self) -> list[_Candidate]:
+        return [each for window in (self._whole, *self._windows) for each in window.candidates]
 
-
-def start_searches(
-    frame: DecodedImage, regions: Sequence[Region | None], engine: Engine, decoder: LabelDecoder
-) -> list[Search]:
-    """Make the first pass over each of `regions`, as one batch. None is the whole frame."""
-    inputs = network_inputs(frame, decoder.image_size, regions)
-    outputs = engine.run(inputs)
-    answers = decoder.first_answers(outputs.embedding)
-    searches = []
-    for index, region in enumerate(regions):
-        first_pass = FirstPass(inputs[index], outputs.of(index), answers[index])
-        searches.append(Search(frame, region, first_pass, engine, decoder))
-    return searches
+    def _all_findings(self) -> list[Finding]:
+        earlier = (x for x in self._candidates() if x.named_in is not self._thumbnail)
+        return [*self._newest, *(each.finding for each in earlier if each.finding)]
 
 
-def _suppress_parts(named: list[NamedProposal]) -> list[NamedProposal]:
-    """Of two boxes with one name, the less prominent is of a part, however familiar it looks."""
-    kept: list[NamedProposal] = []
-    for each in sorted(named, key=lambda each: not each.answer.known):
-        same_name = (other for other in kept if other.answer.label == each.answer.label)
-        if not _overlaps(each, same_name, _PART_OF_OBJECT):
-            kept.append(each)
-    return kept
-
-
-def _suppress_duplicates(named: list[NamedProposal]) -> list[NamedProposal]:
-    """Non-maximum suppression: of two boxes on one object, the more familiar stays."""
-    kept: list[NamedProposal] = []
-    for each in sorted(named, key=lambda each: -each.answer.familiarity):
-        if not _overlaps(each, kept, _SAME_OBJECT):
-            kept.append(each)
-    return kept
-
-
-def _overlaps(one: NamedProposal, others: Iterable[NamedProposal], share: float) -> bool:
-    box = one.proposal.box
-    boxes = (other.proposal.box for other in others)
-    return any(intersection(box, other) > share * min(area(box), area(other)) for other in boxes)
+def _shortlist(candidates: Sequence[_Candidate]) -> list[_Candidate]:
+    """Those of highest priority, and only one of those that have nearly the same box."""
+    ranked = sorted(candidates, key=lambda each: -each.priority)
+    boxes = np.array([each.box for each in ranked]).reshape(-1, 4)
+    kept: list[int] = []
+    for row in range(len(ranked)):
+        if len(kept) < _MOST_SHORTLISTED and not (iou(boxes[row], boxes[kept]) > _SAME_BOX).any():
+            kept.append(row)
+    return [ranked[row] for row in kept]

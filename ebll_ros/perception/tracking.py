@@ -13,8 +13,12 @@ _LOST_SECONDS, _LOST_FRAMES = 1.0, 3
 """A track ends when it has been out of sight for longer than both."""
 _STALE_SECONDS = 5
 """It also ends after so long with no frame at all."""
-_REACH = 1.0
-"""How far a box's centre may move between two detections, as a multiple of its size."""
+_REACH, _REACH_OF_SAME_NAME = 1.0, 3.0
+"""How far a box's centre may be from where it was expected, as a multiple of its size."""
+_SAME_NAME = 0.6
+"""The least similarity of two sets of scores that count as the same name."""
+_MOST_EXTRAPOLATED = 1.5
+"""An object is expected to keep its velocity for so many times as long as that was measured."""
 _NEW_EVIDENCE = 0.3
 """The weight of the newest frame in a track's scores."""
 _SPARE_GUESSES = 2
@@ -31,6 +35,13 @@ class _Track:
     missed: int = 0
     scores: dict[tuple[int, str], float] = field(default_factory=dict)
     """By each label's ID and name."""
+    last_move: tuple[float, float] = (0, 0)
+    last_move_seconds: float = math.inf
+
+    def expected(self, now: float) -> Region:
+        moves = min(abs(now - self.seen) / self.last_move_seconds, _MOST_EXTRAPOLATED)
+        across, down = (round(moves * each) for each in self.last_move)
+        return self.region._replace(x=self.region.x + across, y=self.region.y + down)
 
     def has_ended(self, now: float) -> bool:
         patience = _STALE_SECONDS if self.missed < _LOST_FRAMES else _LOST_SECONDS
@@ -44,20 +55,23 @@ class _Track:
             if label_id in labels
         }
 
-    def cost(self, detection: Detection) -> float:
+    def cost(self, detection: Detection, now: float) -> float:
         """The distance in box sizes, plus up to as much again for looking like something else."""
-        distance = _distance(self.region, detection.region)
-        if distance > _REACH:
-            return math.inf
+        # It may also have stopped.
+        distance = min(_distance(x, detection.region) for x in (self.expected(now), self.region))
         # The Bhattacharyya coefficient of the two sets of scores.
         similarity: float = sum(
             (score * self.scores.get((label_id, label), 0)) ** 0.5
             for label_id, label, score in detection.answer.guesses
         )
-        return distance + 1 - similarity
+        reach = _REACH_OF_SAME_NAME if similarity >= _SAME_NAME else _REACH
+        return distance + 1 - similarity if distance <= reach else math.inf
 
     def follow(self, detection: Detection, now: float) -> Detection:
         """Move to `detection`, and give it this track's ID and averaged scores."""
+        if now != self.seen:
+            self.last_move = _move(self.region, detection.region)
+            self.last_move_seconds = abs(now - self.seen)
         self.region = detection.region
         self.seen = now
         self.missed = 0
@@ -73,10 +87,16 @@ class _Track:
         return detection._replace(answer=answer, track=self.id)
 
 
-def _distance(old: Region, new: Region) -> float:
-    """Between the centres, along the axis where it is more, as a multiple of the mean side."""
+def _move(old: Region, new: Region) -> tuple[float, float]:
+    """Of the centre."""
     across = new.x - old.x + (new.width - old.width) / 2
     down = new.y - old.y + (new.height - old.height) / 2
+    return across, down
+
+
+def _distance(old: Region, new: Region) -> float:
+    """Between the centres, along the axis where it is more, as a multiple of the mean side."""
+    across, down = _move(old, new)
     mean_width = (old.width + new.width) / 2
     mean_height = (old.height + new.height) / 2
     return max(abs(across) / mean_width, abs(down) / mean_height)
@@ -89,10 +109,14 @@ class Tracker:
         self._tracks: list[_Track] = []
         self._ids = count(1)
 
+    def expected(self, now: float) -> list[Region]:
+        """Where each tracked object should be by now. It may lie outside the frame."""
+        return [track.expected(now) for track in self._tracks if not track.has_ended(now)]
+
     def update(
         self, detections: list[Detection], now: float, strictness: float, labels: dict[int, str]
     ) -> list[Detection]:
-        """The known objects among one frame's `Search.detections`, in order of their IDs.
+        """The known objects among one frame's `detections`, in order of their IDs.
 
         `now` is in seconds. `labels` are the live version's, which may have changed.
         """
@@ -101,15 +125,20 @@ class Tracker:
             track.missed += 1
             track.relabel(labels)
         least_familiarity = _KEEP_SHARE * strictness
-        unmatched = [each for each in detections if each.answer.familiarity >= least_familiarity]
-        pairs = [(track.cost(each), track, each) for track in self._tracks for each in unmatched]
+        unmatched = dict(
+            enumerate(each for each in detections if each.answer.familiarity >= least_familiarity)
+        )
+        pairs = [
+            (track.cost(each, now), track, index)
+            for track in self._tracks
+            for index, each in unmatched.items()
+        ]
         found = []
-        for cost, track, detection in sorted(pairs, key=lambda pair: pair[0]):
-            are_both_free = track.missed > 0 and detection in unmatched
+        for cost, track, index in sorted(pairs, key=lambda pair: pair[0]):
+            are_both_free = track.missed > 0 and index in unmatched
             if math.isfinite(cost) and are_both_free:
-                unmatched.remove(detection)
-                found.append(track.follow(detection, now))
-        for detection in unmatched:
+                found.append(track.follow(unmatched.pop(index), now))
+        for detection in unmatched.values():
             if detection.answer.known:
                 track = _Track(next(self._ids), detection.region, now)
                 self._tracks.append(track)

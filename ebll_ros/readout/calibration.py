@@ -23,13 +23,13 @@ def chance_of_being_taught(familiarity: Floats) -> Floats:
 def object_familiarity(lda_familiarity: Floats, objectness: Floats) -> Floats:
     """The LDA's own familiarity tells strangers apart, and the locator's `objectness` scenery."""
     # However sure the locator is, the object must still look like one of the labels.
-    odds = _OBJECTNESS_WEIGHT * _log_odds(np.minimum(objectness, _SUREST))
-    odds += _FAMILIARITY_WEIGHT * _log_odds(lda_familiarity)
+    odds = _OBJECTNESS_WEIGHT * log_odds(np.minimum(objectness, _SUREST))
+    odds += _FAMILIARITY_WEIGHT * log_odds(lda_familiarity)
     familiarity: Floats = (1 + np.tanh((odds + _OFFSET) / 2)) / 2
     return familiarity
 
 
-def _log_odds(probability: Floats) -> Floats:
+def log_odds(probability: Floats) -> Floats:
     kept = probability.clip(1e-6, 1 - 1e-6)
     odds: Floats = np.log(kept / (1 - kept))
     return odds

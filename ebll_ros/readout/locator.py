@@ -19,6 +19,9 @@ OFFSET_SCALE = 5
 _LEAST_PROBABILITY = 0.25
 _SAME_BOX = 0.35
 _MARGIN = 0.02
+_PROPOSALS_IN_A_WINDOW = 3
+_SHARPNESS = 4
+"""Favours the surest cells, which hold the least scenery."""
 
 
 class Proposal(NamedTuple):
@@ -33,6 +36,20 @@ class Proposal(NamedTuple):
         """Large and certain objects have the most."""
         return float(self.weights @ self.weights)
 
+    @property
+    def pooling_weights(self) -> Floats:
+        weights: Floats = ((self.weights / self.weights.max()) ** _SHARPNESS).round(4)
+        return weights
+
+
+class MaskedProposal(NamedTuple):
+    box: Box
+    probabilities: Floats
+    """A square map of the picture, which is above 0.5 on the object."""
+    pooling_weights: Floats
+    """For each cell."""
+    objectness: float
+
 
 class Locator:
     """`weights` come from `locator_training.fit_locator`."""
@@ -44,8 +61,7 @@ class Locator:
 
     def propose(self, cells: Floats, most: int) -> list[Proposal]:
         """From one picture's G x G x C `cells`, at least one proposal, the most prominent first."""
-        hidden = cells.reshape(-1, cells.shape[-1]) @ self._hidden + self._hidden_bias
-        outputs = np.maximum(hidden, 0) @ self._output + self._output_bias
+        outputs = self._outputs(cells)
         probabilities = 1 / (1 + np.exp(-outputs[:, 0].clip(-15, 15)))
         places = cell_centres(len(cells))
         centres = places + outputs[:, 1:3] / OFFSET_SCALE
@@ -53,6 +69,30 @@ class Locator:
         boxes = np.hstack([centres - halves, centres + halves])
         found = _grouped(probabilities, boxes, places, most)
         return sorted(found, key=lambda each: -each.prominence)
+
+    def nearest(self, cells: Floats, box: Box) -> Proposal:
+        """The proposal that fits `box` best."""
+
+        def fit(proposal: Proposal) -> float:
+            # The small constant lets objectness decide if no proposal overlaps the box.
+            return proposal.objectness * (float(iou(proposal.box, box)) + 1e-3)
+
+        return max(self.propose(cells, _PROPOSALS_IN_A_WINDOW), key=fit)
+
+    def segment(self, cells: Floats, box: Box, visible: Box) -> MaskedProposal:
+        """See `masks.outline.BoxSource`. The mask is as coarse as the cells."""
+        found = self.nearest(cells, box)
+        probabilities = (found.weights / found.weights.max()).reshape(len(cells), -1)
+        return MaskedProposal(found.box, probabilities, found.pooling_weights, found.objectness)
+
+    def log_odds(self, cells: Floats) -> Floats:
+        """For each cell, row after row, that it is on a taught object and not on scenery."""
+        return self._outputs(cells)[:, 0]
+
+    def _outputs(self, cells: Floats) -> Floats:
+        hidden = cells.reshape(-1, cells.shape[-1]) @ self._hidden + self._hidden_bias
+        outputs: Floats = np.maximum(hidden, 0) @ self._output + self._output_bias
+        return outputs
 
 
 def _grouped(probabilities: Floats, boxes: Box, places: Floats, most: int) -> Iterator[Proposal]:

@@ -70,6 +70,13 @@ class Scorer:
 
     def answer(self, features: Floats, top: int, objectness: Floats | None = None) -> Answers:
         """`objectness` is the locator's, for features that are pooled over its proposals."""
+        labels, scores, known, familiarity = self.ranked(features, top, objectness)
+        if self._calibrated:
+            scores *= chance_of_being_taught(familiarity)[:, None]
+        return Answers(labels, scores, known, familiarity)
+
+    def ranked(self, features: Floats, top: int, objectness: Floats | None = None) -> Answers:
+        """As `answer`, but the scores are the labels' shares, however unfamiliar the frame is."""
         count, lda = len(features), self._lda
         top = min(top, *(len(each.columns) for each in self._contests))
         if not (lda and top):
@@ -80,17 +87,15 @@ class Scorer:
         logits = lda.logits(projections)
         if self._calibrated:
             logits /= self._temperature
-        best, scores = self._ranked(features, logits, top)
+        best, scores = self._best(features, logits, top)
         familiarity = lda.familiarity(features, projections, best[:, 0])
         if objectness is not None:
             familiarity = object_familiarity(familiarity, objectness)
         familiarity[self._labels[logits.argmax(1)] == BACKGROUND] = -1
         known = familiarity >= self._strictness
-        if self._calibrated:
-            scores *= chance_of_being_taught(familiarity.clip(0))[:, None]
         return Answers(self._labels[best], scores, known, familiarity.clip(0))
 
-    def _ranked(self, features: Floats, logits: Floats, top: int) -> tuple[Ids, Floats]:
+    def _best(self, features: Floats, logits: Floats, top: int) -> tuple[Ids, Floats]:
         """The LDA's columns of each frame's `top` labels, and their softmax shares."""
         count = len(features)
         errors = [reconstruction_errors(gate, features) for gate in self._task_gates]

@@ -159,6 +159,11 @@ class ClassStatistics:
         triangle = _lower_triangle(self.scatter[np.ix_(columns, columns)])
         return replace(self, means=self.means[:, columns], triangle=triangle, factor=None)
 
+    def first(self, count: int) -> ClassStatistics:
+        """As `only` for the first `count` features, with no copy."""
+        triangle = self.triangle[: count * (count + 1) // 2]
+        return replace(self, means=self.means[:, :count], triangle=triangle, factor=None)
+
     def to_arrays(self) -> dict[str, NDArray[Any]]:
         arrays = {
             "labels": self.labels,

@@ -55,7 +55,7 @@ class BackgroundWork:
         spool = Spool(self._store, job)
         with self._shared.working(), suppress(EbllError, OSError):
             model = self._shared.staged().model
-            return preview(self._evaluator.engine(model), model.architecture.image_size, spool)
+            return preview(self._evaluator.engine(model), model, spool)
         return None
 
     def score_holdout(self) -> None:

@@ -14,6 +14,7 @@ from ebll_ros.engines.plans import Engine
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.images.frame import Rgb
 from ebll_ros.masks.advice import cutout_strip
+from ebll_ros.masks.cutter import Cutter
 from ebll_ros.masks.lesson import MaskedFrames
 from ebll_ros.progress import Progress, silent
 from ebll_ros.readout.cell_samples import merged_cells
@@ -25,10 +26,11 @@ from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.files import DamagedError
 from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.store.spool import CaptureBatch, Spool, SpooledFrame
-from ebll_ros.store.version import network_key
+from ebll_ros.store.version import network_key, pretrained_of
+from ebll_ros.training.objects.distractors import with_distractors
 from ebll_ros.training.objects.learning import QUICK, learn_objects
 from ebll_ros.training.objects.locator_schedule import adapted_locator
-from ebll_ros.training.objects.masking import frames_by_label, mask_frames, read_scene
+from ebll_ros.training.objects.scenes import draw_cutouts, frames_by_label, read_scene
 
 _MOST_WARNINGS = 10
 _CAMERAS = 3
@@ -114,20 +116,27 @@ class QuickObjectLearner:
         size = model.architecture.image_size
         advice: list[tuple[int, str]] = []
         engine = self._evaluator.engine(model)
+        cutter = _cutter(engine, model)
 
         def masked() -> Iterator[MaskedFrames]:
             for done, (label, own) in enumerate(chosen):
                 progress("cutting out objects", done, len(chosen))
-                found, texts = mask_frames(label, [read_scene(spool, x) for x in own], engine, size)
+                found, texts = cutter.mask(label, [read_scene(spool, x) for x in own])
+                if found:
+                    texts += draw_cutouts(spool, "quick", own, found)
                 advice.extend((label, text) for text in texts)
                 if found:
-                    yield found
+                    yield with_distractors(found, model, engine)
 
         lesson = learn_objects(masked(), engine, size, QUICK, model.adapter(OBJECT))
         # A rough mask is too small to say whether a region is a tight crop, so it is taken for one.
         cropped = {label for label, own in chosen if any(frame.region for frame in own)}
         memory = replace(lesson.memory, in_scenes=lesson.memory.in_scenes - cropped)
         return QuickObjects(memory, advice)
+
+
+def _cutter(engine: Engine, model: ModelState) -> Cutter:
+    return Cutter(engine.run, model.architecture.image_size, pretrained_of(model))
 
 
 def _early_frames(spool: Spool) -> tuple[SpooledFrame, ...]:
@@ -144,13 +153,14 @@ class Preview(NamedTuple):
     advice: list[str]
 
 
-def preview(engine: Engine, size: int, spool: Spool) -> Preview | None:
+def preview(engine: Engine, model: ModelState, spool: Spool) -> Preview | None:
     """Of the label that is being collected. None for the background, which has no object."""
     entries = CaptureBatch.read(spool.preview_file).entries
     if not entries[0].label:
         return None
     scenes = [read_scene(spool, each) for each in entries]
-    masked, advice = mask_frames(_UNNAMED, scenes, engine, size)
+    masked, advice = _cutter(engine, model).mask(_UNNAMED, scenes)
+    size = model.architecture.image_size
     height, width = scenes[0].pixels.shape[:2]
     tile = size, min(max(1, size * height // width), 2 * size)
     tiles = [

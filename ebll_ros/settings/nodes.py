@@ -89,6 +89,13 @@ class StreamSettings(Settings):
     smoothing: float = Field(
         0.0, ge=0, le=60, description="Average the results over this many seconds. 0: no smoothing."
     )
+    search_cpu_share: float = Field(
+        0.5,
+        gt=0,
+        le=1,
+        description="The share of the time that searching for new objects may take, for all "
+        "cameras together. More finds them sooner. On a GPU, every frame is searched whole.",
+    )
     recent_frames: int = Field(
         60,
         ge=0,

@@ -23,8 +23,9 @@ from ebll_ros.sources.folders.photos import Photo, read_photo
 DRAWN_TASKS = {"shapes": (0, 1), "triangle": (2,), "more shapes": (3, 4)}
 _STRANGERS = range(5, 12)
 _TEST_VIEWS = 20
-_FRAMES_A_ROOM = 4
-"""The tracker takes a cut to another room for a sudden move, and needs a few frames to settle."""
+_CLUTTERED_ROOMS = 8
+_FRAMES_A_ROOM = 24
+"""The search is spread over the frames of about a second."""
 _FRAME_SECONDS = 1 / 15
 
 
@@ -96,14 +97,16 @@ class Demo:
             yield TaskResult(status, seconds, self._score(shown))
 
     def among_others(self) -> Iterator[tuple[list[NamedBox], list[NamedBox]]]:
-        """Two taught objects and a stranger in each of some new rooms: the boxes, and the truth."""
-        for view in range(_TEST_VIEWS):
-            taught = self._rng.choice(self._taught, 2, replace=False).tolist()
-            stranger = int(self._rng.choice(_STRANGERS))
-            seen = Room(100 + view).side_by_side([*taught, stranger], self._rng)
+        """Three taught objects and three strangers across new rooms: the boxes, and the truth."""
+        for view in range(_CLUTTERED_ROOMS):
+            taught = self._rng.choice(self._taught, 3, replace=False).tolist()
+            strangers = self._rng.choice(_STRANGERS, 3, replace=False).tolist()
+            seen = Room(100 + view).far_away([*taught, *strangers], self._rng)
             for _ in range(_FRAMES_A_ROOM):
+                due = time.monotonic() + _FRAME_SECONDS
                 found = self._camera.find(seen.pixels)
                 self.frames += 1
+                time.sleep(max(0, due - time.monotonic()))
             truth = list(zip(map(object_name, taught), seen.boxes, strict=False))
             yield [(each.label, each.region) for each in found], truth
 

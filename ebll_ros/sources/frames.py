@@ -43,6 +43,7 @@ class FrameSource:
     `total` is an upper bound on the number of frames, and `labels` holds the labels that are known
     before any frame is read. If every frame fails to decode, iteration raises an `ImageError` with
     the cause of the first failure. `warnings` holds the first warning of a frame.
+    `is_video` is set for a bag too: the frames follow each other in time.
     """
 
     def __init__(
@@ -51,7 +52,9 @@ class FrameSource:
         total: int,
         skipped_in_listing: list[Skipped],
         labels: Collection[str] = (),
+        is_video: bool = False,
     ) -> None:
+        self.is_video = is_video
         self.labels = labels
         self._pending = pending
         self._skipped_in_listing = skipped_in_listing
@@ -94,10 +97,10 @@ def open_source(path: Path, topic: str = "", label: str = "") -> FrameSource:
             raise EbllError(f"There is no photo, folder or bag {path}.")
         if is_bag(path):
             bag = Bag(path, topic)
-            return FrameSource(partial(_bag_frames, bag, label), bag.total, [])
+            return FrameSource(partial(_bag_frames, bag, label), bag.total, [], is_video=True)
         if is_video(path):
             video = Video(path)
-            return FrameSource(partial(_video_frames, video, label), video.total, [])
+            return FrameSource(partial(_video_frames, video, label), video.total, [], is_video=True)
         if path.is_file():
             photos = [Photo(path, annotate(label))]
             skipped = list[Skipped]()

@@ -30,7 +30,7 @@ class JobSpec(Record):
     """What a job was asked to do, which is all that is needed to resume it.
 
     `rollbacks` and `newest_version` are the store's when the job began. `restarts` counts the
-    crashes that it has been resumed from.
+    crashes that it has been resumed from. `draw` is a folder for the cut-outs, or empty.
     """
 
     task: str
@@ -38,6 +38,7 @@ class JobSpec(Record):
     settings: TrainingSettings
     restarts: int = 0
     newest_version: int = 0
+    draw: str = ""
 
 
 class SpooledFrame(Record):
@@ -45,7 +46,7 @@ class SpooledFrame(Record):
 
     `image` is the network's input. `scene` is the whole frame at a higher resolution, from which
     the object is cut out. `region` is the part of it that `image` shows, and `hint` is a part that
-    is known to hold the object.
+    is known to hold the object. `source` is the photo's name, or the video's and a time.
     """
 
     image: Digest
@@ -55,6 +56,7 @@ class SpooledFrame(Record):
     scene: Digest | None = None
     region: Corners | None = None
     hint: Corners | None = None
+    source: str = ""
 
 
 class CaptureBatch(Record):

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 from pathlib import Path
 
+from ebll_ros.pretrained.shipped import Pretrained, pretrained_for
 from ebll_ros.readout.cells import Outputs
 from ebll_ros.readout.readout import READOUT_KINDS
 from ebll_ros.store.blobs import Blobs, StoredArrays, arrays_digest
@@ -14,6 +15,8 @@ from ebll_ros.store.files import DamagedError, digest_of, reading
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState
 from ebll_ros.store.stored_memory import put_memory, read_memory
+
+_PRETRAINED: dict[str, Pretrained | None] = {}
 
 
 class Version:
@@ -93,6 +96,14 @@ def backbone_parts(model: ModelState) -> dict[str, str]:
     """`network_parts` without the adapters."""
     adapters = {kind.adapter_part for kind in READOUT_KINDS}
     return {name: digest for name, digest in network_parts(model).items() if name not in adapters}
+
+
+def pretrained_of(model: ModelState) -> Pretrained | None:
+    """`pretrained_for` the model. Its weights are read only once for each network."""
+    key = network_key(model)
+    if key not in _PRETRAINED:
+        _PRETRAINED[key] = pretrained_for(model.architecture, model.parts)
+    return _PRETRAINED[key]
 
 
 def network_key(of: ModelState | Manifest) -> str:

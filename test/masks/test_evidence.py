@@ -12,7 +12,7 @@ from ebll_ros.masks.depth import nearest_object
 from ebll_ros.masks.lesson import MaskedFrames, Scene, spread_out
 from ebll_ros.masks.motion import SIDE, stillness
 from ebll_ros.masks.rough import object_scores, rough_mask
-from ebll_ros.masks.selection import Candidates, choose_masks
+from ebll_ros.masks.selection import Candidates, Options, choose_masks
 
 
 def square(low, high):
@@ -69,12 +69,22 @@ def test_a_rough_mask_is_never_empty():
 def test_motion_outvotes_a_confident_mask_that_takes_in_scenery():
     frames, right = filmed(), square(30, 66)
     logits = np.where([square(10, 86), right, square(0, 0)], 5, -5).astype(np.float32)
-    candidates = [Candidates(logits, np.array([0.95, 0.8, 0.1], np.float32))] * 8
+    candidates = [Options.of(Candidates(logits, np.array([0.95, 0.8, 0.1], np.float32)))] * 8
     scores = np.tile(cv2.resize(square(20, 76).astype(np.float32), (10, 10)) - 0.5, (8, 1, 1))
     blind = choose_masks(frames, scores, np.zeros((8, SIDE, SIDE), np.float32), candidates)
     assert all(mask.sum() == 76**2 for mask in blind)
     for mask in choose_masks(frames, scores, stillness(frames), candidates):
         np.testing.assert_array_equal(mask, right)
+
+
+def test_a_confident_mask_of_the_table_loses_to_that_of_the_object_on_it():
+    table, thing = np.ones((SIDE, SIDE), bool), square(40, 56)
+    table[:20] = False
+    logits = np.where([table & ~thing, thing], 5, -5).astype(np.float32)
+    options = [Options.of(Candidates(logits, np.array([0.98, 0.7], np.float32)))] * 8
+    scores = np.tile(cv2.resize(square(20, 76).astype(np.float32), (10, 10)) - 0.5, (8, 1, 1))
+    for mask in choose_masks(filmed(), scores, np.zeros((8, SIDE, SIDE), np.float32), options):
+        np.testing.assert_array_equal(mask, thing)
 
 
 def test_depth_finds_an_object_on_a_sloping_table_despite_holes():

@@ -63,6 +63,8 @@ def film(robot, view, done, encoding="32FC1", depth_first=False, offset_ns=0):
 
 def test_moving_objects_keep_their_ids_in_another_room(robot):
     room, tracks = Room(2), set()
+    first = room.view([STAR, RING], robot.rng).pixels
+    robot.until(lambda: len(robot.camera.find(first)) == 2, "both objects")
     for step in range(6):
         moved = STAR._replace(centre=(-0.14, 0.03 - step / 100, 0.5))
         view = room.view([moved, RING], robot.rng)
@@ -119,6 +121,17 @@ def test_the_annotated_image_has_the_boxes(robot):
     x, y, width, height = view.boxes[0]
     changed = (decode(heard[-1]) // 2 != view.pixels // 2).any(2)
     assert changed[y + height // 2, max(3, x - 30) : x + width + 30].sum() >= 2
+
+
+def test_a_small_object_gets_a_mask_with_nothing_else_subscribed(robot):
+    view = Room(2).view([Placement(1, (0.7, 0.5, 2.0))], robot.rng)
+    heard, subscription = listen(robot, Image, "object_masks")
+    own = view.depth < 3
+    film(robot, view, lambda: heard and decode(heard[-1])[own].any())
+    stop(robot, subscription)
+    mask = decode(heard[-1])[..., 0] == 1
+    assert heard[-1].encoding == "mono8"
+    assert (mask & own).sum() / (mask | own).sum() > 0.5
 
 
 def test_a_lesson_shows_its_cut_outs_gives_advice_and_keeps_the_depths_hint(robot):

@@ -56,7 +56,8 @@ def test_depth_gives_the_same_positions_whether_it_comes_with_the_frame_or_later
     }
     flat = Perception().process(Observation(view.pixels), model).objects
     assert [each.position for each in flat] == [None, None]
-    assert with_positions(flat, (WIDTH, HEIGHT), depth) == placed
+    later = with_positions(flat, (WIDTH, HEIGHT), depth)
+    assert [each.position for each in later] == [each.position for each in placed]
 
 
 def test_depth_of_another_shape_is_refused():
@@ -72,7 +73,7 @@ def test_objects_cost_no_pass_of_the_network_until_they_are_read(model):
         passes.append(pixels)
         return model.engine.run(pixels)
 
-    counted = model._replace(engine=SimpleNamespace(run=run))
+    counted = model._replace(engine=SimpleNamespace(run=run, on_gpu=False))
     result = Perception().process(Observation(view_of(STAR, RING).pixels), counted)
     for_the_answer = len(passes)
     assert for_the_answer <= 2

@@ -24,6 +24,16 @@ def test_a_ring_is_placed_despite_holes_and_the_wall_seen_through_it(step):
     assert position.size[:2] == pytest.approx((0.19, 0.19), abs=0.02)
 
 
+def test_a_mask_keeps_a_nearer_thing_inside_the_box_out_of_the_position():
+    depth, mask = np.full((480, 640), 3, np.float32), np.zeros((100, 200), bool)
+    depth[190:290, 220:320], depth[190:290, 320:420], mask[:, :100] = 1.0, 0.6, True
+    box = np.array([220 / 640, 190 / 480, 420 / 640, 290 / 480])
+    assert position_of(box, depth, CAMERA).centre[2] == pytest.approx(0.6)
+    position = position_of(box, depth, CAMERA, mask)
+    assert position.centre == pytest.approx((-50 / FOCAL_LENGTH, 0, 1), abs=1e-3)
+    assert position.size[:2] == pytest.approx([100 / FOCAL_LENGTH] * 2, abs=1e-3)
+
+
 def test_a_box_in_a_hole_has_no_position():
     assert position_of(np.array([0.2, 0.2, 0.5, 0.5]), np.full((48, 64), np.nan), CAMERA) is None
 

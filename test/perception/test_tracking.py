@@ -22,6 +22,11 @@ def test_objects_that_pass_each_other_keep_their_ids():
     assert follow(frames) == [[(1, "mug"), (2, "bowl")]] * len(frames)
 
 
+def test_a_long_jump_continues_a_track_only_under_the_same_name():
+    assert follow([[seen(1, x)] for x in (0, 200, 500, 900)]) == [[(1, "mug")]] * 4
+    assert follow([[seen(1, 0, score=1)], [seen(2, 200, score=1)]])[1] == [(2, "bowl")]
+
+
 def test_one_wrong_frame_does_not_change_a_name_but_several_do():
     names = follow([[seen(1, 0)]] * 3 + [[seen(2, 0)]] * 4)
     assert names[3] == [(1, "mug")]

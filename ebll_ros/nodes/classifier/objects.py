@@ -1,7 +1,8 @@
-"""One camera's `objects` topic and its positions. They cost nothing until something subscribes."""
+"""One camera's `objects` topic, masks and positions. They cost nothing without a subscriber."""
 
 from typing import Any
 
+from sensor_msgs.msg import Image
 from vision_msgs.msg import Detection2DArray
 
 from ebll_ros.images.decode import message_size
@@ -9,7 +10,9 @@ from ebll_ros.nodes.classifier.object_messages import detections_2d
 from ebll_ros.nodes.classifier.positions import PositionTopics
 from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.camera import topic_of
+from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.perception.detection import Detection
+from ebll_ros.perception.label_image import label_image
 from ebll_ros.settings.nodes import CameraSettings
 
 
@@ -18,6 +21,7 @@ class ObjectTopics:
         self._objects: Any = node.create_publisher(
             Detection2DArray, topic_of(camera, "objects"), 10
         )
+        self._masks: Any = node.create_publisher(Image, topic_of(camera, "object_masks"), 5)
         self._positions = PositionTopics(node, camera, settings) if settings.use_depth else None
 
     @property
@@ -26,11 +30,15 @@ class ObjectTopics:
 
     def are_wanted(self) -> bool:
         in_space = self._positions and self._positions.are_wanted()
-        return bool(in_space or self._objects.get_subscription_count())
+        in_pixels = self._objects.get_subscription_count() + self._masks.get_subscription_count()
+        return bool(in_space or in_pixels)
 
     def publish(self, image: Any, objects: list[Detection]) -> None:
         """`image` is the message in which the objects were found."""
         if self._objects.get_subscription_count():
             self._objects.publish(detections_2d(image.header, objects))
+        if self._masks.get_subscription_count():
+            masks = label_image(objects, *message_size(image))
+            self._masks.publish(image_message(masks, image.header))
         if self._positions and self._positions.are_wanted():
             self._positions.offer(image.header, message_size(image), objects)

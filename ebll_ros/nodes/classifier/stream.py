@@ -26,10 +26,10 @@ from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.nodes.common.threaded import cause_of
 from ebll_ros.perception.decoder import NOTHING, Answer
 from ebll_ros.perception.detection import Detection
+from ebll_ros.perception.main_object import FirstPass
 from ebll_ros.perception.overlay import overlaid
 from ebll_ros.perception.perception import Observation, Perception, Result
 from ebll_ros.perception.recognizer import Recognizer
-from ebll_ros.perception.search import FirstPass
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings, StreamSettings
 from ebll_ros.settings.serving import AnswerSettings
@@ -99,6 +99,7 @@ class Stream:
         self.recent: deque[RecentFrame] = deque()
         """Oldest first."""
         cameras = node.settings.of(CameraSettings)
+        self._camera_count = max(len(cameras.cameras), 1)
 
         def publisher(kind: Any, topic: str, depth: int = 10) -> Any:
             return node.create_publisher(kind, topic_of(name, topic), depth)
@@ -162,7 +163,9 @@ class Stream:
             pixel_range=recognizer.pixel_range if recognizer else None,
         )
         model = recognizer.model(settings) if recognizer else None
-        result = self._perception.process(observation, model, of(StreamSettings).smoothing)
+        stream = of(StreamSettings)
+        search_share = stream.search_cpu_share / self._camera_count
+        result = self._perception.process(observation, model, stream.smoothing, search_share)
 
         answer = result.answer
         self._classification.publish(Classification(header=header, results=_hypotheses(answer)))
@@ -172,10 +175,10 @@ class Stream:
         if synced.detections:
             self._publish_labelled(synced.detections, dict(zip(boxes, result.answers, strict=True)))
         self._warning = synced.warning
-        if recognizer and result.searches:
+        if recognizer and result.classified:
             self._warning = observation.decoded.warning or synced.warning
-            self._remember(header, result.searches[0].first_pass, recognizer)
-        while len(self.recent) > of(StreamSettings).recent_frames:
+            self._remember(header, result.classified[0].first_pass, recognizer)
+        while len(self.recent) > stream.recent_frames:
             self.recent.popleft()
 
         is_watched = self._debug.get_subscription_count() > 0

@@ -34,12 +34,12 @@ def source_of(topic: str, header: Header) -> str:
 
 
 def image_message(pixels: Rgb, header: Header) -> Image:
+    """`pixels` with no axis of colours make a `mono8` image."""
     height, width = pixels.shape[:2]
+    encoding, step = ("rgb8", 3 * width) if pixels.ndim == 3 else ("mono8", width)
     # Humble would check `bytes` one by one.
     data = array.array("B", pixels.tobytes())
-    return Image(
-        header=header, height=height, width=width, encoding="rgb8", step=3 * width, data=data
-    )
+    return Image(header=header, height=height, width=width, encoding=encoding, step=step, data=data)
 
 
 def level_message(level: Level) -> msg.Level:

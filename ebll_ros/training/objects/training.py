@@ -11,9 +11,10 @@ from ebll_ros.images.boxes import Box
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.pasting import Composite, Paster
 from ebll_ros.images.png import from_png
+from ebll_ros.masks.cutter import Cutter, Segment
 from ebll_ros.masks.lesson import MaskedFrames, spread_out
 from ebll_ros.masks.selection import Candidates
-from ebll_ros.perception.proposals import pooling_weights
+from ebll_ros.pretrained.shipped import Pretrained, pretrained_for
 from ebll_ros.progress import Progress
 from ebll_ros.readout.adapter import Adapter
 from ebll_ros.readout.cell_samples import moved_cells
@@ -26,6 +27,7 @@ from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.manifest import QuickLesson
 from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.store.spool import Spool, SpooledFrame, lesson_frames
+from ebll_ros.training.objects.distractors import with_distractors
 from ebll_ros.training.objects.learning import (
     THOROUGH,
     UNPASTED_WEIGHT,
@@ -36,12 +38,13 @@ from ebll_ros.training.objects.learning import (
     pooled_objects,
 )
 from ebll_ros.training.objects.locator_schedule import trained_locator
-from ebll_ros.training.objects.masking import Segment, frames_by_label, mask_frames, read_scene
+from ebll_ros.training.objects.scenes import draw_cutouts, frames_by_label, read_scene
 from ebll_ros.training.update import Update
 
 STAGE = "cutting out objects"
 _HELD_FRAMES = 3
 """Of each label, that are pasted elsewhere for the holdout."""
+_LEFT_OUT = "Left out, since the cut-out is unlike those of the other frames: {}."
 _DRIFT_PICTURES = 256
 _MOST_OTHER_FRAMES = 100
 _SURE = 0.7
@@ -75,7 +78,8 @@ class ObjectTraining:
         `engine` runs the trained network, and `before` the old one, if that is another.
         """
         frames, labels = lesson_frames(self._spool, self._quick.takes, self._model.catalog)
-        masked = self._masked(frames, labels, engine)
+        pretrained = pretrained_for(self._model.architecture, {**self._model.parts, **update.parts})
+        masked = self._masked(frames, labels, engine, pretrained)
         lesson = learn_objects(masked, engine, self._size, THOROUGH, self._adapter, self._on_view)
         drift = cell_drift = None
         if before:
@@ -117,7 +121,7 @@ class ObjectTraining:
                 outputs = engine.run(from_png(self._spool.images.get(frame.image))[None])
                 main = locator.propose(outputs.cells[0], 2)[0]
                 if main.objectness > _SURE:
-                    shares = pooling_weights(main)
+                    shares = main.pooling_weights
                     features = outputs.pooled(0, shares, self._adapter)
                     views.append(ObjectView(label, 0, features, outputs.cells[0].copy(), shares))
             if views:
@@ -130,23 +134,33 @@ class ObjectTraining:
         return memory
 
     def _masked(
-        self, frames: Sequence[SpooledFrame], labels: Sequence[int], engine: Engine
+        self,
+        frames: Sequence[SpooledFrame],
+        labels: Sequence[int],
+        engine: Engine,
+        pretrained: Pretrained | None,
     ) -> Iterator[MaskedFrames]:
         takes, catalog = self._quick.takes, self._model.catalog
         held_frames, held_labels = lesson_frames(self._spool, takes, catalog, held=True)
         held = dict(frames_by_label(held_frames, held_labels, _HELD_FRAMES))
         chosen = list(frames_by_label(frames, labels, THOROUGH.frames))
         segment = self._segment(sum(len(own) + len(held.get(label, ())) for label, own in chosen))
+        cutter = Cutter(engine.run, self._size, pretrained, segment)
         for label, own in chosen:
             self._progress(STAGE, *self._done)
-            scenes = [read_scene(self._spool, each) for each in (*own, *held.get(label, ()))]
-            masked, warnings = mask_frames(label, scenes, engine, self._size, segment)
-            self._notes += [f"{catalog.labels[label]!r}: {text}" for text in warnings]
+            every = [*own, *held.get(label, ())]
+            masked, warnings = cutter.mask(label, [read_scene(self._spool, x) for x in every])
             if masked:
-                cut = len(own)
-                if label != BACKGROUND and len(scenes) > cut:
-                    self._paste_elsewhere(MaskedFrames(label, scenes[cut:], masked.masks[cut:]))
-                yield MaskedFrames(label, scenes[:cut], masked.masks[:cut])
+                warnings += draw_cutouts(self._spool, "trained", every, masked)
+                poor = cutter.poor_cutouts(masked)
+                taught = [row for row in range(len(own)) if row not in poor] or [0]
+                tested = [row for row in range(len(own), len(every)) if row not in poor]
+                if left_out := [x.source for row, x in enumerate(own) if row not in taught]:
+                    warnings.append(_LEFT_OUT.format(", ".join(left_out)))
+                if label != BACKGROUND and tested:
+                    self._paste_elsewhere(masked.only(tested))
+                yield with_distractors(masked.only(taught), self._model, engine)
+            self._notes += [f"{catalog.labels[label]!r}: {text}" for text in warnings]
 
     def _paste_elsewhere(self, held: MaskedFrames) -> None:
         """Over drawn scenery, and over the lesson's own, which is turned and recoloured."""

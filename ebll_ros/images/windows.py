@@ -1,0 +1,112 @@
+"""Square windows on a frame, at the network's size. Boxes here are in the frame's pixels."""
+
+import math
+
+import cv2
+import numpy as np
+
+from ebll_ros.images.boxes import Box
+from ebll_ros.images.frame import Rgb
+
+_WINDOW_SIDES = (1.0, 0.58, 1 / 3)
+"""Of the windows at each scale, as shares of the frame's shorter side."""
+_LEAST_WINDOW = 128
+"""In pixels. A smaller window would be enlarged, and show nothing more."""
+_MOST_ASPECT = 4
+"""A frame that is wider or taller than this gets larger windows, and not more of them."""
+_MOST_STEP = 0.8
+"""From one window to the next, as a share of their side."""
+_BRIGHT, _MOST_GAIN = 170, 6
+"""A dark window is brightened until its highlights have this level, but by no more than this."""
+_HIGHLIGHTS = 0.97
+
+
+def search_windows(width: int, height: int) -> Box:
+    """Overlapping squares that cover the frame at up to three scales, the largest first."""
+    shorter = _shorter_side(width, height)
+    sides = [shorter]
+    for share in _WINDOW_SIDES[1:]:
+        side = max(share * shorter, _LEAST_WINDOW)
+        if side < _MOST_STEP * sides[-1]:
+            sides.append(side)
+    windows = [
+        (left, top, left + side, top + side)
+        for side in sides
+        for top in _starts(height, side)
+        for left in _starts(width, side)
+    ]
+    return np.array(windows, np.float32)
+
+
+def _shorter_side(width: int, height: int) -> float:
+    return max(min(width, height), max(width, height) / _MOST_ASPECT)
+
+
+def _starts(length: int, side: float) -> list[float]:
+    steps = math.ceil((length - side) / (_MOST_STEP * side) - 0.1)
+    if steps < 1:
+        return [(length - side) / 2]
+    return [(length - side) * step / steps for step in range(steps + 1)]
+
+
+def window_around(box: Box, fill: float) -> Box:
+    """The square around `box`, of which the box's longer side spans the share `fill`."""
+    centre, half = (box[:2] + box[2:]) / 2, (box[2:] - box[:2]).max() / fill / 2
+    return np.concatenate([centre - half, centre + half])
+
+
+def from_window(box: Box, window: Box) -> Box:
+    """`box` is in shares of the window. Rows of boxes are converted together."""
+    moved: Box = window[[0, 1, 0, 1]] + box * (window[2:] - window[:2])[[0, 1, 0, 1]]
+    return moved
+
+
+def to_window(box: Box, window: Box) -> Box:
+    moved: Box = (box - window[[0, 1, 0, 1]]) / (window[2:] - window[:2])[[0, 1, 0, 1]]
+    return moved
+
+
+class Pyramid:
+    """A frame and its halvings, so that a window costs the same however many pixels it spans."""
+
+    def __init__(self, pixels: Rgb) -> None:
+        self.height, self.width = pixels.shape[:2]
+        self.box: Box = np.array((0, 0, self.width, self.height), np.float32)
+        self._levels = [pixels]
+
+    def view(self, window: Box, size: int) -> Rgb:
+        """The window at `size` x `size`. What lies outside the frame repeats the frame's edge."""
+        # It is drawn at twice the size and then halved, which antialiases.
+        pixels = self._level(int(math.log2(max((window[2:] - window[:2]).max() / size / 1.4, 1))))
+        shrink = np.array(pixels.shape[1::-1]) / (self.width, self.height)
+        steps = (window[2:] - window[:2]) * shrink / size
+        factor = 2 if steps.max() > 1.2 else 1
+        steps /= factor
+        pose = np.c_[np.diag(steps), window[:2] * shrink + (steps - 1) / 2]
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        drawn = cv2.warpAffine(
+            pixels, pose, (factor * size,) * 2, None, flags, cv2.BORDER_REPLICATE
+        )
+        return brightened(np.asarray(cv2.resize(drawn, (size, size)), np.uint8))
+
+    def shrunk(self, shorter_side: int) -> Rgb:
+        """The whole frame, with about this many pixels along its shorter side, or fewer."""
+        factor = max(_shorter_side(self.width, self.height) / shorter_side, 1)
+        size = [max(1, round(side / factor)) for side in (self.width, self.height)]
+        pixels = self._level(int(math.log2(factor)))
+        return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
+
+    def _level(self, halvings: int) -> Rgb:
+        while len(self._levels) <= halvings:
+            height, width = (max(1, side // 2) for side in self._levels[-1].shape[:2])
+            self._levels.append(np.asarray(cv2.resize(self._levels[-1], (width, height)), np.uint8))
+        return self._levels[halvings]
+
+
+def brightened(pixels: Rgb) -> Rgb:
+    """As a camera would expose it, if it saw nothing but the middle of this picture."""
+    height, width = pixels.shape[:2]
+    middle = pixels[height // 6 : height - height // 6 : 4, width // 6 : width - width // 6 : 4]
+    levels = np.sort(middle, axis=None, kind="stable")
+    gain = min(_BRIGHT / max(int(levels[int(_HIGHLIGHTS * len(levels))]), 1), _MOST_GAIN)
+    return np.asarray(cv2.convertScaleAbs(pixels, alpha=gain), np.uint8) if gain > 1 else pixels
