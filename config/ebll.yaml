@@ -25,6 +25,8 @@
     task: ""
     # Average the results over this many seconds. 0: no smoothing.
     smoothing: 0.0
+    # The share of the time that searching for new objects may take.
+    search_cpu_share: 0.5
 
 /**/learner:
   ros__parameters:

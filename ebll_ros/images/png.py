@@ -13,11 +13,15 @@ _SCENE_QUALITY = 95
 
 
 def to_scene_jpeg(pixels: Rgb) -> bytes:
-    """A whole frame, small enough for a lesson to keep many. `from_png` reads it too."""
+    """`from_png` reads it too."""
+    return to_jpeg(scene_sized(pixels), _SCENE_QUALITY)
+
+
+def scene_sized(pixels: Rgb) -> Rgb:
+    """A copy of a whole frame, small enough for a lesson to keep many."""
     while max(pixels.shape[:2]) >= 2 * _SCENE_SIDE:
         pixels = _scaled(pixels, 0.5)
-    pixels = _scaled(pixels, min(1, _SCENE_SIDE / max(pixels.shape[:2])))
-    return to_jpeg(pixels, _SCENE_QUALITY)
+    return _scaled(pixels, min(1, _SCENE_SIDE / max(pixels.shape[:2])))
 
 
 def to_jpeg(pixels: Rgb, quality: int) -> bytes:

@@ -15,6 +15,7 @@ from ebll_ros.images.boxes import area
 from ebll_ros.perception.lda_cache import cached_lda
 from ebll_ros.perception.proposals import PooledProposal
 from ebll_ros.pretrained.shipped import Pretrained
+from ebll_ros.readout.cell_samples import distractors_of
 from ebll_ros.readout.heads import TASK_GATE
 from ebll_ros.readout.locator import Locator
 from ebll_ros.readout.readout import OBJECT, PICTURE, ReadoutKind
@@ -98,7 +99,10 @@ class LabelDecoder:
     def similarity(self) -> Similarity:
         """It needs `pretrained` and a locator. Only the search uses it."""
         assert self.pretrained
-        return Similarity(self.model.memory.statistics[OBJECT], self.pretrained.general_objects)
+        memory = self.model.memory
+        scenery = memory.cells.get(BACKGROUND)
+        distractors = None if scenery is None else distractors_of(scenery)
+        return Similarity(memory.statistics[OBJECT], self.pretrained.general_objects, distractors)
 
     def _scorer(self, kind: ReadoutKind, tasks: Sequence[AnsweringTask] = ()) -> Scorer:
         readout, lda = self.model.readout(kind), None

@@ -25,6 +25,7 @@ from ebll_ros.readout.statistics import Floats
 # An object's log-odds of being taught add up these kinds of evidence, with these weights.
 _SIMILARITY, _THRESHOLD = 20, 0.39
 _LDA, _LDA_RANGE = 0.3, (-12, 3)
+_DISTRACTOR = 60
 _OBJECTNESS = 1
 _LOCATOR = (-8, -1, 2), (-7, -0.1, 0.2)
 """From the locator's log-odds to what they add. It is sure only of scenery that it was shown."""
@@ -107,9 +108,11 @@ class _BySimilarity(ObjectNamer):
         is_best = self._similarity.labels == guesses[0].label_id
         similarity = self._similarity.to_labels(features[None])[0, is_best].item()
         taught = np.average(self._locator.log_odds(cells), weights=found.pooling_weights)
+        lead_of_distractor = max(self._similarity.to_distractors(features) - similarity, 0)
         odds = float(
             _SIMILARITY * (similarity - _THRESHOLD)
             + _LDA * np.clip(log_odds(np.array(lda_familiarity)), *_LDA_RANGE)
+            - _DISTRACTOR * lead_of_distractor
             + _OBJECTNESS * found.objectness
             + np.interp(taught, *_LOCATOR)
         )

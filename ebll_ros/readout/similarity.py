@@ -17,7 +17,9 @@ _SHRINKAGE = 0.2
 class Similarity:
     """It reads only the features that are pooled from cells, which training leaves alone."""
 
-    def __init__(self, statistics: ClassStatistics, general: CellMoments) -> None:
+    def __init__(
+        self, statistics: ClassStatistics, general: CellMoments, distractors: Floats | None = None
+    ) -> None:
         self._centre = general.mean
         own = statistics.first(len(general.mean))
         self.labels = own.labels
@@ -26,11 +28,16 @@ class Similarity:
         covariance += _SHRINKAGE * np.diag(covariance.diagonal())
         self._whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T.astype(np.float32)
         self._directions = self._unit(own.means).T
+        self._distractors = self._unit(own.means[:0] if distractors is None else distractors)
 
     def to_labels(self, features: Floats) -> Floats:
         """For N rows of features, N x L cosines."""
         cosines: Floats = self._unit(features) @ self._directions
         return cosines
+
+    def to_distractors(self, features: Floats) -> float:
+        """The cosine of one object's features to the nearest distractor, or 0 if that is more."""
+        return float((self._distractors @ self._unit(features[None])[0]).max(initial=0))
 
     def _unit(self, features: Floats) -> Floats:
         whitened = (features[:, : len(self._centre)] - self._centre) @ self._whitening

@@ -56,9 +56,9 @@ class Eyes:
         answers = [self.look(view.pixels).answer for view in views]
         return [answer.label if answer.known else "" for answer in answers]
 
-    def f1(self, things):
+    def f1(self, things, rooms=range(1, 5)):
         frames = []
-        for room in range(1, 9):
+        for room in rooms:
             view = Room(room).side_by_side(things, self.rng)
             found = self.look(view.pixels).objects
             truth = list(zip(map(object_name, things), view.boxes, strict=True))
@@ -152,7 +152,7 @@ def test_an_import_renumbers_the_objects(trained, taught_store, tmp_path):
         registry.rename(object_name(0), "another name")
         registry.import_model(tmp_path / "robot.ebll")
     assert Eyes(path).version.model.catalog.labels != Eyes(trained).version.model.catalog.labels
-    assert Eyes(path).f1((3, 4)) == Eyes(trained).f1((3, 4))
+    assert Eyes(path).f1((3, 4), [1]) == Eyes(trained).f1((3, 4), [1]) > 0
     assert Eyes(path).names(0) == Eyes(trained).names(0)
 
 

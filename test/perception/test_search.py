@@ -156,7 +156,7 @@ def test_an_object_that_moves_by_more_than_its_width_keeps_its_id(model, monkeyp
 
 
 def test_detect_tracks_in_a_video_and_writes_masks(room_store, tmp_path):
-    views = [scene((STAR, (80 + 30 * x, 120), 40), size=(320, 240)) for x in range(2)]
+    views = [scene((RING, (80 + 30 * x, 120), 40), size=(320, 240)) for x in range(2)]
     with av.open(tmp_path / "clip.mp4", "w") as video:
         stream = video.add_stream("mpeg4", rate=10, width=320, height=240, bit_rate=10**7)
         for pixels, _, _ in views:

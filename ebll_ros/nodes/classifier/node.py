@@ -214,7 +214,9 @@ class Classifier(Base):
         # Features of another network cannot be compared.
         frames = [each for each in recent if each.network == recent[-1].network]
         frames = frames[last_change(np.stack([each.features for each in frames])) :]
-        response.images = [image_message(x.pixels, x.header) for x in frames]
+        response.images = [
+            image_message(x.pixels if x.scene is None else x.scene, x.header) for x in frames
+        ]
         response.message = (
             f"{len(frames)} of the last {len(recent)} frames show what the newest one shows, and "
             "only those are used."

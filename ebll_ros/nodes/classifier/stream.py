@@ -18,6 +18,8 @@ from vision_msgs.msg import (
 )
 
 from ebll_ros.images.frame import Region, Rgb
+from ebll_ros.images.png import scene_sized
+from ebll_ros.images.preprocess import crop
 from ebll_ros.msg import Guess, Recognition
 from ebll_ros.nodes.classifier.objects import ObjectTopics
 from ebll_ros.nodes.common.base import Base, Health
@@ -36,6 +38,8 @@ from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.files import digest_of
 
 MOST_BOXES = 32
+_SCENE_EVERY = 8
+"""While objects are searched for, one in so many recent frames keeps its `scene`."""
 _SILENT_SECONDS = 5
 # Deeper than one, so that a frame is dropped here, where it is counted, and not inside DDS.
 _DEPTH = 5
@@ -50,6 +54,8 @@ class RecentFrame:
     features: Floats
     network: str
     engine: str
+    scene: Rgb | None = None
+    """The same view with more pixels, in which a correction can find a small thing again."""
 
     @cached_property
     def checksum(self) -> str:
@@ -187,6 +193,7 @@ class Stream:
         objects = result.objects if finds_objects else []
         if finds_objects:
             self._objects.publish(synced.image, objects)
+            self._keep_scene(header, result)
         if is_watched:
             self._debug.publish(image_message(_debug_picture(observation, result, objects), header))
 
@@ -195,6 +202,12 @@ class Stream:
         pixels = first_pass.pixels.copy()
         network, engine = recognizer.network, recognizer.engine.name
         self.recent.append(RecentFrame(header, pixels, first_pass.features, network, engine))
+
+    def _keep_scene(self, header: Any, result: Result) -> None:
+        is_due = not self.answered % _SCENE_EVERY
+        if is_due and self.recent and self.recent[-1].header is header:
+            main = result.classified[0]
+            self.recent[-1].scene = scene_sized(crop(main.frame.rgb(), main.region))
 
     def _publish_labelled(self, detections: Any, answers: dict[int, Answer]) -> None:
         for index, detection in enumerate(detections.detections):

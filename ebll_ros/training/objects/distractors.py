@@ -1,31 +1,47 @@
-"""Hard negative mining: the things in a background lesson's frames that get a box by mistake.
+"""Hard negative mining: the things in a background lesson's frames that get a box by mistake."""
 
-Most are too small to count among the frames' cells, so the locator is shown them from close by.
-"""
+from collections.abc import Iterator
+
+import numpy as np
 
 from ebll_ros.engines.plans import Engine
+from ebll_ros.images.frame import Rgb
+from ebll_ros.images.preprocess import fit
+from ebll_ros.images.windows import Pyramid
 from ebll_ros.masks.lesson import MaskedFrames, spread_out
 from ebll_ros.perception.decoder import LabelDecoder
-from ebll_ros.perception.label_image import label_image
-from ebll_ros.perception.perception import LoadedModel, Observation, Perception
-from ebll_ros.readout.statistics import BACKGROUND
+from ebll_ros.perception.object_naming import namer_of
+from ebll_ros.perception.search import Search
+from ebll_ros.readout.statistics import BACKGROUND, Floats
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.version import pretrained_of
 
 _SEARCHED_FRAMES = 3
-_NEARLY_KNOWN = AnswerSettings(strictness=0.2, top_k=1)
+_FAMILIARITY = (0.15, 0.998)
+"""What is more familiar than this is taken for a taught object that was left in view."""
 
 
 def with_distractors(masked: MaskedFrames, model: ModelState, engine: Engine) -> MaskedFrames:
     """The frames of any other label than the background are given back as they are."""
-    if masked.label != BACKGROUND or not model.locator:
+    if masked.label != BACKGROUND or not (model.locator and pretrained_of(model)):
         return masked
-    loaded = LoadedModel(engine, LabelDecoder(model, _NEARLY_KNOWN), model.catalog.labels)
-    distractors = []
-    for pixels in spread_out(masked.frames, _SEARCHED_FRAMES):
-        height, width = pixels.shape[:2]
-        for found in Perception().process(Observation(pixels), loaded).objects:
-            mask = label_image([found], width, height) > 0
-            if mask.any():
-                distractors.append((pixels, mask))
-    return masked._replace(distractors=distractors)
+    decoder = LabelDecoder(model, AnswerSettings())
+    # Only some of a correction's frames have more pixels than the network's input.
+    most = max(each.size for each in masked.frames)
+    detailed = [each for each in masked.frames if 2 * each.size > most]
+    frames = spread_out(detailed, _SEARCHED_FRAMES)
+    return masked._replace(
+        distractors=[x for each in frames for x in _mistaken(each, decoder, engine)]
+    )
+
+
+def _mistaken(pixels: Rgb, decoder: LabelDecoder, engine: Engine) -> Iterator[Floats]:
+    frame, size = Pyramid(pixels), decoder.image_size
+    search = Search(engine, namer_of(decoder), size, frame)
+    search.show(frame, 0)
+    search.run(engine.run(fit(pixels, size)[None]))
+    for outline, answer, _ in search.findings():
+        if _FAMILIARITY[0] < answer.familiarity < _FAMILIARITY[1]:
+            weights = outline.proposal.pooling_weights
+            yield np.average(outline.outputs.cells.reshape(len(weights), -1), 0, weights)

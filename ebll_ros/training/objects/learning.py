@@ -34,8 +34,8 @@ _LABELS_TOGETHER = 12
 _BACKGROUND_CELLS, _MOST_OBJECT_CELLS, _CELLS_OF_LABEL = 40_000, 100_000, (384, 2048)
 """Cells held for the locator: of scenery, of all labels, and the range for one label."""
 _EXAMPLES = 256
-_PASTED_SHARE = 0.5
-"""Of the distant views. The others keep their own surroundings."""
+_DISTANT_WEIGHT = 0.75
+"""Blurred views lack the detail that tells look-alikes apart, so they count a little less."""
 UNPASTED_WEIGHT = 0.4
 """Features under a mask still tell of the scenery around it, so the lesson's own count less."""
 
@@ -49,15 +49,10 @@ class Effort(NamedTuple):
     distant_views: int
     scenes: int
     empty: int
-    distractor_views: int
 
 
-QUICK = Effort(
-    frames=6, zooms=0, close_ups=6, distant_views=10, scenes=2, empty=1, distractor_views=24
-)
-THOROUGH = Effort(
-    frames=16, zooms=16, close_ups=56, distant_views=56, scenes=32, empty=12, distractor_views=96
-)
+QUICK = Effort(frames=6, zooms=0, close_ups=8, distant_views=10, scenes=2, empty=1)
+THOROUGH = Effort(frames=16, zooms=16, close_ups=80, distant_views=56, scenes=32, empty=12)
 
 
 class ObjectView(NamedTuple):
@@ -103,6 +98,8 @@ def learn_objects(
             collector.add(picture, outputs, weight)
             if weight and picture.objects:
                 examples.append(picture)
+        if distractors := [x for masked in group for x in masked.distractors]:
+            collector.cells[BACKGROUND].append(CellSamples.of_distractors(np.stack(distractors)))
         examples = spread_out(examples, _EXAMPLES)
         memory += LabelMemory({OBJECT: collector.statistics()})
         for label, cells in collector.cells.items():
@@ -180,21 +177,16 @@ def _pictures(
             )
         for _ in range(effort.empty):
             yield paster.empty(), 0
-        for pixels, mask in islice(cycle(masked.distractors), effort.distractor_views):
-            yield Composite(distant_view(pixels, mask, size, rng)[0], []), 0
         if not own:
             continue
         for pixels, mask in islice(cycle(pairs), effort.zooms):
             yield _zoomed(pixels, mask, masked.label, size, rng), UNPASTED_WEIGHT
         for cutout in islice(cycle(own), effort.close_ups):
             yield paster.close_up(cutout), 1
-        # A crop has no surroundings of its own.
-        are_crops = masked.are_crops
         for pixels, mask in islice(cycle(pairs), effort.distant_views):
-            is_pasted = are_crops or rng.random() < _PASTED_SHARE
-            scenery = paster.scenery() if is_pasted else None
-            view, visible = distant_view(pixels, mask, size, rng, scenery)
-            yield Composite(view, [(masked.label, visible)] if visible.any() else []), 1
+            view, visible = distant_view(pixels, mask, size, rng, paster.scenery())
+            if visible.any():
+                yield Composite(view, [(masked.label, visible)]), _DISTANT_WEIGHT
         for cutout in islice(cycle(own), effort.scenes):
             yield paster.scene(cutout), 0
 

@@ -14,8 +14,6 @@ _MOST_REHEARSED = 150_000
 _QUICK_STEPS, _QUICK_STEPS_PER_LABEL = 20, 10
 _FIRST_STEPS = 30
 """Added to a quick version's steps when there is no locator to start from."""
-_UNLEARNING_STEPS = 300
-"""For a lesson of background alone, which has to undo what the locator is sure of."""
 _QUICK_RATE = 1e-3
 _QUICK_BATCH = 128
 _QUICK_CELLS = 1600
@@ -44,7 +42,6 @@ def adapted_locator(
     locator: Arrays | None, cells: Mapping[int, Arrays], new: Collection[int]
 ) -> Arrays:
     """A few steps that make it find the labels `new` too. Someone waits for them."""
-    is_correction = set(new) == {BACKGROUND}
     new = set(new) - {BACKGROUND}
     old = sorted(cells.keys() - new - {BACKGROUND})
     old = old[:: 1 + len(old) // _MOST_QUICK_LABELS]
@@ -53,7 +50,7 @@ def adapted_locator(
     if old:
         # As one label, so that the new ones get their share of each batch however many there are.
         samples[old[0]] = joined(sampled(cells[x], _QUICK_CELLS // len(old)) for x in old)
-    steps = _UNLEARNING_STEPS if is_correction else _QUICK_STEPS + _QUICK_STEPS_PER_LABEL * len(new)
+    steps = _QUICK_STEPS + _QUICK_STEPS_PER_LABEL * len(new)
     if locator is None:
         return fit_locator(samples, steps + _FIRST_STEPS)
     return fit_locator(samples, steps, locator, rate=_QUICK_RATE, batch=_QUICK_BATCH)
