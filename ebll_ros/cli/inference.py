@@ -4,6 +4,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from threadpoolctl import threadpool_limits
+
 from ebll_ros.child import usable_cores
 from ebll_ros.cli.common import open_version, overrides, progress_bars, warn
 from ebll_ros.cli.target import folder_of
@@ -63,6 +65,8 @@ class LocalInference:
         self._files = InputFiles(sources, topic)
         recognizer = Recognizer(folder, self.version, EngineSettings.pick(values))
         self._model = recognizer.model(AnswerSettings.pick(values))
+        # A frame's matrices are small, and BLAS's threads would only compete with the engine's.
+        threadpool_limits(1, "blas")
 
     def results(self, stage: str) -> Iterator[Seen]:
         """Each photo is taken by itself. `stage` names the progress bar."""

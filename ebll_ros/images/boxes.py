@@ -34,6 +34,12 @@ def area(box: Box) -> NDArray[np.float32]:
     return areas
 
 
+def scaled(box: Box, factor: float) -> Box:
+    """About its middle. Rows of boxes are scaled together."""
+    centre, half = (box[..., :2] + box[..., 2:]) / 2, factor * (box[..., 2:] - box[..., :2]) / 2
+    return np.concatenate([centre - half, centre + half], -1)
+
+
 def intersection(first: Box, second: Box) -> NDArray[np.float32]:
     sides = np.minimum(first[..., 2:], second[..., 2:]) - np.maximum(
         first[..., :2], second[..., :2]

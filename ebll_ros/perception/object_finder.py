@@ -5,7 +5,7 @@ import time
 
 import numpy as np
 
-from ebll_ros.images.boxes import Box, in_pixels
+from ebll_ros.images.boxes import Box, in_pixels, scaled
 from ebll_ros.images.frame import Region
 from ebll_ros.images.preprocess import crop
 from ebll_ros.images.windows import Pyramid
@@ -71,7 +71,7 @@ class ObjectFinder:
 
 def _detection(finding: Finding, searched: Region) -> Detection:
     size = np.tile(searched[2:], 2)
-    box = _scaled(finding.outline.box, 1 + 2 * _MARGIN)
+    box = scaled(finding.outline.box, 1 + 2 * _MARGIN)
     x, y, width, height = in_pixels(box / size, searched.width, searched.height)
     shrink = max(1, max(width, height) / _MOST_MASK_SIDE)
     corners = np.array((x, y, x + width, y + height), np.float32)
@@ -83,10 +83,5 @@ def _without_margin(expected: Region, searched: Region) -> Box:
     """In the pixels of the searched region. It is empty if it lies outside that."""
     x, y = expected.x - searched.x, expected.y - searched.y
     box = np.array((x, y, x + expected.width, y + expected.height), np.float32)
-    inside = _scaled(box, 1 / (1 + 2 * _MARGIN)).clip(0, np.tile(searched[2:], 2))
+    inside = scaled(box, 1 / (1 + 2 * _MARGIN)).clip(0, np.tile(searched[2:], 2))
     return np.asarray(inside, np.float32)
-
-
-def _scaled(box: Box, factor: float) -> Box:
-    centre, half = (box[:2] + box[2:]) / 2, factor * (box[2:] - box[:2]) / 2
-    return np.concatenate([centre - half, centre + half])

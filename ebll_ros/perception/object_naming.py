@@ -29,7 +29,7 @@ _DISTRACTOR = 60
 _OBJECTNESS = 1
 _LOCATOR = (-8, -1, 2), (-7, -0.1, 0.2)
 """From the locator's log-odds to what they add. It is sure only of scenery that it was shown."""
-_SCENERY = (-3.5, -1.2), (0.2, 1)
+_SCENERY = (-5, -2.5), (0.2, 1)
 """From the locator's log-odds of a cell to the share of its mask that stays."""
 _MANY_WINDOWS = 2.0
 """Taken off log-odds that suit one box a frame, since a search has many more chances to err."""
@@ -37,7 +37,7 @@ _SUREST_OF_LOCATOR = 1.0
 """Log-odds. The locator is as sure of a part as of its whole, so size has to decide."""
 # The same for a proposal, whose features are coarser.
 _PROPOSAL_THRESHOLD, _PROPOSAL_OBJECTNESS = 0.475, 6
-_LOCATOR_BOX, _LEAST_AGREEMENT = 0.3, 0.2
+_LOCATOR_BOX, _LEAST_AGREEMENT = 0.5, 0.2
 
 
 class ObjectNamer(ABC):

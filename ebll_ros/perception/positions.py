@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.boxes import Box, box_of, in_pixels, relative
+from ebll_ros.images.boxes import Box, box_of, in_pixels, relative, scaled
 from ebll_ros.images.frame import Depth, Mask
 from ebll_ros.images.windows import from_window
 from ebll_ros.perception.detection import Detection, Position
@@ -119,8 +119,5 @@ def _surface(own: Depth, box: Box, depth: Depth, reach: float) -> Depth | None:
 
 def _part(depth: Depth, box: Box, scale: float) -> Depth:
     """The depths in `box`, after it is scaled about its middle."""
-    middle = (box[:2] + box[2:]) / 2
-    half = scale * (box[2:] - box[:2]) / 2
-    scaled = np.concatenate([middle - half, middle + half])
-    x, y, width, height = in_pixels(scaled, depth.shape[1], depth.shape[0])
+    x, y, width, height = in_pixels(scaled(box, scale), depth.shape[1], depth.shape[0])
     return depth[y : y + height, x : x + width]

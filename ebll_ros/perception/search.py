@@ -9,6 +9,7 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
 import numpy as np
 
@@ -22,7 +23,10 @@ from ebll_ros.perception.suppression import Finding, one_for_each_object
 from ebll_ros.readout.cells import Outputs
 
 _PROPOSALS_IN_A_WINDOW = 6
-_MOST_SHORTLISTED = 20
+_MOST_NAMED = 20
+_ENOUGH_FINDINGS = 5
+"""Of one object. More of its parts would only crowd fainter objects off the shortlist."""
+_INSIDE, _LEAST_PART = 0.7, 0.08
 _SAME_BOX = 0.6
 _EDGE = 0.03
 _CUT_OFF_PENALTY = 2.5
@@ -34,9 +38,10 @@ _HOPELESS = -3.0
 """Log-odds below which a box is not refined any further."""
 _GROWN_TOO_FAR = 1.0
 """A refined box that loses so much in log-odds has taken in something else."""
-_DUPLICATE = 0.75
 _REFRESH_SECONDS = 4
 """A window is searched again after so long, in case its change was too faint to notice."""
+_LOST = -1.0
+"""Log-odds below which a followed object is sought further afield."""
 _LOST_FILL = 0.25
 """The share of the window in which it is sought that a lost object spans."""
 
@@ -88,7 +93,7 @@ class Search:
         """Look for an object that was seen before: at `expected`, and failing that, around it."""
         if self._is_found(expected):
             return
-        if not self._name(expected).answer.known:
+        if self._name(expected).log_odds < _LOST:
             around = window_around(expected, _LOST_FILL)
             nearby = self._propose(around, self._outliner.look(self._frame, around))
             if nearby:
@@ -130,7 +135,8 @@ class Search:
                 yield True
                 if is_live and self._name_urgent(window):
                     yield True
-        for candidate in _shortlist(self._candidates()):
+        shortlist = (x for x in _distinct(self._candidates()) if not self._is_well_covered(x))
+        for candidate in islice(shortlist, _MOST_NAMED):
             if not candidate.named_in:
                 self._name_candidate(candidate)
                 yield True
@@ -174,10 +180,9 @@ class Search:
 
     def _name(self, box: Box) -> Finding:
         """Outline and name the object at `box`, and refine that for as long as it gains."""
-        others = np.array([each.outline.box for each in self._all_findings()]).reshape(-1, 4)
         steps = map(self._namer.name, self._outliner.refinements(self._frame, box))
         best = next(steps)
-        while best.log_odds > _HOPELESS and not (iou(best.outline.box, others) > _DUPLICATE).any():
+        while best.log_odds > _HOPELESS:
             refined = next(steps, None)
             if not refined or refined.log_odds < best.log_odds - _GROWN_TOO_FAR:
                 break
@@ -192,6 +197,15 @@ class Search:
         known = (each.outline.box for each in self._all_findings() if each.answer.known)
         return any(intersection(box, each) > _SAME_BOX * area(box) for each in known)
 
+    def _is_well_covered(self, candidate: _Candidate) -> bool:
+        """Whether it is yet another part of a known object, and not a small thing before that."""
+        known = [each.outline.box for each in self._all_findings() if each.answer.known]
+        boxes, own = np.array(known).reshape(-1, 4), area(candidate.box)
+        covers = (intersection(candidate.box, boxes) > _INSIDE * own) & (
+            own > _LEAST_PART * area(boxes)
+        )
+        return not candidate.named_in and bool(covers.sum() >= _ENOUGH_FINDINGS)
+
     def _candidates(self) -> list[_Candidate]:
         return [each for window in (self._whole, *self._windows) for each in window.candidates]
 
@@ -200,12 +214,12 @@ class Search:
         return [*self._newest, *(each.finding for each in earlier if each.finding)]
 
 
-def _shortlist(candidates: Sequence[_Candidate]) -> list[_Candidate]:
-    """Those of highest priority, and only one of those that have nearly the same box."""
+def _distinct(candidates: Sequence[_Candidate]) -> Iterator[_Candidate]:
+    """In order of priority, and only one of those that have nearly the same box."""
     ranked = sorted(candidates, key=lambda each: -each.priority)
     boxes = np.array([each.box for each in ranked]).reshape(-1, 4)
-    kept: list[int] = []
-    for row in range(len(ranked)):
-        if len(kept) < _MOST_SHORTLISTED and not (iou(boxes[row], boxes[kept]) > _SAME_BOX).any():
-            kept.append(row)
-    return [ranked[row] for row in kept]
+    is_free = np.ones(len(ranked), bool)
+    for row, candidate in enumerate(ranked):
+        if is_free[row]:
+            is_free &= iou(candidate.box, boxes) <= _SAME_BOX
+            yield candidate

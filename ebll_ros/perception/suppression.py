@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebll_ros.images.boxes import Box, area, intersection, iou
+from ebll_ros.images.boxes import Box, area, intersection, iou, scaled
 from ebll_ros.masks.outline import Outline
 from ebll_ros.perception.decoder import Answer
 
 MOST_OBJECTS = 12
 # Overlaps, as shares of the smaller of two boxes.
 _INSIDE = 0.5
-_SAME_NAME, _OTHER_NAME = 0.3, 0.7
+_SAME_NAME, _OTHER_NAME = 0.2, 0.7
 _MOST_IOU = 0.4
+_SMALL_PART, _TOUCHING = 0.2, 1.25
+"""Such as a bottle's cap: so much smaller than a namesake, and within its box scaled by so much."""
 _SIZE_WEIGHT = 1.0
 """A part looks as familiar as its whole. So a box gains this much for each e-fold of its area."""
 
@@ -40,6 +42,8 @@ def one_for_each_object(findings: Sequence[Finding]) -> list[Finding]:
     boxes = boxes[wholes]
     clashes = _overlaps(boxes) > np.where(same_name, _SAME_NAME, _OTHER_NAME)
     clashes |= iou(boxes[:, None], boxes) > _MOST_IOU
+    touches = intersection(boxes[:, None], scaled(boxes, _TOUCHING)) > 0
+    clashes |= same_name & touches & (area(boxes)[:, None] < _SMALL_PART * area(boxes))
     kept: list[int] = []
     for row in range(len(findings)):
         if not clashes[row, kept].any():

@@ -26,7 +26,7 @@ _WIDTH, _GRID = 80, 10
 _LEAST_PIXELS, _LEAST_COVERAGE = 100, 0.25
 _PROMPT_ERROR = 0.13
 """The deviation of each side of a prompt, as a share of the object's size."""
-_PART_PROMPTS = 0.22
+_PART_PROMPTS = 0.3
 """The share of prompts that hold only a part of the object. Its whole mask is still asked for."""
 
 Batch = dict[str, Tensor]

@@ -9,13 +9,12 @@ from packages import drawn_package
 from photos import Photo
 
 from ebll_ros.images.pasting import Rgba, cut_out
-from ebll_ros.images.windows import brightened
 
 SIZE = 160
 _LEAST_CUTOUT = 50
 """Pixels along the longer side."""
 _PACKAGES = 3000
-_ROWS = (0.66, 0.2, 0.14)
+_ROWS = (0.82, 0.1, 0.08)
 """How often an object stands alone, beside one copy of itself, and between two."""
 
 
@@ -38,7 +37,7 @@ class PictureMaker:
         picture = self._window(self._with_objects if is_plain else self._photos)
         if not is_plain:
             usual_side = np.exp(rng.uniform(np.log(24), np.log(190)))
-            for _ in range(rng.integers(0, 2 + 130 // usual_side)):
+            for _ in range(rng.integers(0, 2 + 170 // usual_side)):
                 side = usual_side * np.exp(rng.normal(0, 0.3))
                 self._add(picture, side, rng.uniform(0.05, 0.95, 2) * SIZE)
             middle = SIZE / 2 + rng.normal(0, abs(SIZE - usual_side) / 6 + 4, 2)
@@ -68,7 +67,7 @@ class PictureMaker:
         return Photo(cv2.warpAffine(pixels, **mirrored), pieces.astype(np.uint8))
 
     def _add(self, picture: Photo, side: float, centre: NDArray[np.float64]) -> None:
-        """One object, or copies of it that touch: in a row, a stack or a pile."""
+        """One object, or a row of copies of it that touch."""
         rng = self._rng
         kind = self._packages if rng.random() < 0.4 else self._cutouts
         cutout = kind[rng.integers(len(kind))]
@@ -83,15 +82,12 @@ class PictureMaker:
         if kind is self._cutouts and rng.random() < 0.35:
             scaled = _with_patches(scaled, rng)
         angle = rng.uniform(0, 360) if rng.random() < 0.4 else rng.normal(0, 6)
-        copies = rng.choice((1, 2, 3), p=_ROWS)
-        axis, is_pile = rng.integers(2), rng.random() < 0.25
-        step = extent[axis] * rng.uniform(0.8, 1.05) * rng.choice((-1, 1))
-        for place in (-1, 1, 0)[-copies:]:
-            turn = rng.normal(0, 40 if is_pile else 2) if place else 0
-            pose = cv2.getRotationMatrix2D((extent / 2).tolist(), angle + turn, 1)
-            shift = pose[:, axis] * step * (0.7 if is_pile else 1) + rng.normal(0, side / 30, 2)
-            pose[:, 2] += centre - extent / 2 + place * shift
-            self._blend(picture, scaled, pose)
+        pose = cv2.getRotationMatrix2D((extent / 2).tolist(), angle, 1)
+        pose[:, 2] += centre - extent / 2
+        step = pose[:, 0] * extent[0] * rng.uniform(0.85, 1.1)
+        for place in rng.choice((-1, 1)) * np.array((-1, 1, 0))[-rng.choice((1, 2, 3), p=_ROWS) :]:
+            moved = pose + np.c_[np.zeros((2, 2)), place * step]
+            self._blend(picture, scaled, moved)
 
     def _blend(self, picture: Photo, cutout: Rgba, pose: NDArray[np.float64]) -> None:
         rng = self._rng
@@ -120,10 +116,6 @@ class PictureMaker:
         colours = saturation * np.eye(3) + (1 - saturation) / 3
         colours *= np.exp(rng.uniform(-0.6, 0.2) + rng.normal(0, 0.06, (3, 1)))
         pixels = cv2.transform(pixels, np.c_[colours, np.full(3, rng.uniform(-10, 30))])
-        if rng.random() < 0.15:
-            grain = cv2.resize(rng.normal(0, 2, (SIZE // 3, SIZE // 3, 3)), (SIZE, SIZE))
-            pixels = (rng.uniform(0.06, 0.3) * pixels + grain).clip(0, 255).astype(np.uint8)
-        pixels = brightened(pixels)
         if rng.random() < 0.5:
             quality = [cv2.IMWRITE_JPEG_QUALITY, int(rng.integers(40, 95))]
             pixels = cv2.imdecode(cv2.imencode(".jpg", pixels, quality)[1], cv2.IMREAD_COLOR)

@@ -47,12 +47,16 @@ class Effort(NamedTuple):
     zooms: int
     close_ups: int
     distant_views: int
+    in_place: int
+    """Distant views that keep the frame's own surroundings."""
     scenes: int
     empty: int
 
 
-QUICK = Effort(frames=6, zooms=0, close_ups=8, distant_views=10, scenes=2, empty=1)
-THOROUGH = Effort(frames=16, zooms=16, close_ups=80, distant_views=56, scenes=32, empty=12)
+QUICK = Effort(frames=6, zooms=0, close_ups=8, distant_views=10, in_place=2, scenes=2, empty=1)
+THOROUGH = Effort(
+    frames=16, zooms=16, close_ups=80, distant_views=48, in_place=28, scenes=32, empty=12
+)
 
 
 class ObjectView(NamedTuple):
@@ -187,6 +191,10 @@ def _pictures(
             view, visible = distant_view(pixels, mask, size, rng, paster.scenery())
             if visible.any():
                 yield Composite(view, [(masked.label, visible)]), _DISTANT_WEIGHT
+        # These show the locator real scenery. In the statistics, it would count as the object's.
+        for pixels, mask in islice(cycle(pairs), 0 if masked.are_crops else effort.in_place):
+            view, visible = distant_view(pixels, mask, size, rng)
+            yield Composite(view, [(masked.label, visible)] if visible.any() else []), 0
         for cutout in islice(cycle(own), effort.scenes):
             yield paster.scene(cutout), 0
 
