@@ -40,6 +40,8 @@ from ebll_ros.store.files import digest_of
 MOST_BOXES = 32
 _SCENE_EVERY = 8
 """While objects are searched for, one in so many recent frames keeps its `scene`."""
+_LATE_SECONDS, _SHARE_WHEN_LATE = 0.005, 0.4
+"""If a frame has waited so long, the search gives up time, so that the next is not dropped."""
 _SILENT_SECONDS = 5
 # Deeper than one, so that a frame is dropped here, where it is counted, and not inside DDS.
 _DEPTH = 5
@@ -171,6 +173,8 @@ class Stream:
         model = recognizer.model(settings) if recognizer else None
         stream = of(StreamSettings)
         search_share = stream.search_cpu_share / self._camera_count
+        if time.monotonic() - synced.arrived > _LATE_SECONDS:
+            search_share *= _SHARE_WHEN_LATE
         result = self._perception.process(observation, model, stream.smoothing, search_share)
 
         answer = result.answer
