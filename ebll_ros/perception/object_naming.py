@@ -35,9 +35,10 @@ _MANY_WINDOWS = 2.0
 """Taken off log-odds that suit one box a frame, since a search has many more chances to err."""
 _SUREST_OF_LOCATOR = 1.0
 """Log-odds. The locator is as sure of a part as of its whole, so size has to decide."""
-# The same for a proposal, whose features are coarser.
 _PROPOSAL_THRESHOLD, _PROPOSAL_OBJECTNESS = 0.475, 6
+"""As `_THRESHOLD` and `_OBJECTNESS`, for a proposal, whose features are coarser."""
 _LOCATOR_BOX, _LEAST_AGREEMENT = 0.5, 0.2
+"""The weight of the locator's box in the final one, if the two have at least this IoU."""
 
 
 class ObjectNamer(ABC):

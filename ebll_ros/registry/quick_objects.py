@@ -126,7 +126,7 @@ class QuickObjectLearner:
                     texts += draw_cutouts(spool, "quick", own, found)
                 advice.extend((label, text) for text in texts)
                 if found:
-                    yield with_distractors(found, model, engine)
+                    yield with_distractors(found, model, engine, spool, frames)
 
         lesson = learn_objects(masked(), engine, size, QUICK, model.adapter(OBJECT))
         # A rough mask is too small to say whether a region is a tight crop, so it is taken for one.

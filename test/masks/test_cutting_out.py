@@ -100,16 +100,16 @@ def test_an_object_that_was_taught_from_tight_crops_is_found_across_a_room(copy)
 def test_a_background_lesson_takes_the_box_off_a_small_look_alike_and_spares_the_object(copy):
     rng = np.random.default_rng(0)
 
-    def with_red_ring(*others):
+    def with_green_ring(*others):
         view = Room(3).view([Placement(1, (0.5, 0.3, 1.6)), *others], rng)
         is_ring = view.depth == np.float32(1.6)
-        view.pixels[is_ring] = view.pixels[is_ring][:, [2, 1, 0]]
+        view.pixels[is_ring] = view.pixels[is_ring][:, [1, 2, 0]]
         return view
 
-    both = with_red_ring(Placement(1, (-0.4, 0, 1.4)))
+    both = with_green_ring(Placement(1, (-0.4, 0, 1.4)))
     assert len(found_in(copy, both.pixels)) == 2
     nothing = Annotation(background=True)
-    frames = [Frame(with_red_ring().pixels, "scenery", nothing) for _ in range(4)]
+    frames = [Frame(with_green_ring().pixels, "scenery", nothing) for _ in range(4)]
     teach(Store(copy), Request("scenery", frames, quick_only=True), {})
     assert box_f1([(found_in(copy, both.pixels), [(object_name(1), both.boxes[1])])]) == 1
 

@@ -175,6 +175,21 @@ def test_a_correction_leaves_out_the_empty_scene_before_the_object_and_says_so(r
     assert not any(robot.camera.show(room.view([], rng).pixels).label for _ in range(10))
 
 
+@pytest.mark.slow
+def test_a_background_correction_takes_the_box_off_a_small_look_alike(robot):
+    view = Room(3).view([Placement(1, (0.5, 0.3, 1.6))], np.random.default_rng(0))
+    view.pixels[view.depth < 3] = view.pixels[view.depth < 3][:, [1, 2, 0]]
+    robot.until(lambda: robot.camera.find(view.pixels), "the false box")
+    for _ in range(30):
+        robot.camera.find(view.pixels ^ robot.rng.integers(2, size=view.pixels.shape, dtype="u1"))
+    response = robot.ros.call(srv.Correct, "correct", background=True, frames=30)
+    status = robot.client.wait(Ticket(response.job_id, response.request), trained=False)
+    robot.client.cancel()
+    robot.serves(status.quick_version)
+    time.sleep(2.5)  # After such a pause, a frame is searched whole.
+    assert robot.camera.find(view.pixels) == []
+
+
 def test_the_manuals_example_gets_an_objects_position(robot):
     page = (Path(__file__).parents[2] / "docs" / "objects.md").read_text()
     program = page.partition("```python\n")[2].partition("```")[0]

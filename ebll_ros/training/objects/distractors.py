@@ -1,6 +1,6 @@
 """Hard negative mining: the things in a background lesson's frames that get a box by mistake."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -15,21 +15,31 @@ from ebll_ros.perception.search import Search
 from ebll_ros.readout.statistics import BACKGROUND, Floats
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.spool import Spool, SpooledFrame
 from ebll_ros.store.version import pretrained_of
+from ebll_ros.training.objects.scenes import read_scene
 
-_SEARCHED_FRAMES = 3
+_READ_FRAMES, _SEARCHED_FRAMES = 60, 3
 _FAMILIARITY = (0.15, 0.998)
 """What is more familiar than this is taken for a taught object that was left in view."""
 
 
-def with_distractors(masked: MaskedFrames, model: ModelState, engine: Engine) -> MaskedFrames:
-    """The frames of any other label than the background are given back as they are."""
+def with_distractors(
+    masked: MaskedFrames,
+    model: ModelState,
+    engine: Engine,
+    spool: Spool,
+    lesson: Sequence[SpooledFrame],
+) -> MaskedFrames:
+    """`lesson` has all frames. Those of another label than the background come back unchanged."""
     if masked.label != BACKGROUND or not (model.locator and pretrained_of(model)):
         return masked
     decoder = LabelDecoder(model, AnswerSettings())
     # Only some of a correction's frames have more pixels than the network's input.
-    most = max(each.size for each in masked.frames)
-    detailed = [each for each in masked.frames if 2 * each.size > most]
+    own = spread_out([each for each in lesson if each.scene and not each.label], _READ_FRAMES)
+    scenes = [read_scene(spool, each).pixels for each in own]
+    most = max(each.size for each in scenes)
+    detailed = [each for each in scenes if 2 * each.size > most]
     frames = spread_out(detailed, _SEARCHED_FRAMES)
     return masked._replace(
         distractors=[x for each in frames for x in _mistaken(each, decoder, engine)]

@@ -159,7 +159,9 @@ class ObjectTraining:
                     warnings.append(_LEFT_OUT.format(", ".join(left_out)))
                 if label != BACKGROUND and tested:
                     self._paste_elsewhere(masked.only(tested))
-                yield with_distractors(masked.only(taught), self._model, engine)
+                yield with_distractors(
+                    masked.only(taught), self._model, engine, self._spool, frames
+                )
             self._notes += [f"{catalog.labels[label]!r}: {text}" for text in warnings]
 
     def _paste_elsewhere(self, held: MaskedFrames) -> None:
