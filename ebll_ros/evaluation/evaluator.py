@@ -153,7 +153,7 @@ class Evaluator:
         self, model: ModelState, decoder: LabelDecoder, blobs: Blobs, frame: str
     ) -> ClassifiedRegion:
         """Run a frame as the classifier would, and cache all that the decoder reads of it."""
-        loaded = LoadedModel(self.engine(model), decoder, model.catalog.labels)
+        loaded = LoadedModel(self.engine(model), decoder)
         observation = Observation(from_png(blobs.get(frame)))
         (classified,) = Perception().process(observation, loaded).classified
         cache = self.cache(model)

@@ -87,14 +87,14 @@ class _Lesson:
     def quick(self) -> Masked:
         if self._look_like_crops():
             return Masked(self._as_crops(), [])
-        if not self._stands_out():
+        if not self._stands_out:
             return Masked(None, [NO_OBJECT])
         masks = self._own_masks
         return Masked(MaskedFrames(self._label, self._scenes, masks), advice(self._frames, masks))
 
     def segmented(self, segment: Segment) -> Masked:
         rows = list(range(len(self._frames)))
-        if not (self._stands_out() or self._is_segmented_as_crops(segment)):
+        if not (self._stands_out or self._is_segmented_as_crops(segment)):
             crops = self._as_crops() if self._may_be_crops else None
             return Masked(crops, [] if crops else [NO_OBJECT])
         candidates = self._candidates(segment, rows)
@@ -108,10 +108,11 @@ class _Lesson:
     def _look_like_crops(self) -> bool:
         if not self._may_be_crops:
             return False
-        if not (self._stands_out() and self._outlined):
+        if not (self._stands_out and self._outlined):
             return True
         return bool(np.median([area(box_of(each)) for each in self._own_masks]) >= _LARGE_PART)
 
+    @cached_property
     def _stands_out(self) -> bool:
         frames = self._frames
         if self._has_hints or stands_out(frames, self._scores):

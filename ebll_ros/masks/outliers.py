@@ -7,9 +7,10 @@ import numpy as np
 
 from ebll_ros.images.boxes import box_of, coverage
 from ebll_ros.images.frame import Mask, Rgb
-from ebll_ros.images.windows import Pyramid, window_around
+from ebll_ros.images.windows import Pyramid, from_window, window_around
 from ebll_ros.masks.outline import FILL, Outliner
 from ebll_ros.readout.adapter import CellMoments
+from ebll_ros.readout.cells import weighted_mean
 from ebll_ros.readout.similarity import Similarity
 from ebll_ros.readout.statistics import ClassStatistics, Floats
 
@@ -43,9 +44,8 @@ def _support(
 
 def _pooled(outliner: Outliner, pixels: Rgb, mask: Mask) -> Floats:
     frame = Pyramid(pixels)
-    window = window_around(box_of(mask) * np.tile(frame.box[2:], 2), FILL)
+    window = window_around(from_window(box_of(mask), frame.box), FILL)
     cells = outliner.look(frame, window).cells[0]
     alpha = np.asarray(cv2.resize(mask.astype(np.uint8) * 255, pixels.shape[1::-1]), np.uint8)
     shares = coverage(Pyramid(alpha).view(window, outliner.size) > 127, len(cells)) + 1e-6
-    pooled: Floats = shares @ cells.reshape(len(shares), -1) / shares.sum()
-    return pooled
+    return weighted_mean(cells, shares)

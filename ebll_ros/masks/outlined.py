@@ -7,7 +7,7 @@ import numpy as np
 
 from ebll_ros.images.boxes import box_of, cell_centres, iou
 from ebll_ros.images.frame import Mask, Rgb
-from ebll_ros.images.windows import Pyramid
+from ebll_ros.images.windows import Pyramid, from_window
 from ebll_ros.masks.motion import SIDE
 from ebll_ros.masks.outline import Outliner
 from ebll_ros.masks.selection import Options
@@ -42,7 +42,7 @@ def outline_frames(
         prompts = [box, proposals[int(np.argmax(fits))].box] if proposals else [box]
         outlines = []
         for prompt in prompts:
-            steps = outliner.refinements(frame, prompt * np.tile(frame.box[2:], 2))
+            steps = outliner.refinements(frame, from_window(prompt, frame.box))
             outlines.append(list(steps)[-1] if refine else next(steps))
         masks = np.stack([each.mask(frame.box, SIDE, SIDE) for each in outlines])
         objectness = np.array([each.proposal.objectness for each in outlines], np.float32)
@@ -54,7 +54,7 @@ def outline_frames(
 def outline_crop(outliner: Outliner, pixels: Rgb) -> Mask:
     """Of the object that fills the picture. Where that fails, it is the oval that fills it."""
     frame = Pyramid(pixels)
-    outline = outliner.once(frame, _NEARLY_ALL * np.tile(frame.box[2:], 2))
+    outline = outliner.once(frame, from_window(_NEARLY_ALL, frame.box))
     mask = outline.mask(frame.box, SIDE, SIDE)
     if mask.mean() >= _LEAST_OF_CROP:
         return mask

@@ -23,11 +23,10 @@ from ebll_ros.settings.pixels import PixelRange
 
 
 class LoadedModel(NamedTuple):
-    """What answers a frame. `labels` are by ID, and `version` is 0 unless it is a stored one."""
+    """What answers a frame. `version` is 0 unless it is a stored one."""
 
     engine: Engine
     decoder: LabelDecoder
-    labels: dict[int, str]
     version: int = 0
 
 

@@ -53,8 +53,7 @@ class Recognizer:
         return decoder
 
     def model(self, settings: AnswerSettings) -> LoadedModel:
-        labels = self.version.manifest.catalog.labels
-        return LoadedModel(self.engine, self.decoder(settings), labels, self.version.number)
+        return LoadedModel(self.engine, self.decoder(settings), self.version.number)
 
     def recognise(self, images: Iterable[AnyImage], settings: AnswerSettings) -> list[Answer]:
         """An answer for the whole of each image, by itself."""

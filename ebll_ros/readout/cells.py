@@ -29,9 +29,9 @@ class Outputs(NamedTuple):
         grid = weights.reshape(cells.shape[:2])
         coarse = cv2.resize(grid, last.shape[:2], interpolation=cv2.INTER_AREA)
         adapted = adapter.pooled(cells.reshape(grid.size, -1), grid.ravel())
-        return np.concatenate([_weighted_mean(cells, grid), adapted, _weighted_mean(last, coarse)])
+        return np.concatenate([weighted_mean(cells, grid), adapted, weighted_mean(last, coarse)])
 
 
-def _weighted_mean(maps: Floats, weights: NDArray[Any]) -> Floats:
+def weighted_mean(maps: Floats, weights: NDArray[Any]) -> Floats:
     mean: Floats = weights.ravel() @ maps.reshape(weights.size, -1) / (weights.sum() + 1e-20)
     return mean

@@ -108,5 +108,5 @@ def try_out(draft: Manifest, blobs: Blobs, evaluator: Evaluator) -> None:
             raise EbllError("Its cells do not fit its network.")
     decoder = LabelDecoder(model, AnswerSettings())
     decoder.name(outputs.embedding)
-    loaded = LoadedModel(engine, decoder, model.catalog.labels)
+    loaded = LoadedModel(engine, decoder)
     _ = Perception().process(Observation(grey), loaded).objects

@@ -16,6 +16,7 @@ from ebll_ros.images.boxes import coverage
 from ebll_ros.images.distant_views import distant_view
 from ebll_ros.pretrained.shipped import MOMENTS_FILE, stage_norms
 from ebll_ros.readout.adapter import CellMoments
+from ebll_ros.readout.cells import weighted_mean
 
 _OBJECTS_OF_PHOTO, _VIEWS = 3, 4
 _LEAST_PIXELS = 900
@@ -30,8 +31,7 @@ def main(photos: Path, work: Path) -> None:
         for mask in [each for each in masks if each.sum() > _LEAST_PIXELS] * _VIEWS:
             view, own = distant_view(pixels, mask, size, rng)
             cells = default_engine().run(view[None]).cells[0]
-            shares = coverage(own, len(cells))
-            rows.append(shares @ cells.reshape(len(shares), -1) / shares.sum())
+            rows.append(weighted_mean(cells, coverage(own, len(cells))))
     moments = CellMoments.of(np.stack(rows), np.ones(len(rows), np.float32))
     arrays = {**moments.to_arrays(), "stage_norms": stage_norms(default_model().parts)}
     safetensors.numpy.save_file(arrays, MOMENTS_FILE)

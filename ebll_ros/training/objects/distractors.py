@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-
 from ebll_ros.engines.plans import Engine
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.preprocess import fit
@@ -12,6 +10,7 @@ from ebll_ros.masks.lesson import MaskedFrames, spread_out
 from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.perception.object_naming import namer_of
 from ebll_ros.perception.search import Search
+from ebll_ros.readout.cells import weighted_mean
 from ebll_ros.readout.statistics import BACKGROUND, Floats
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.model_state import ModelState
@@ -53,5 +52,4 @@ def _mistaken(pixels: Rgb, decoder: LabelDecoder, engine: Engine) -> Iterator[Fl
     search.run(engine.run(fit(pixels, size)[None]))
     for outline, answer, _ in search.findings():
         if _FAMILIARITY[0] < answer.familiarity < _FAMILIARITY[1]:
-            weights = outline.proposal.pooling_weights
-            yield np.average(outline.outputs.cells.reshape(len(weights), -1), 0, weights)
+            yield weighted_mean(outline.outputs.cells[0], outline.proposal.pooling_weights)
