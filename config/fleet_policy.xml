@@ -44,6 +44,8 @@
             <service>set_canaries</service>
             <service>get_report</service>
             <service>evaluate</service>
+            <service>reject</service>
+            <service>keep_scenes</service>
             <service>~/*</service>
           </services>
           <services request="ALLOW">
@@ -114,6 +116,8 @@
             <service>list_versions</service>
             <service>set_canaries</service>
             <service>get_report</service>
+            <service>reject</service>
+            <service>keep_scenes</service>
             <service>/*classifier/*_parameters</service>
             <service>learner/get_parameters</service>
           </services>

@@ -10,6 +10,8 @@ MAX_ARCHIVE_BYTES = 4 * 2**30
 MAX_MANIFEST_BYTES = 64 * 2**20
 MAX_BLOB_BYTES = 2**30
 MAX_ROBOTS = 1000
+MAX_KEPT_SCENES = 30
+MAX_BOXES_FILE_BYTES = 64 * 2**20
 
 LOW_DISK_MB = 500
 """With less free space than this, the manager and `ebll doctor` complain."""

@@ -1,23 +1,22 @@
 """Scores one store on the parts of a data set, as `ebll classify` and `ebll detect` answer."""
 
-import json
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
-
-from ebll_bench.detection.metrics import Figures, ScoredScene, box_figures, calibration_error
-from ebll_ros.errors import EbllError
-from ebll_ros.images.frame import Region, Rgb, normalize_name
+from ebll_bench.detection.metrics import Figures, box_figures
+from ebll_ros.evaluation.box_metrics import calibration_error
+from ebll_ros.evaluation.found_boxes import boxes_of
+from ebll_ros.evaluation.reports.boxes import BoxReport, box_report
+from ebll_ros.images.frame import Rgb
 from ebll_ros.perception.decoder import Answer
-from ebll_ros.perception.perception import Observation, Perception, Result
+from ebll_ros.perception.perception import Observation, Perception, Result, Searching
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import Progress, counted
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
-from ebll_ros.sources.folders.photos import read_photo
 from ebll_ros.sources.frames import open_source
+from ebll_ros.sources.scenes import BOXES_FILE, SceneSource
 from ebll_ros.store.store import Store
 
 LABELLED = ("same", "elsewhere", "swapped", "test")
@@ -25,24 +24,6 @@ LABELLED = ("same", "elsewhere", "swapped", "test")
 UNTAUGHT = ("empty", "strangers")
 """Folders of photos that should read as unknown."""
 WITH_BOXES = ("scenes", "test")
-BOXES_FILE = "boxes.json"
-
-
-class TrueBox(BaseModel):
-    label: str
-    box: Region
-
-
-def read_boxes(path: Path) -> dict[str, list[TrueBox]]:
-    try:
-        return TypeAdapter(dict[str, list[TrueBox]]).validate_python(json.loads(path.read_bytes()))
-    except ValidationError as error:
-        first = error.errors()[0]
-        cause = f"At {'/'.join(map(str, first['loc'])) or 'the top'}: {first['msg']}"
-    except ValueError as error:
-        cause = str(error)
-    example = '{"PHOTO": [{"label": "mug", "box": [x, y, width, height]}]}'
-    raise EbllError(f"{path} is not of the form {example}. {cause}.")
 
 
 class StoreScorer:
@@ -59,7 +40,7 @@ class StoreScorer:
         for part in (each for each in UNTAUGHT if (data / each).is_dir()):
             figures[f"{part}_named"] = mean(x.known for _, x in self.answers(data / part, "any"))
         for part in (each for each in WITH_BOXES if (data / each / BOXES_FILE).is_file()):
-            boxes = box_figures(list(self._scenes(data / part)), taught)
+            boxes = box_figures(self._boxes(data / part / BOXES_FILE, taught))
             figures |= {f"{part}_{name}": x for name, x in boxes.items()}
         return figures
 
@@ -79,15 +60,11 @@ class StoreScorer:
         for frame in counted(source, f"scoring {folder.name}", source.total, self._progress):
             yield frame.annotation.label, self._result(frame.pixels).answer
 
-    def _scenes(self, folder: Path) -> Iterator[ScoredScene]:
-        truths = read_boxes(folder / BOXES_FILE)
-        for name in counted(truths, f"detecting in {folder.name}", len(truths), self._progress):
-            pixels = read_photo(folder / name)
-            objects = self._result(pixels).objects
-            objects.sort(key=lambda each: each.answer.guesses[0].score, reverse=True)
-            found = [(each.answer.label, each.region) for each in objects]
-            truth = [(normalize_name(each.label), each.box) for each in truths[name]]
-            yield ScoredScene(pixels.shape[1], found, truth)
+    def _boxes(self, file: Path, taught: Collection[str]) -> BoxReport:
+        source, stage = SceneSource(file), f"detecting in {file.parent.name}"
+        scenes = counted(source.scenes(), stage, len(source.boxes), self._progress)
+        return box_report(scenes, lambda scene: boxes_of(self._result(scene.pixels)), taught)
 
     def _result(self, pixels: Rgb) -> Result:
-        return Perception().process(Observation(pixels), self._model)
+        observation = Observation(pixels)
+        return Perception().process(observation, self._model, searching=Searching.IF_UNKNOWN)

@@ -4,13 +4,25 @@ import time
 from statistics import median
 from typing import Any
 
-from ebll_ros.images.decode import network_inputs
-from ebll_ros.perception.proposals import pool_proposal
+from ebll_ros.engines.plans import Engine
+from ebll_ros.images.decode import network_inputs, unpacked
+from ebll_ros.images.frame import Rgb
+from ebll_ros.perception.main_object import ClassifiedRegion, FirstPass
 from ebll_ros.perception.recognizer import Recognizer
-from ebll_ros.perception.suppression import MOST_OBJECTS
+from ebll_ros.readout.cells import Outputs
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store
+
+
+class _Repeating(Engine):
+    """Gives the first pass's outputs again, so that a second pass does not count as the readout."""
+
+    def __init__(self, outputs: Outputs) -> None:
+        self._outputs = outputs
+
+    def run(self, images: Rgb) -> Outputs:
+        return self._outputs
 
 
 class StageTimer:
@@ -26,14 +38,14 @@ class StageTimer:
     def time(self, image: Any) -> float:
         """Run all steps on an `Image` message, and return the seconds of the network alone."""
         start = time.perf_counter()
-        pixels = network_inputs(image, self._recognizer.size)
+        decoded = unpacked(image, None)
+        pixels = network_inputs(decoded, self._recognizer.size)
         resized = time.perf_counter()
         outputs = self._recognizer.engine.run(pixels)
         embedded = time.perf_counter()
-        decoder = self._decoder
-        if not decoder.is_final(*decoder.first_answers(outputs.embedding)) and decoder.locator:
-            main = decoder.locator.propose(outputs.cells[0], MOST_OBJECTS)[0]
-            decoder.name_object(pool_proposal(main, outputs, decoder.adapter))
+        first_pass = FirstPass(pixels[0], outputs)
+        engine = _Repeating(outputs)
+        ClassifiedRegion(decoded, None, first_pass, engine, self._decoder).answer()
         self._seconds["readout"].append(time.perf_counter() - embedded)
         self._seconds["resize"].append(resized - start)
         return embedded - resized

@@ -13,6 +13,7 @@ from ebll_ros.cli import (
     fleet,
     jobs,
     labels,
+    mistakes,
     play,
     report,
     teach,
@@ -34,6 +35,8 @@ app.command("detect")(detect.command)
 app.command("report")(report.command)
 app.command("console")(console.command)
 app.command("correct")(teach.correct)
+app.command("reject")(mistakes.reject)
+app.command("scenes")(mistakes.scenes)
 app.command("labels")(labels.labels)
 app.command("rename")(labels.rename)
 app.command("forget")(labels.forget)

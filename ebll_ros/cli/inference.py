@@ -12,7 +12,7 @@ from ebll_ros.cli.target import folder_of
 from ebll_ros.errors import EbllError
 from ebll_ros.images.errors import describe_skipped
 from ebll_ros.images.frame import Frame
-from ebll_ros.perception.perception import Observation, Perception, Result
+from ebll_ros.perception.perception import Observation, Perception, Result, Searching
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.settings.pixels import PixelRange, PixelSettings
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
@@ -77,7 +77,10 @@ class LocalInference:
                 for frame in source.frames(self._pixel_range):
                     perception = camera if source.is_video else Perception()
                     observation = Observation(frame.pixels, time=frame.stamp_ns / 1e9)
-                    yield Seen(frame, perception.process(observation, self._model), source.is_video)
+                    result = perception.process(
+                        observation, self._model, searching=Searching.IF_UNKNOWN
+                    )
+                    yield Seen(frame, result, source.is_video)
                     done += 1
                     progress(stage, done, self._files.total)
         self._files.print_warnings()

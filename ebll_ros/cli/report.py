@@ -28,7 +28,9 @@ def command(
     store: StoreOrNodes,
     data: Annotated[
         Path | None,
-        typer.Option(help="A labelled folder or bag to score, in place of the holdout."),
+        typer.Option(
+            help="A labelled folder or bag, or scenes with boxes, to score in place of the holdout."
+        ),
     ] = None,
     topic: TopicOption = "",
     stress: Annotated[
@@ -49,7 +51,7 @@ def command(
     settings: SetOption = None,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show accuracy by task and condition."""
+    """Show accuracy by task and condition, and how well objects are found in scenes."""
     from ebll_ros.evaluation import version_reports
     from ebll_ros.evaluation.reports.terminal import print_report
 
@@ -70,7 +72,7 @@ def command(
         if path:
             path.write_bytes(version_reports.FORMS[form](report).encode())
     if as_json:
-        out.print(version_reports.FORMS["json"](report))
+        out.print(report.model_dump_json(exclude={"boxes": {"mistakes": {"__all__": {"picture"}}}}))
     else:
         print_report(report, out)
 
@@ -85,25 +87,38 @@ def _report_here(
     settings: list[str] | None,
 ) -> "Report":
     from ebll_ros.evaluation import version_reports
+    from ebll_ros.evaluation.evaluator import Evaluator
+    from ebll_ros.evaluation.found_boxes import BoxFinder
     from ebll_ros.images.errors import describe_skipped
     from ebll_ros.progress import counted
     from ebll_ros.settings.pixels import PixelSettings
     from ebll_ros.sources.frames import open_test_source
+    from ebll_ros.sources.scenes import SceneSource, boxes_file_in, has_only_scenes
 
     values = overrides(settings, UnknownSettings, PixelSettings)
     strictness = UnknownSettings.pick(values).strictness
     chosen = open_version(folder, version)
     with progress_bars() as progress:
-        if data:
+        if stress:
+            return version_reports.stress_report(folder, chosen, strictness, progress)
+        if not data:
+            finder = BoxFinder(Evaluator(folder))
+            return version_reports.holdout_report(folder, chosen, strictness, finder, progress)
+        pixel_range = PixelSettings.pick(values).range_or(chosen.manifest.pixel_range)
+        file = boxes_file_in(data)
+        marked = SceneSource(file) if file else None
+        report = None
+        if not has_only_scenes(data):
             source = open_test_source(data, topic)
-            pixel_range = PixelSettings.pick(values).range_or(chosen.manifest.pixel_range)
             frames = counted(source.frames(pixel_range), "scoring", source.total, progress)
             report = version_reports.evaluate(
                 folder, chosen, frames, str(data), strictness, false_names
             )
             warn([*source.warnings, *describe_skipped(source.skipped)])
-        elif stress:
-            report = version_reports.stress_report(folder, chosen, strictness, progress)
-        else:
-            report = version_reports.stored_report(chosen)
+        if marked:
+            scenes = counted(marked.scenes(pixel_range), "searching", len(marked.boxes), progress)
+            report = version_reports.with_boxes(
+                report, folder, chosen, scenes, str(data), strictness
+            )
+    assert report
     return report

@@ -9,6 +9,14 @@ from numpy.typing import NDArray
 from ebll_ros.images.frame import Condition, Level, Region, Rgb
 from ebll_ros.images.preprocess import clip, crop, fit
 
+LEVEL_NAMES = {
+    "illumination": {"1": "strong", "2": "normal", "3": "weak"},
+    "occlusion": {"1": "none", "2": "25%", "3": "50%"},
+    "pixel": {"1": "large", "2": "medium", "3": "small"},
+    "place": {"new": "pasted over other scenery"},
+    "clutter": {"1": "simple", "2": "normal", "3": "complex"},
+}
+
 THUMBNAIL = 64
 BORDER = 8
 
@@ -23,6 +31,12 @@ SOME_CLUTTER, MUCH_CLUTTER = 0.01, 0.05
 
 NOISE_FLOOR, BRIGHTNESS_OFFSET = 1, 30
 """Subtracted from the gradient and added to the brightness, so that noise is not clutter."""
+
+
+def level_number(factor: str, level: str) -> str:
+    """A built-in level may have been given by its name, such as illumination=weak for 3."""
+    numbers = {name: number for number, name in LEVEL_NAMES.get(factor, {}).items()}
+    return numbers.get(level.casefold(), level)
 
 
 def estimate_condition(pixels: Rgb, region: Region | None = None) -> Condition:

@@ -72,6 +72,9 @@ class Evaluator:
         self._decoders = [*self._decoders[-1:], (model, settings, decoder)]
         return decoder
 
+    def loaded(self, model: ModelState, settings: DecisionSettings) -> LoadedModel:
+        return LoadedModel(self.engine(model), self.decoder(model, settings))
+
     def features(
         self, model: ModelState, blobs: Blobs, frames: Sequence[str], progress: Progress = silent
     ) -> Floats:
@@ -116,19 +119,27 @@ class Evaluator:
         cache = self.cache(model)
         decoder = self.decoder(model, settings)
         locator = arrays_digest(model.locator) if model.locator else ""
+        crops = cache.main_proposals.crops
         for done, digest in enumerate(frames):
-            if digest not in cache.features:
+            if digest not in cache.features or (decoder.checks_crops and digest not in crops):
                 progress("scoring frames", done, len(frames))
                 self._perceive(model, decoder, blobs, digest)
-        answers = decoder.first_answers(cache.stack(frames, model.statistics.dimension))
+        features = cache.stack(frames, model.statistics.dimension)
+        filling = [crops[digest] for digest in frames] if decoder.checks_crops else []
+        answers = [each.answer for each in decoder.first_answers(features, filling)]
+        mains = {}
         for index, (digest, first) in enumerate(zip(frames, answers, strict=True)):
             if decoder.is_final(first):
                 continue
             main = cache.main_proposals.get(digest, locator, exact)
             if main is None:
                 progress("scoring frames", index, len(frames))
-                main = self._perceive(model, decoder, blobs, digest).main.proposal
-            answers[index] = decoder.final_answer(first, main, decoder.name_object(main))
+                main = self._perceive(model, decoder, blobs, digest).main[0]
+            mains[index] = main
+        for index, named in zip(mains, decoder.name_objects([*mains.values()]), strict=True):
+            crop = filling[index] if filling else None
+            if decoder.prefers_object(answers[index], crop, mains[index], named.answer):
+                answers[index] = named.answer
         return answers
 
     def is_cached(self, model: ModelState, frame: str) -> bool:
@@ -160,7 +171,8 @@ class Evaluator:
         cache.features[frame] = classified.first_pass.features
         cache.approximate.discard(frame)
         if decoder.locator and model.locator:
-            cache.main_proposals.put(frame, arrays_digest(model.locator), classified.main.proposal)
+            cache.main_proposals.put(frame, arrays_digest(model.locator), classified.main[0])
+            cache.main_proposals.crops[frame] = classified.as_crop.pooled
         return classified
 
     def outcomes(

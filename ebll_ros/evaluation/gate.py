@@ -26,14 +26,15 @@ _FRAMES_FOR_TOTAL_LOSS = 3
 """One or two frames also flip by chance, so losing all of so few is not called a total loss."""
 _FRAMES_FOR_RESEMBLANCE = 15
 
-Kind = Literal["quick", "trained", "merge"]
+Kind = Literal["quick", "trained", "merge", "reject"]
 
 _PASTED = "objects pasted elsewhere"
 
-_ADVICE = {
+ADVICE = {
     "quick": "Check that the lesson shows the objects that it names, then teach it again.",
     "trained": "Teach it again with more varied frames, fewer epochs or a lower learning rate.",
     "merge": "Promote this version to accept the loss, or teach the other store's objects here.",
+    "reject": "Check that the rejected thing is not one of the taught objects.",
 }
 _LOOKALIKE_ADVICE = (
     "If the two are one object, rename the old label. If they differ, show how, or promote this "
@@ -42,8 +43,11 @@ _LOOKALIKE_ADVICE = (
 
 
 class Verdict(NamedTuple):
+    """`blamed` are the labels that have taken the frames of another."""
+
     accepted: bool
     reason: str
+    blamed: tuple[str, ...] = ()
 
 
 class _Pair(NamedTuple):
@@ -88,6 +92,8 @@ def judge(
         moved = [pair for pair in pasted if pair.candidate.guess not in new_labels]
         problems = [*_significant_losses(compared, new, moved, settings)]
         problems += _turned_unknown(old + new, settings)
+        if kind == "reject" or any(not pair.live.label for pair in new):
+            problems += _mostly_unknown(old)
         if kind == "quick":
             problems += _no_better_than_guessing([pair.candidate for pair in new], settings)
         if correlation < settings.gate_resemblance:
@@ -97,10 +103,10 @@ def judge(
             )
         if total_loss := next(_total_losses(old + new), None):
             problem, guess = total_loss
-            advice = _LOOKALIKE_ADVICE if guess in new_labels else _ADVICE[kind]
-            return Verdict(False, f"{problem} {advice}")
+            advice = _LOOKALIKE_ADVICE if guess in new_labels else ADVICE[kind]
+            return Verdict(False, f"{problem} {advice}", (guess,) if guess else ())
         if problems:
-            return Verdict(False, f"{problems[0]} {_ADVICE[kind]}")
+            return Verdict(False, f"{problems[0]} {ADVICE[kind]}")
 
     parts = {"earlier lessons": old, "this lesson": new, _PASTED: pasted}
     counts = "; on ".join(_counts(name, pairs) for name, pairs in parts.items() if pairs)
@@ -184,6 +190,18 @@ def _turned_unknown(pairs: list[_Pair], settings: GateSettings) -> Iterator[str]
     allowed = (settings.gate_tolerance + _UNKNOWN_TOLERANCE) * len(named)
     if _is_clear_loss(lost, gained, allowed, (1 - settings.gate_confidence) / 10):
         yield f"{lost} of {len(named)} rightly named frames now read as unknown."
+
+
+def _mostly_unknown(old: list[_Pair]) -> Iterator[str]:
+    """For a change that says what is not an object. If one was in view, it fades."""
+    for label, group in _grouped(old, lambda frame: frame.label).items():
+        before = sum(_is_published_right(pair.live) for pair in group)
+        after = sum(_is_published_right(pair.candidate) for pair in group)
+        if label and before - after >= max(_FRAMES_FOR_TOTAL_LOSS, before / 2):
+            yield (
+                f"{label!r} was named in {before} of its {len(group)} holdout frames, and now in "
+                f"{after}. It may have been in view."
+            )
 
 
 def _no_better_than_guessing(lesson: list[Outcome], settings: GateSettings) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ebll_ros.perception.proposals import PooledProposal
+from ebll_ros.perception.evidence import PooledProposal
 
 _LOCATORS = 2
 """A frame keeps the proposals of so many locators: the live version's, and a candidate's."""
@@ -13,6 +13,8 @@ class ProposalCache:
 
     def __init__(self) -> None:
         self._frames: dict[str, dict[str, PooledProposal]] = {}
+        self.crops: dict[str, PooledProposal] = {}
+        """The object that fills each frame, if the frame is taken for a crop."""
 
     def get(self, frame: str, locator: str, exact: bool) -> PooledProposal | None:
         """Unless `exact`, the latest proposal of another locator will do."""
@@ -29,3 +31,4 @@ class ProposalCache:
 
     def retain(self, frames: Collection[str]) -> None:
         self._frames = {key: each for key, each in self._frames.items() if key in frames}
+        self.crops = {key: each for key, each in self.crops.items() if key in frames}

@@ -9,18 +9,22 @@ from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.conditions import estimate_condition
 from ebll_ros.evaluation.evaluator import check_frames
+from ebll_ros.evaluation.found_boxes import BoxFinder, boxes_of
 from ebll_ros.evaluation.mistakes import Answered, with_mistakes
 from ebll_ros.evaluation.outcomes import Outcome
+from ebll_ros.evaluation.reports.boxes import box_report
 from ebll_ros.evaluation.reports.csv_file import to_csv
 from ebll_ros.evaluation.reports.report import Report, build_report
 from ebll_ros.evaluation.stress import stressed
 from ebll_ros.images.frame import ELSEWHERE, Annotation, Condition, Frame, Rgb
 from ebll_ros.images.png import from_png
-from ebll_ros.perception.perception import Observation, Perception
+from ebll_ros.perception.perception import Observation, Perception, Searching
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.progress import Progress, silent
 from ebll_ros.settings.serving import FALSE_NAMES, AnswerSettings
+from ebll_ros.sources.scenes import MarkedScene
 from ebll_ros.store.catalog import Catalog
+from ebll_ros.store.scenes import KeptScenes
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version
 
@@ -44,6 +48,48 @@ _MOST_NAMED = 10
 def stored_report(version: Version) -> Report:
     """The report on the holdout that was made with the version."""
     return Report.model_validate_json(version.blobs.get(version.manifest.report))
+
+
+def holdout_report(
+    store: Store,
+    version: Version,
+    strictness: float,
+    finder: BoxFinder,
+    progress: Progress = silent,
+) -> Report:
+    """The `stored_report`, with the version's boxes in the scenes that the store keeps now."""
+    report, kept = stored_report(version), KeptScenes(store)
+    scenes, warnings = kept.read()
+    boxes = None
+    if scenes:
+        catalog = version.manifest.catalog
+        find = finder.of(version.manifest, version.model, strictness, progress)
+        images = {each.name: each.image for each in scenes}
+        boxes = box_report(
+            (MarkedScene(x.name, kept.pixels(x), x.boxes_in(catalog)) for x in scenes),
+            lambda scene: find(images[scene.name], scene.pixels.copy),
+            set(catalog.labels.values()),
+        )
+    return report.model_copy(update={"boxes": boxes, "notes": (*warnings, *report.notes)})
+
+
+def with_boxes(
+    report: Report | None,
+    store: Store,
+    version: Version,
+    scenes: Iterable[MarkedScene],
+    data: str,
+    strictness: float,
+) -> Report:
+    """Add the version's boxes in `scenes`. `report` is None if the data has no labelled frames."""
+    model = Recognizer(store, version, REFERENCE).model(AnswerSettings(strictness=strictness))
+    boxes = box_report(
+        scenes,
+        lambda scene: boxes_of(Perception().process(Observation(scene.pixels), model)),
+        set(version.manifest.catalog.labels.values()),
+    )
+    report = report or build_report([], [], version.number, data).model_copy(update={"notes": ()})
+    return report.model_copy(update={"boxes": boxes})
 
 
 def stress_report(
@@ -106,7 +152,7 @@ def evaluate(
         if not (annotation.label or annotation.background):
             continue
         observation = Observation(frame.pixels, region=annotation.region)
-        answer = Perception().process(observation, model).answer
+        answer = Perception().process(observation, model, searching=Searching.IF_UNKNOWN).answer
         annotation = annotation.with_levels(estimate_condition(frame.pixels, annotation.region))
         scored.append((annotation, answer.label, answer.known))
         answered.append(Answered(frame.source, annotation.label, answer))

@@ -2,13 +2,15 @@
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from ebll_ros.images.frame import Mask, Rgb
 from ebll_ros.images.preprocess import fit
 from ebll_ros.images.windows import brightened
 
 _FILL = (0.6, 0.85)
-_TILT = 7
+_KEPT_OF_CROP = (0.55, 1)
+_TILT, _CROP_TILT = 7, 12
 """The deviation of an upright object's angle, in degrees."""
 _BLURRED_SHARE = 0.7
 _RESOLUTION = (0.2, 0.8)
@@ -30,6 +32,34 @@ def distant_view(
         soft = cv2.GaussianBlur(shares, (0, 0), 0.7).clip(0, 1)
         view = np.asarray(cv2.blendLinear(view, scenery, soft, 1 - soft), np.uint8)
     return brightened(_filmed(view, rng)), shares > 0.5
+
+
+def crop_view(pixels: Rgb, shares: NDArray[np.float32], rng: np.random.Generator) -> Rgb:
+    """A crop at the network's size, as another day's might be: turned, relit, or cut short.
+
+    `shares` is a map of it, from 0 beside the object to 1 on it.
+    """
+    size, change = len(pixels), rng.integers(4)
+    if change == 0:
+        colour = (rng.uniform(10, 230) * np.exp(rng.normal(0, 0.1, 3))).clip(0, 255)
+        soft = cv2.resize(shares, (size, size))
+        behind = np.full_like(pixels, colour)
+        pixels = np.asarray(cv2.blendLinear(pixels, behind, soft, 1 - soft), np.uint8)
+    elif change == 1:
+        gain, gamma = np.exp(rng.uniform((-0.6, -0.5), (0.5, 0.6)))
+        pixels = (
+            (255 * gain * (np.arange(256) / 255) ** gamma).clip(0, 255).astype(np.uint8)[pixels]
+        )
+    if rng.random() < 0.5:
+        width, height = (size * rng.uniform(*_KEPT_OF_CROP, 2)).astype(int)
+        x, y = rng.integers(size - width + 1), rng.integers(size - height + 1)
+        pixels = pixels[y : y + height, x : x + width]
+    turned = np.rot90(pixels, int(rng.integers(4)) if rng.random() < 0.5 else 0)
+    view = fit(np.ascontiguousarray(turned[:, :: rng.choice((-1, 1))]), size)
+    angle, zoom = rng.normal(0, _CROP_TILT), np.exp(rng.uniform(-0.1, 0.1))
+    pose = cv2.getRotationMatrix2D((size / 2, size / 2), angle, zoom)
+    tilted = cv2.warpAffine(view, pose, (size, size), borderMode=cv2.BORDER_REPLICATE)
+    return _filmed(np.asarray(tilted, np.uint8), rng)
 
 
 def _random_pose(

@@ -7,7 +7,6 @@ import numpy as np
 
 from ebll_ros.images.boxes import Box, area, box_of
 from ebll_ros.images.frame import Mask, Rgb
-from ebll_ros.readout.statistics import Floats
 
 T = TypeVar("T")
 
@@ -35,8 +34,6 @@ class MaskedFrames(NamedTuple):
     masks: list[Mask]
     known_crops: bool = False
     """The frames are taken for crops, whatever their masks cover."""
-    distractors: Sequence[Floats] = ()
-    """The pooled cells of things in the background's frames that are taken for taught objects."""
 
     def only(self, rows: Sequence[int]) -> "MaskedFrames":
         scenes, masks = [self.scenes[i] for i in rows], [self.masks[i] for i in rows]

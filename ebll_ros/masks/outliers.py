@@ -37,7 +37,8 @@ def _support(
     """For each cut-out, its similarity to those others that are most like it."""
     features = np.stack([_pooled(outliner, *each) for each in zip(frames, masks, strict=True)])
     each_by_itself = ClassStatistics.of(features, np.arange(len(features)))
-    cosines = np.sort(Similarity(each_by_itself, general).to_labels(features))
+    similarity = Similarity(each_by_itself, general)
+    cosines = np.sort(similarity.to_labels(similarity.directions(features)))
     support: Floats = cosines[:, -1 - _NEIGHBOURS : -1].mean(1)
     return support
 

@@ -15,6 +15,9 @@ from ebll_ros.readout.statistics import Floats
 
 FILL = 0.7
 """The share of its window that an object spans."""
+WHOLE = np.array((0, 0, 1, 1), np.float32)
+NEARLY_ALL = np.array((0.04, 0.04, 0.96, 0.96), np.float32)
+"""Where the object of a crop is sought."""
 _SETTLED = 0.8
 """The IoU of a box with the one before, from which another pass would change little."""
 _MOST_PASSES = 3
@@ -63,12 +66,7 @@ class Outliner(NamedTuple):
     def once(self, frame: Pyramid, box: Box) -> Outline:
         """The object that is at or near `box`, which is in pixels."""
         window = window_around(box, FILL)
-        outputs = self.look(frame, window)
-        visible = to_window(frame.box, window)
-        found = self.source.segment(outputs.cells[0], to_window(box, window), visible)
-        own = from_window(found.box, window).clip(0, np.tile(frame.box[2:], 2))
-        own[2:] = np.maximum(own[2:], own[:2] + _LEAST_SIDE)
-        return Outline(own, window, found, outputs)
+        return outline_in(self.source, self.look(frame, window), window, frame.box, box)
 
     def refinements(self, frame: Pyramid, box: Box) -> Iterator[Outline]:
         """As `once`, and again around each new box until it stays. So a part grows to its whole."""
@@ -78,3 +76,11 @@ class Outliner(NamedTuple):
             if iou(found.box, box) >= _SETTLED:
                 return
             box = found.box
+
+
+def outline_in(source: BoxSource, outputs: Outputs, window: Box, frame: Box, box: Box) -> Outline:
+    """The object at or near `box`, from the `outputs` of a pass over `window`. All in pixels."""
+    found = source.segment(outputs.cells[0], to_window(box, window), to_window(frame, window))
+    own = from_window(found.box, window).clip(0, np.tile(frame[2:], 2))
+    own[2:] = np.maximum(own[2:], own[:2] + _LEAST_SIDE)
+    return Outline(own, window, found, outputs)

@@ -9,13 +9,12 @@ from ebll_ros.images.boxes import box_of, cell_centres, iou
 from ebll_ros.images.frame import Mask, Rgb
 from ebll_ros.images.windows import Pyramid, from_window
 from ebll_ros.masks.motion import SIDE
-from ebll_ros.masks.outline import Outliner
+from ebll_ros.masks.outline import NEARLY_ALL, Outliner
 from ebll_ros.masks.selection import Options
 from ebll_ros.readout.statistics import Floats
 
 _PROPOSALS = 6
 _OBJECTNESS_WEIGHT = 0.7
-_NEARLY_ALL = np.array((0.04, 0.04, 0.96, 0.96), np.float32)
 _LEAST_OF_CROP = 0.25
 """A mask that covers less of a crop is of a part, such as a label."""
 
@@ -54,7 +53,7 @@ def outline_frames(
 def outline_crop(outliner: Outliner, pixels: Rgb) -> Mask:
     """Of the object that fills the picture. Where that fails, it is the oval that fills it."""
     frame = Pyramid(pixels)
-    outline = outliner.once(frame, from_window(_NEARLY_ALL, frame.box))
+    outline = outliner.once(frame, from_window(NEARLY_ALL, frame.box))
     mask = outline.mask(frame.box, SIDE, SIDE)
     if mask.mean() >= _LEAST_OF_CROP:
         return mask

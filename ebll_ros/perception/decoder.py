@@ -11,17 +11,16 @@ from typing import NamedTuple
 import numpy as np
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.boxes import area
+from ebll_ros.perception.evidence import Judged, ObjectJudge, PooledProposal
 from ebll_ros.perception.lda_cache import cached_lda
-from ebll_ros.perception.proposals import PooledProposal
 from ebll_ros.pretrained.shipped import Pretrained
-from ebll_ros.readout.cell_samples import distractors_of
+from ebll_ros.readout.calibration import probability
 from ebll_ros.readout.heads import TASK_GATE
 from ebll_ros.readout.locator import Locator
 from ebll_ros.readout.readout import OBJECT, PICTURE, ReadoutKind
 from ebll_ros.readout.scores import AnsweringTask, Answers, Scorer
-from ebll_ros.readout.similarity import Similarity
 from ebll_ros.readout.statistics import BACKGROUND, Floats
+from ebll_ros.readout.streaming_lda import StreamingLDA
 from ebll_ros.settings.serving import AnswerSettings, DecisionSettings
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
@@ -29,6 +28,10 @@ from ebll_ros.store.version import pretrained_of
 
 _SMALL_OBJECT = 0.35
 """The share of a picture below which an object's box shows that the picture is no crop of it."""
+_CHECKED_GUESSES = 5
+_FILLED, _ONE_OBJECT = 0.5, 0.12
+"""A picture is a crop if one object covers this share of it, with this objectness."""
+_LEAST_PART = 0.04
 
 
 class Guess(NamedTuple):
@@ -56,6 +59,15 @@ class Answer(NamedTuple):
 NOTHING = Answer([], False, 0.0)
 
 
+class Named(NamedTuple):
+    """`log_odds` are those of the answer's familiarity. They still differ when that is near 1."""
+
+    answer: Answer
+    log_odds: float = 0.0
+    appearance: Floats | None = None
+    """A unit vector, for an answer that is about an outlined object."""
+
+
 class LabelDecoder:
     """Runs one model's readouts with the given settings, and turns label IDs into names.
 
@@ -80,68 +92,105 @@ class LabelDecoder:
         self._in_scenes: frozenset[int] = frozenset()
         if model.locator and model.memory.object_labels:
             self.locator = Locator(model.locator)
-            self._objects = self._scorer(OBJECT)
+            self.judge = ObjectJudge(model, self._solved(OBJECT))
             self._in_scenes = model.memory.in_scenes
         crop_labels = self._names.keys() - self._in_scenes
         self._has_crops = bool(self._tasks or not self.locator or crop_labels)
+        # Without the shipped bank, a crop's object adds nothing but its negative examples.
+        cut_out = (
+            model.memory.object_labels
+            if self.locator and self.pretrained
+            else model.memory.negatives
+        )
+        self._checked = set(cut_out if self.locator else ()) - self._in_scenes
         if self._has_crops:
             _ = self._whole  # It is solved now, so that no frame waits for it.
 
     @cached_property
     def _whole(self) -> Scorer:
-        return self._scorer(PICTURE, self._tasks)
+        readout = self.model.readout(PICTURE)
+        lda = self._solved(PICTURE) if (readout.statistics.labels != BACKGROUND).any() else None
+        return Scorer(readout, self.settings.strictness, self._tasks, lda)
 
     @cached_property
     def pretrained(self) -> Pretrained | None:
         return pretrained_of(self.model)
 
-    @cached_property
-    def similarity(self) -> Similarity:
-        """It needs `pretrained` and a locator. Only the search uses it."""
-        assert self.pretrained
-        memory = self.model.memory
-        scenery = memory.cells.get(BACKGROUND)
-        distractors = None if scenery is None else distractors_of(scenery)
-        return Similarity(memory.statistics[OBJECT], self.pretrained.general_objects, distractors)
+    @property
+    def checks_crops(self) -> bool:
+        """Whether `first_answers` needs the object that fills each picture."""
+        return bool(self._checked)
 
-    def _scorer(self, kind: ReadoutKind, tasks: Sequence[AnsweringTask] = ()) -> Scorer:
-        readout, lda = self.model.readout(kind), None
-        if self._store and (readout.statistics.labels != BACKGROUND).any():
-            lda = cached_lda(self._store, self.model, readout)
-        return Scorer(readout, self.settings.strictness, tasks, lda)
+    def _solved(self, kind: ReadoutKind) -> StreamingLDA:
+        readout = self.model.readout(kind)
+        return cached_lda(self._store, self.model, readout) if self._store else readout.solve()
 
     def name(self, features: Floats) -> list[Answer]:
         """An answer for each row of `features`, which are those of whole pictures."""
         return self._named(self._whole.answer(features, self.settings.top_k))
 
-    def name_object(self, proposal: PooledProposal) -> Answer:
-        top = self.settings.top_k
-        objectness = np.array([proposal.objectness], np.float32)
-        return self._named(self._objects.answer(proposal.features[None], top, objectness))[0]
+    def name_objects(self, proposals: Sequence[PooledProposal], handicap: float = 0) -> list[Named]:
+        if not proposals:
+            return []
+        return self._judged(self.judge.in_scenes(proposals, self.settings.top_k, handicap))
 
-    def rank_object(self, features: Floats) -> tuple[list[Guess], float]:
-        """The best labels as if the object were surely taught, and LDA's own familiarity."""
-        (answer,) = self._named(self._objects.ranked(features[None], self.settings.top_k))
-        return answer.guesses, answer.familiarity
+    def first_answers(self, features: Floats, crops: Sequence[PooledProposal]) -> list[Named]:
+        """As `name`, but NOTHING where no label is of the kind that whole pictures can name.
 
-    def first_answers(self, features: Floats) -> list[Answer]:
-        """As `name`, but NOTHING where no label is of the kind that whole pictures can name."""
-        return self.name(features) if self._has_crops else [NOTHING] * len(features)
+        If it `checks_crops`, `crops` has the object that fills each picture, if anything does.
+        """
+        if not self._has_crops:
+            return [Named(NOTHING)] * len(features)
+        if not self._checked:
+            return [Named(each) for each in self.name(features)]
+        ranked = self._whole.ranked(features, max(self.settings.top_k, _CHECKED_GUESSES))
+        is_checked = np.isin(ranked.labels[:, 0], list(self._checked))
+        rows, others = np.flatnonzero(is_checked).tolist(), np.flatnonzero(~is_checked).tolist()
+        answers: dict[int, Named] = {}
+        if rows:
+            own = Answers(*(each[rows] for each in ranked))
+            judged = self.judge.as_crops([crops[row] for row in rows], own)
+            answers.update(zip(rows, self._judged(judged), strict=True))
+        if others:
+            answers.update(zip(others, map(Named, self.name(features[others])), strict=True))
+        return [answers[row] for row in range(len(features))]
+
+    def may_name(self, label: int) -> bool:
+        """False for a label outside the tasks that `task` or `pick_task` leave to answer."""
+        return not self._tasks or any(label in task.labels for task in self._tasks)
 
     def is_final(self, first: Answer) -> bool:
         """Whether one of the `first_answers` stands, so that no object need be looked for."""
         return bool(self._tasks or not self.locator or (first.known and self._is_of_crop(first)))
 
-    def final_answer(self, first: Answer, main: PooledProposal, answer: Answer) -> Answer:
-        """Chooses between a `first` answer that is not final, and the `main` object's `answer`."""
+    def prefers_object(
+        self, first: Answer, crop: PooledProposal | None, main: PooledProposal, answer: Answer
+    ) -> bool:
+        """Whether the `main` object's `answer` replaces a `first` answer that is not final."""
+        if self.is_part(crop, main.area, answer):
+            return False
         if not self._is_of_crop(first):
-            return answer
-        # The picture may be a crop of a stranger, which the whole-picture readout judges better.
-        is_in_a_scene = area(main.box) < _SMALL_OBJECT or not self._is_of_crop(answer)
-        return answer if answer.known and is_in_a_scene else first
+            return True
+        # The picture may be a crop of a stranger, which is judged better as a whole.
+        return answer.known and (main.area < _SMALL_OBJECT or not self._is_of_crop(answer))
+
+    def is_part(self, crop: PooledProposal | None, area: float, answer: Answer) -> bool:
+        """Whether a box of this `area` is a part of a `crop`'s object, such as a stranger's lid.
+
+        It holds only for labels that were taught from crops, for which the whole has been judged.
+        """
+        is_crop = crop is not None and crop.area > _FILLED and crop.objectness > _ONE_OBJECT
+        return is_crop and area > _LEAST_PART and answer.guesses[0].label_id in self._checked
 
     def _is_of_crop(self, answer: Answer) -> bool:
         return bool(answer.guesses) and answer.guesses[0].label_id not in self._in_scenes
+
+    def _judged(self, judged: Judged) -> list[Named]:
+        familiarity, top = probability(judged.log_odds), self.settings.top_k
+        known = familiarity >= self.settings.strictness
+        found = Answers(judged.labels[:, :top], judged.scores[:, :top], known, familiarity)
+        rows = zip(self._named(found), judged.log_odds.tolist(), judged.directions, strict=True)
+        return [Named(*row) for row in rows]
 
     def _named(self, found: Answers) -> list[Answer]:
         answers = []

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ebll_ros.images.frame import Mask, Region
 from ebll_ros.perception.decoder import Answer
+from ebll_ros.readout.statistics import Floats
 
 
 class Position(NamedTuple):
@@ -26,3 +27,5 @@ class Detection(NamedTuple):
     """0 until a tracker has given it an ID."""
     position: Position | None = None
     """None without a depth image, or if the object lies in its holes."""
+    appearance: Floats | None = None
+    """A unit vector, by which a tracker tells it from another thing in its place."""

@@ -1,22 +1,28 @@
 """Answers `classification`: one name for a frame or a region, in at most two passes.
 
 The locator proposes the main object from one pass over the whole region. If that object is small
-or hard to name, it gets a second pass over its surroundings alone.
+or hard to name, it gets a second pass over its surroundings alone. It is outlined and named
+as the search does it, so that `classification` and `objects` follow one rule.
 """
 
 from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from ebll_ros.engines.plans import Engine
-from ebll_ros.images.boxes import Box, in_pixels, surroundings
+from ebll_ros.images.boxes import Box, area, in_pixels, surroundings
 from ebll_ros.images.decode import network_inputs
 from ebll_ros.images.frame import Region, Rgb
-from ebll_ros.images.preprocess import clip
+from ebll_ros.images.preprocess import clip, crop
 from ebll_ros.images.raw import DecodedImage
-from ebll_ros.images.windows import from_window, to_window
-from ebll_ros.perception.decoder import Answer, LabelDecoder
-from ebll_ros.perception.proposals import PooledProposal, pool_proposal
+from ebll_ros.images.windows import Pyramid, from_window
+from ebll_ros.masks.outline import NEARLY_ALL, Outline, Outliner, outline_in
+from ebll_ros.perception.decoder import Answer, LabelDecoder, Named
+from ebll_ros.perception.evidence import PooledProposal
+from ebll_ros.perception.object_naming import ObjectNamer, namer_of
+from ebll_ros.perception.suppression import Finding
 from ebll_ros.readout.cells import Outputs
 from ebll_ros.readout.statistics import Floats
 
@@ -28,15 +34,14 @@ _SMALL = 0.5
 _CLOSE_CALL = 0.8
 """A best score below this."""
 _FILL = 0.8
-"""The share of the second pass that the proposal's box spans."""
+"""The share of the locator's second pass that the proposal's box spans."""
 
 
 class FirstPass(NamedTuple):
-    """One region's pass through the network, and its answer as a whole picture."""
+    """One region's pass through the network."""
 
     pixels: Rgb
     outputs: Outputs
-    answer: Answer
 
     @property
     def features(self) -> Floats:
@@ -44,9 +49,9 @@ class FirstPass(NamedTuple):
         return features
 
 
-class NamedProposal(NamedTuple):
-    proposal: PooledProposal
-    answer: Answer
+class Outlined(NamedTuple):
+    outline: Outline
+    pooled: PooledProposal
 
 
 class ClassifiedRegion:
@@ -66,46 +71,89 @@ class ClassifiedRegion:
         self.frame = frame
         self.engine = engine
         self.decoder = decoder
+        self._box = np.array((0, 0, self.region.width, self.region.height), np.float32)
 
     def answer(self) -> Answer:
-        """The whole picture's for a known crop, and otherwise mostly the main proposal's."""
-        first = self.first_pass.answer
-        if self.decoder.is_final(first):
-            return first
-        return self.decoder.final_answer(first, self.main.proposal, self.main.answer)
+        """The whole picture's for a known crop, and otherwise mostly the main object's."""
+        return self.finding.answer if self.finding else self._first.answer
 
     @cached_property
-    def main(self) -> NamedProposal:
-        """The most prominent proposal, even in an empty scene. The decoder must have a locator."""
-        decoder, outputs = self.decoder, self.first_pass.outputs
-        assert decoder.locator
-        proposal = decoder.locator.propose(outputs.cells[0], _MOST_PROPOSALS)[0]
-        box = proposal.box
+    def finding(self) -> Finding | None:
+        """The object that the answer is about. None for a label that has no cut-out."""
+        decoder, first = self.decoder, self._first
+        if not decoder.is_final(first.answer):
+            pooled, main = self.main
+            if decoder.prefers_object(first.answer, self._crop, pooled, main.answer):
+                return main
+        return None if first.appearance is None else Finding(self.as_crop.outline, *first)
+
+    def is_part(self, finding: Finding) -> bool:
+        """As `LabelDecoder.is_part`, for what the search has found in this region."""
+        share = float(area(finding.outline.box) / area(self._box))
+        return self.decoder.is_part(self._crop, share, finding.answer)
+
+    @cached_property
+    def pyramid(self) -> Pyramid:
+        return Pyramid(crop(self.frame.rgb(), self.region))
+
+    @cached_property
+    def as_crop(self) -> Outlined:
+        """The object that fills the region, if any does. The decoder must have a locator."""
+        pretrained = self.decoder.pretrained
+        source = pretrained.box_network if pretrained else self._namer.box_source
+        box = from_window(NEARLY_ALL, self._box)
+        outline = outline_in(source, self.first_pass.outputs, self._box, self._box, box)
+        return Outlined(outline, self._namer.pooled(outline, self._box))
+
+    @cached_property
+    def main(self) -> tuple[PooledProposal, Finding]:
+        """The most prominent object, even in an empty scene. The decoder must have a locator."""
+        outputs, locator = self.first_pass.outputs, self.decoder.locator
+        assert locator
+        proposal = locator.propose(outputs.cells[0], _MOST_PROPOSALS)[0]
         is_likely = proposal.objectness >= _LEAST_OBJECTNESS
-        is_small = (box[2:] - box[:2]).max() < _SMALL
+        is_small = (proposal.box[2:] - proposal.box[:2]).max() < _SMALL
         if is_likely and is_small:
-            return self._name_from_second_pass(box)
-        pooled = pool_proposal(proposal, outputs, decoder.adapter)
-        answer = decoder.name_object(pooled)
-        if is_likely and answer.guesses[0].score < _CLOSE_CALL:
-            return self._name_from_second_pass(box)
-        return NamedProposal(pooled, answer)
+            return self._named(self._second_pass(proposal.box))
+        box = from_window(proposal.box, self._box)
+        if self.decoder.pretrained:
+            outline = outline_in(self._namer.box_source, outputs, self._box, self._box, box)
+        else:
+            outline = Outline(box, self._box, proposal.masked(), outputs)
+        pooled, finding = self._named(outline)
+        if is_likely and finding.answer.guesses[0].score < _CLOSE_CALL:
+            return self._named(self._second_pass(proposal.box))
+        return pooled, finding
 
-    def _name_from_second_pass(self, box: Box) -> NamedProposal:
-        decoder = self.decoder
-        assert decoder.locator
+    @property
+    def _crop(self) -> PooledProposal | None:
+        return self.as_crop.pooled if self.decoder.checks_crops else None
+
+    @cached_property
+    def _first(self) -> Named:
+        crops = [self._crop] if self._crop else []
+        return self.decoder.first_answers(self.first_pass.outputs.embedding, crops)[0]
+
+    @cached_property
+    def _namer(self) -> ObjectNamer:
+        return namer_of(self.decoder)
+
+    def _second_pass(self, box: Box) -> Outline:
+        """`box` is in shares of the region. The locator knows frames' shapes, and not windows."""
+        source, size = self._namer.box_source, self.decoder.image_size
+        target = from_window(box, self._box)
+        if self.decoder.pretrained:
+            return Outliner(source, self.engine.run, size).once(self.pyramid, target)
         window = surroundings(box, _FILL)
-        inputs = network_inputs(self.frame, decoder.image_size, [self._in_frame(window)])
-        outputs = self.engine.run(inputs)
-        found = decoder.locator.nearest(outputs.cells[0], to_window(box, window))
-        found = found._replace(box=from_window(found.box, window))
-        refined = pool_proposal(found, outputs, decoder.adapter)
-        return NamedProposal(refined, decoder.name_object(refined))
-
-    def _in_frame(self, box: Box) -> Region:
         left, top, width, height = self.region
-        inner = in_pixels(box, width, height)
-        return inner._replace(x=inner.x + left, y=inner.y + top)
+        inner = in_pixels(window, width, height)
+        part = inner._replace(x=inner.x + left, y=inner.y + top)
+        outputs = self.engine.run(network_inputs(self.frame, size, [part]))
+        return outline_in(source, outputs, from_window(window, self._box), self._box, target)
+
+    def _named(self, outline: Outline) -> tuple[PooledProposal, Finding]:
+        pooled = self._namer.pooled(outline, self._box)
+        return pooled, Finding(outline, *self.decoder.name_objects([pooled])[0])
 
 
 def classify_regions(
@@ -114,9 +162,8 @@ def classify_regions(
     """Make the first pass over each of `regions`, as one batch. None is the whole frame."""
     inputs = network_inputs(frame, decoder.image_size, regions)
     outputs = engine.run(inputs)
-    answers = decoder.first_answers(outputs.embedding)
     classified = []
     for index, region in enumerate(regions):
-        first_pass = FirstPass(inputs[index], outputs.of(index), answers[index])
+        first_pass = FirstPass(inputs[index], outputs.of(index))
         classified.append(ClassifiedRegion(frame, region, first_pass, engine, decoder))
     return classified

@@ -7,14 +7,12 @@ import numpy as np
 
 from ebll_ros.images.boxes import Box, in_pixels, scaled
 from ebll_ros.images.frame import Region
-from ebll_ros.images.preprocess import crop
-from ebll_ros.images.windows import Pyramid
 from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.perception.detection import Detection
 from ebll_ros.perception.main_object import ClassifiedRegion
 from ebll_ros.perception.object_naming import namer_of
 from ebll_ros.perception.search import Search
-from ebll_ros.perception.suppression import Finding
+from ebll_ros.perception.suppression import Finding, including, one_for_each_object
 from ebll_ros.perception.tracking import Tracker
 
 _MARGIN = 0.08
@@ -42,10 +40,11 @@ class ObjectFinder:
         region, decoder = classified.region, classified.decoder
         if not decoder.locator:
             return []
-        frame = Pyramid(crop(classified.frame.rgb(), region))
+        frame = classified.pyramid
         if not self._search or self._searched != (decoder, region):
             self._search = Search(classified.engine, namer_of(decoder), decoder.image_size, frame)
             self._searched = decoder, region
+            self._tracker.forget_appearances()
         search = self._search
         search.show(frame, now)
         for expected in self._tracker.expected(now):
@@ -58,9 +57,12 @@ class ObjectFinder:
             search.run(classified.first_pass.outputs, seconds)
         self._overrun = max(time.perf_counter() - start - seconds, 0)
 
-        detections = [_detection(each, region) for each in search.findings()]
-        labels = decoder.model.catalog.labels
-        return self._tracker.update(detections, now, decoder.settings.strictness, labels)
+        findings = one_for_each_object([x for x in search.findings() if not classified.is_part(x)])
+        findings = [x for x in findings if decoder.may_name(x.answer.guesses[0].label_id)]
+        if (main := classified.finding) and main.answer.known:
+            findings = including(findings, main)
+        detections = [_detection(each, region) for each in findings if each.answer.known]
+        return self._tracker.update(detections, now, decoder.model.catalog.labels)
 
     def _budget(self, now: float, share: float | None) -> float:
         elapsed, self._last_frame = abs(now - self._last_frame), now
@@ -76,7 +78,8 @@ def _detection(finding: Finding, searched: Region) -> Detection:
     shrink = max(1, max(width, height) / _MOST_MASK_SIDE)
     corners = np.array((x, y, x + width, y + height), np.float32)
     mask = finding.outline.mask(corners, math.ceil(width / shrink), math.ceil(height / shrink))
-    return Detection(Region(searched.x + x, searched.y + y, width, height), finding.answer, mask)
+    region = Region(searched.x + x, searched.y + y, width, height)
+    return Detection(region, finding.answer, mask, appearance=finding.appearance)
 
 
 def _without_margin(expected: Region, searched: Region) -> Box:

@@ -6,7 +6,8 @@ The classifier node, `ebll classify`, `ebll detect`, the reports and the gate al
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from enum import Enum, auto
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from ebll_ros.engines.plans import Engine
@@ -28,6 +29,16 @@ class LoadedModel(NamedTuple):
     engine: Engine
     decoder: LabelDecoder
     version: int = 0
+
+
+class Searching(Enum):
+    """When the search for objects has a say in the main answer. It takes many more passes."""
+
+    NEVER = auto()
+    IF_UNKNOWN = auto()
+    """A known answer is always among the objects, so the two agree, and most frames are quick."""
+    ALWAYS = auto()
+    """For a camera whose objects are published, since their names are averaged over its frames."""
 
 
 @dataclass
@@ -94,6 +105,7 @@ class Perception:
         model: LoadedModel | None,
         smoothing: float = 0.0,
         search_share: float | None = None,
+        searching: Searching = Searching.NEVER,
     ) -> Result:
         """The main answer is averaged over `smoothing` seconds. With no `model`, it is NOTHING.
 
@@ -105,10 +117,15 @@ class Perception:
         classified = _classify(observation, observation.regions, model)
         answers = [each.answer() for each in classified]
         answer = answers[0] if answers else NOTHING
+        find_objects = cache(partial(self._objects, observation, model, classified, search_share))
+        is_searched = searching == Searching.ALWAYS or (
+            searching == Searching.IF_UNKNOWN and not answer.known
+        )
+        if is_searched and observation.boxes is None:
+            answer = _main_among(find_objects(), answer)
         if smoothing:
             source = (model.version, model.decoder.settings)
             answer = self._smoother.smoothed(answer, observation.time, smoothing, source)
-        find_objects = partial(self._objects, observation, model, classified, search_share)
         return Result(answer, answers, classified, find_objects)
 
     def _objects(
@@ -127,6 +144,16 @@ class Perception:
             return objects
         height, width = observation.decoded.pixels.shape[:2]
         return with_positions(objects, (width, height), observation.depth)
+
+
+def _main_among(objects: list[Detection], first: Answer) -> Answer:
+    """The answer of the most prominent object, and of one with the `first` answer's name if any."""
+
+    def rank(each: Detection) -> tuple[bool, float]:
+        agrees = first.known and each.answer.label == first.label
+        return agrees, each.answer.guesses[0].score * each.region.width * each.region.height
+
+    return max(objects, key=rank).answer if objects else first
 
 
 def _classify(

@@ -19,7 +19,7 @@ from ebll_ros.images.windows import Pyramid, from_window, search_windows, window
 from ebll_ros.masks.outline import Outliner
 from ebll_ros.perception.changes import Thumbnail
 from ebll_ros.perception.object_naming import ObjectNamer
-from ebll_ros.perception.suppression import Finding, one_for_each_object
+from ebll_ros.perception.suppression import Finding
 from ebll_ros.readout.cells import Outputs
 
 _PROPOSALS_IN_A_WINDOW = 6
@@ -124,8 +124,9 @@ class Search:
             self._whole_lead -= time.perf_counter() - before
 
     def findings(self) -> list[Finding]:
-        """What may be taught objects in this frame, the most familiar first. Not all are known."""
-        return one_for_each_object(self._all_findings())
+        """All that has been named in this frame. Not all is known, and an object has several."""
+        earlier = (x for x in self._candidates() if x.named_in is not self._thumbnail)
+        return [*self._newest, *(each.finding for each in earlier if each.finding)]
 
     def _round(self, is_live: bool) -> Iterator[bool]:
         """Once through the whole picture. It pauses after each step, and the frame may change."""
@@ -180,7 +181,9 @@ class Search:
 
     def _name(self, box: Box) -> Finding:
         """Outline and name the object at `box`, and refine that for as long as it gains."""
-        steps = map(self._namer.name, self._outliner.refinements(self._frame, box))
+        namer, frame = self._namer, self._frame
+        outlines = self._outliner.refinements(frame, box)
+        steps = (namer.name(each, frame.box) for each in outlines)
         best = next(steps)
         while best.log_odds > _HOPELESS:
             refined = next(steps, None)
@@ -188,18 +191,18 @@ class Search:
                 break
             best = refined
         if best.log_odds > _HOPELESS:
-            best = best._replace(outline=best.outline._replace(box=self._namer.box(best.outline)))
+            best = best._replace(outline=best.outline._replace(box=namer.box(best.outline)))
         self._newest.append(best)
         return best
 
     def _is_found(self, box: Box) -> bool:
         """Whether most of `box` lies on a known object."""
-        known = (each.outline.box for each in self._all_findings() if each.answer.known)
+        known = (each.outline.box for each in self.findings() if each.answer.known)
         return any(intersection(box, each) > _SAME_BOX * area(box) for each in known)
 
     def _is_well_covered(self, candidate: _Candidate) -> bool:
         """Whether it is yet another part of a known object, and not a small thing before that."""
-        known = [each.outline.box for each in self._all_findings() if each.answer.known]
+        known = [each.outline.box for each in self.findings() if each.answer.known]
         boxes, own = np.array(known).reshape(-1, 4), area(candidate.box)
         covers = (intersection(candidate.box, boxes) > _INSIDE * own) & (
             own > _LEAST_PART * area(boxes)
@@ -208,10 +211,6 @@ class Search:
 
     def _candidates(self) -> list[_Candidate]:
         return [each for window in (self._whole, *self._windows) for each in window.candidates]
-
-    def _all_findings(self) -> list[Finding]:
-        earlier = (x for x in self._candidates() if x.named_in is not self._thumbnail)
-        return [*self._newest, *(each.finding for each in earlier if each.finding)]
 
 
 def _distinct(candidates: Sequence[_Candidate]) -> Iterator[_Candidate]:

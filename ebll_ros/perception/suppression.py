@@ -8,6 +8,7 @@ import numpy as np
 from ebll_ros.images.boxes import Box, area, intersection, iou, scaled
 from ebll_ros.masks.outline import Outline
 from ebll_ros.perception.decoder import Answer
+from ebll_ros.readout.statistics import Floats
 
 MOST_OBJECTS = 12
 # Overlaps, as shares of the smaller of two boxes.
@@ -21,11 +22,12 @@ _SIZE_WEIGHT = 1.0
 
 
 class Finding(NamedTuple):
-    """`log_odds` are those of the answer's familiarity. They still differ when that is near 1."""
+    """An outline, and the fields of its `Named`."""
 
     outline: Outline
     answer: Answer
     log_odds: float
+    appearance: Floats | None = None
 
 
 def one_for_each_object(findings: Sequence[Finding]) -> list[Finding]:
@@ -49,6 +51,15 @@ def one_for_each_object(findings: Sequence[Finding]) -> list[Finding]:
         if not clashes[row, kept].any():
             kept.append(row)
     return [findings[x]._replace(outline=findings[wholes[x]].outline) for x in kept[:MOST_OBJECTS]]
+
+
+def including(findings: list[Finding], main: Finding) -> list[Finding]:
+    """The known `findings`. If they lack the name of `main`, that replaces whatever lies on it."""
+    known = [each for each in findings if each.answer.known]
+    if any(each.answer.label == main.answer.label for each in known):
+        return known
+    others = [each for each in known if iou(each.outline.box, main.outline.box) < _SAME_NAME]
+    return [*others[: MOST_OBJECTS - 1], main]
 
 
 def _overlaps(boxes: Box) -> Box:

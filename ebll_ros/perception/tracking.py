@@ -8,6 +8,8 @@ from itertools import count
 from ebll_ros.images.frame import Region
 from ebll_ros.perception.decoder import Guess
 from ebll_ros.perception.detection import Detection
+from ebll_ros.readout.similarity import unit
+from ebll_ros.readout.statistics import Floats
 
 _LOST_SECONDS, _LOST_FRAMES = 1.0, 3
 """A track ends when it has been out of sight for longer than both."""
@@ -23,8 +25,8 @@ _NEW_EVIDENCE = 0.3
 """The weight of the newest frame in a track's scores."""
 _SPARE_GUESSES = 2
 """A track remembers so many more labels than an answer lists, so that they can catch up."""
-_KEEP_SHARE = 0.4
-"""An object that is being followed stays known down to this share of `strictness`."""
+_SAME_THING = 0.4
+"""The least cosine between a track's appearance and that of the object which continues it."""
 
 
 @dataclass
@@ -37,6 +39,7 @@ class _Track:
     """By each label's ID and name."""
     last_move: tuple[float, float] = (0, 0)
     last_move_seconds: float = math.inf
+    appearance: Floats | None = None
 
     def expected(self, now: float) -> Region:
         moves = min(abs(now - self.seen) / self.last_move_seconds, _MOST_EXTRAPOLATED)
@@ -48,7 +51,9 @@ class _Track:
         return abs(now - self.seen) > patience
 
     def relabel(self, labels: dict[int, str]) -> None:
-        """Follow the labels that were renamed, and drop those that were forgotten."""
+        """Follow the labels that were renamed. It loses its scores if its name is forgotten."""
+        if self.scores and next(iter(self.scores))[0] not in labels:
+            self.scores = {}
         self.scores = {
             (label_id, labels[label_id]): score
             for (label_id, _), score in self.scores.items()
@@ -57,6 +62,9 @@ class _Track:
 
     def cost(self, detection: Detection, now: float) -> float:
         """The distance in box sizes, plus up to as much again for looking like something else."""
+        own, other = self.appearance, detection.appearance
+        if own is not None and other is not None and own @ other < _SAME_THING:
+            return math.inf
         # It may also have stopped.
         distance = min(_distance(x, detection.region) for x in (self.expected(now), self.region))
         # The Bhattacharyya coefficient of the two sets of scores.
@@ -75,6 +83,8 @@ class _Track:
         self.region = detection.region
         self.seen = now
         self.missed = 0
+        own, other = self.appearance, detection.appearance
+        self.appearance = other if own is None or other is None else unit((own + other)[None])[0]
         weight = _NEW_EVIDENCE if self.scores else 1
         scores = defaultdict(float, {key: (1 - weight) * old for key, old in self.scores.items()})
         for label_id, label, score in detection.answer.guesses:
@@ -83,7 +93,7 @@ class _Track:
         listed = len(detection.answer.guesses)
         self.scores = {key: scores[key] for key in best[: listed + _SPARE_GUESSES]}
         guesses = [Guess(*key, scores[key]) for key in best[:listed]]
-        answer = detection.answer._replace(guesses=guesses, known=True)
+        answer = detection.answer._replace(guesses=guesses)
         return detection._replace(answer=answer, track=self.id)
 
 
@@ -113,21 +123,24 @@ class Tracker:
         """Where each tracked object should be by now. It may lie outside the frame."""
         return [track.expected(now) for track in self._tracks if not track.has_ended(now)]
 
+    def forget_appearances(self) -> None:
+        """Those that another version gives cannot be compared with them."""
+        for track in self._tracks:
+            track.appearance = None
+
     def update(
-        self, detections: list[Detection], now: float, strictness: float, labels: dict[int, str]
+        self, detections: list[Detection], now: float, labels: dict[int, str]
     ) -> list[Detection]:
-        """The known objects among one frame's `detections`, in order of their IDs.
+        """One frame's `detections` of known objects, with their IDs and in the order of those.
 
         `now` is in seconds. `labels` are the live version's, which may have changed.
         """
-        self._tracks = [track for track in self._tracks if not track.has_ended(now)]
+        for track in self._tracks:
+            track.relabel(labels)
+        self._tracks = [x for x in self._tracks if x.scores and not x.has_ended(now)]
         for track in self._tracks:
             track.missed += 1
-            track.relabel(labels)
-        least_familiarity = _KEEP_SHARE * strictness
-        unmatched = dict(
-            enumerate(each for each in detections if each.answer.familiarity >= least_familiarity)
-        )
+        unmatched = dict(enumerate(detections))
         pairs = [
             (track.cost(each, now), track, index)
             for track in self._tracks
@@ -139,8 +152,7 @@ class Tracker:
             if math.isfinite(cost) and are_both_free:
                 found.append(track.follow(unmatched.pop(index), now))
         for detection in unmatched.values():
-            if detection.answer.known:
-                track = _Track(next(self._ids), detection.region, now)
-                self._tracks.append(track)
-                found.append(track.follow(detection, now))
+            track = _Track(next(self._ids), detection.region, now)
+            self._tracks.append(track)
+            found.append(track.follow(detection, now))
         return sorted(found, key=lambda each: each.track)

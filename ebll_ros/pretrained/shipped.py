@@ -12,10 +12,12 @@ from ebll_ros.pretrained import box_network
 from ebll_ros.pretrained.box_network import BoxNetwork
 from ebll_ros.readout.adapter import CellMoments
 from ebll_ros.readout.heads import Arrays
+from ebll_ros.readout.open_set import Bank
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.model import DEFAULT_BACKBONE, Architecture
 
 MOMENTS_FILE = Path(__file__).with_name("general_objects.safetensors")
+BANK_FILE = Path(__file__).with_name("bank.safetensors")
 _IMAGE_SIZES = range(128, 257)
 """At these, a cell spans about as many pixels as in the fitting."""
 _CHECKED_STAGES = 5
@@ -27,6 +29,7 @@ class Pretrained(NamedTuple):
 
     box_network: BoxNetwork
     general_objects: CellMoments
+    bank: Bank
 
 
 def pretrained_for(architecture: Architecture, parts: Mapping[str, Arrays]) -> Pretrained | None:
@@ -48,4 +51,8 @@ def stage_norms(parts: Mapping[str, Arrays]) -> Floats:
 def _loaded() -> tuple[Pretrained, Floats]:
     network = BoxNetwork(safetensors.numpy.load_file(box_network.FILE))
     moments = safetensors.numpy.load_file(MOMENTS_FILE)
-    return Pretrained(network, CellMoments.from_arrays(moments)), moments["stage_norms"]
+    general = CellMoments.from_arrays(moments)
+    stored = safetensors.numpy.load_file(BANK_FILE)
+    features = stored["steps"] * stored["step"] + stored["low"]
+    bank = Bank(features, general, CellMoments.from_arrays(stored))
+    return Pretrained(network, general, bank), moments["stage_norms"]

@@ -33,3 +33,9 @@ def log_odds(probability: Floats) -> Floats:
     kept = probability.clip(1e-6, 1 - 1e-6)
     odds: Floats = np.log(kept / (1 - kept))
     return odds
+
+
+def probability(odds: Floats) -> Floats:
+    """The inverse of `log_odds`. It is never 1, so a strictness of 1 names nothing."""
+    chance: Floats = 1 / (1 + np.exp(-odds.clip(-60, 14)))
+    return chance

@@ -1,8 +1,7 @@
 """Single cells with the locator's targets: what it trains on, and what is kept for rehearsal.
 
 A label keeps a few hundred, drawn from about a hundred pictures. They do not record which picture
-they come from, nor their place in it. Among those of the background are the distractors: things
-that were wrongly given a box, each as the mean of its cells.
+they come from, nor their place in it.
 """
 
 from __future__ import annotations
@@ -21,9 +20,6 @@ from ebll_ros.readout.locator import OFFSET_SCALE
 from ebll_ros.readout.statistics import BACKGROUND, Drift, Floats, Ids
 
 _KEPT_OF_LABEL, _KEPT_OF_BACKGROUND = 384, 4096
-_MOST_DISTRACTORS = 256
-_DISTRACTOR = np.array((0, 1, 0, 0, 0), np.float32)
-"""The targets that mark one. A cell that is on no object has no use for an offset."""
 _LEAST_SHARE_OF_LESSON = 0.04
 _FULL_COVERAGE = 2 / 3
 """A cell that is covered this far counts as wholly on the object."""
@@ -35,15 +31,9 @@ class CellSamples(NamedTuple):
     targets: Floats
     """N x 5: how far the cell is on its object, the offset to the box's centre, the log size."""
 
-    @classmethod
-    def of_distractors(cls, features: Floats) -> CellSamples:
-        return cls(features, np.tile(_DISTRACTOR, (len(features), 1)))
-
     def sample(self, count: int, rng: np.random.Generator) -> CellSamples:
-        """At most `count`, in random order. Distractors come first, so that they are kept."""
-        rows = rng.permutation(len(self.features))
-        is_distractor = (self.targets[rows] == _DISTRACTOR).all(1)
-        rows = np.r_[rows[is_distractor][:_MOST_DISTRACTORS], rows[~is_distractor]][:count]
+        """At most `count`, in random order."""
+        rows = rng.permutation(len(self.features))[:count]
         return CellSamples(self.features[rows], self.targets[rows])
 
     def packed(self, label: int, lessons: int = 1) -> Arrays:
@@ -83,9 +73,6 @@ class MergedCells(Mapping[str, NDArray[Any]]):
         """At most `count` cells, half of them from the later lesson. It needs no merge."""
         return joined(sampled(each, count // 2) for each in self._parts)
 
-    def distractors(self) -> Floats:
-        return np.vstack([distractors_of(each) for each in self._parts])
-
     @property
     def channels(self) -> int:
         return channels_of(self._parts[1])
@@ -123,15 +110,6 @@ def moved_cells(cells: Mapping[int, Arrays], drift: Drift | None) -> Mapping[int
 def channels_of(arrays: Arrays) -> int:
     """How many features each cell of a packed sample has. It needs no merge."""
     return arrays.channels if isinstance(arrays, MergedCells) else len(arrays["low"])
-
-
-def distractors_of(arrays: Arrays) -> Floats:
-    """Those among the background's packed sample, as N x C. It needs no merge."""
-    if isinstance(arrays, MergedCells):
-        return arrays.distractors()
-    features, targets = unpacked(arrays, slice(_MOST_DISTRACTORS))
-    distractors: Floats = features[(targets == _DISTRACTOR).all(1)]
-    return distractors
 
 
 def unpacked(arrays: Arrays, rows: slice = slice(None)) -> CellSamples:

@@ -6,6 +6,7 @@ part in this, so its time does not grow with their number.
 """
 
 from collections.abc import Iterator
+from math import isqrt
 from typing import NamedTuple
 
 import numpy as np
@@ -40,6 +41,11 @@ class Proposal(NamedTuple):
     def pooling_weights(self) -> Floats:
         weights: Floats = ((self.weights / self.weights.max()) ** _SHARPNESS).round(4)
         return weights
+
+    def masked(self) -> "MaskedProposal":
+        """With a mask that is as coarse as the cells."""
+        probabilities = (self.weights / self.weights.max()).reshape(isqrt(len(self.weights)), -1)
+        return MaskedProposal(self.box, probabilities, self.pooling_weights, self.objectness)
 
 
 class MaskedProposal(NamedTuple):
@@ -80,10 +86,8 @@ class Locator:
         return max(self.propose(cells, _PROPOSALS_IN_A_WINDOW), key=fit)
 
     def segment(self, cells: Floats, box: Box, visible: Box) -> MaskedProposal:
-        """See `masks.outline.BoxSource`. The mask is as coarse as the cells."""
-        found = self.nearest(cells, box)
-        probabilities = (found.weights / found.weights.max()).reshape(len(cells), -1)
-        return MaskedProposal(found.box, probabilities, found.pooling_weights, found.objectness)
+        """See `masks.outline.BoxSource`."""
+        return self.nearest(cells, box).masked()
 
     def log_odds(self, cells: Floats) -> Floats:
         """For each cell, row after row, that it is on a taught object and not on scenery."""

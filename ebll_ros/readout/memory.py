@@ -8,6 +8,7 @@ from functools import reduce
 
 from ebll_ros.readout.cell_samples import channels_of, merged_cells, moved_cells
 from ebll_ros.readout.heads import Arrays
+from ebll_ros.readout.negatives import merged_negatives, moved_negatives
 from ebll_ros.readout.readout import OBJECT, ReadoutKind
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift
 
@@ -25,6 +26,8 @@ class LabelMemory:
     """`CellSamples.packed` for each label and the background, for the locator to rehearse."""
     in_scenes: frozenset[int] = frozenset()
     """The labels with a lesson of mostly scenery, whose whole-picture features thus mislead."""
+    negatives: Mapping[int, Arrays] = field(default_factory=dict)
+    """For some labels, things that resemble them and are not them."""
 
     @property
     def object_labels(self) -> list[int]:
@@ -41,7 +44,8 @@ class LabelMemory:
         for kind, more in later.statistics.items():
             statistics[kind] = statistics[kind] + more if kind in statistics else more
         cells = merged_cells(self.cells, later.cells)
-        return LabelMemory(statistics, cells, self.in_scenes | later.in_scenes)
+        negatives = merged_negatives(self.negatives, later.negatives)
+        return LabelMemory(statistics, cells, self.in_scenes | later.in_scenes, negatives)
 
     def with_statistics(self, kind: ReadoutKind, statistics: ClassStatistics) -> LabelMemory:
         return replace(self, statistics={**self.statistics, kind: statistics})
@@ -53,6 +57,7 @@ class LabelMemory:
             {kind: each.keeping(kept) for kind, each in self.statistics.items()},
             {label: arrays for label, arrays in self.cells.items() if label in kept},
             self.in_scenes & kept,
+            {label: arrays for label, arrays in self.negatives.items() if label in kept},
         )
 
     def relabelled(self, ids: Mapping[int, int]) -> LabelMemory:
@@ -61,6 +66,7 @@ class LabelMemory:
             {kind: each.relabelled(ids) for kind, each in self.statistics.items()},
             {ids[label]: arrays for label, arrays in self.cells.items()},
             frozenset(ids[label] for label in self.in_scenes),
+            {ids[label]: arrays for label, arrays in self.negatives.items()},
         )
 
     def moved(self, drifts: Drifts, cell_drift: Drift | None = None) -> LabelMemory:
@@ -69,4 +75,6 @@ class LabelMemory:
             kind: reduce(ClassStatistics.moved, drifts.get(kind, ()), each)
             for kind, each in self.statistics.items()
         }
-        return LabelMemory(statistics, moved_cells(self.cells, cell_drift), self.in_scenes)
+        cells = moved_cells(self.cells, cell_drift)
+        negatives = moved_negatives(self.negatives, cell_drift)
+        return LabelMemory(statistics, cells, self.in_scenes, negatives)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ebll_ros.readout.calibration import chance_of_being_taught, object_familiarity
+from ebll_ros.readout.calibration import chance_of_being_taught
 from ebll_ros.readout.heads import TASK_GATE, Arrays, head_logits, reconstruction_errors
 from ebll_ros.readout.readout import Readout
 from ebll_ros.readout.statistics import BACKGROUND, Floats, Ids
@@ -68,15 +68,18 @@ class Scorer:
         self._task_gates = [dict(task.gate or {}) for task in tasks] if len(tasks) > 1 else []
         self._lda = (lda or readout.solve()) if len(all_labels.columns) else None
 
-    def answer(self, features: Floats, top: int, objectness: Floats | None = None) -> Answers:
-        """`objectness` is the locator's, for features that are pooled over its proposals."""
-        labels, scores, known, familiarity = self.ranked(features, top, objectness)
+    def answer(self, features: Floats, top: int) -> Answers:
+        labels, scores, known, familiarity = self.ranked(features, top)
+        familiarity = familiarity.clip(0)
         if self._calibrated:
             scores *= chance_of_being_taught(familiarity)[:, None]
         return Answers(labels, scores, known, familiarity)
 
-    def ranked(self, features: Floats, top: int, objectness: Floats | None = None) -> Answers:
-        """As `answer`, but the scores are the labels' shares, however unfamiliar the frame is."""
+    def ranked(self, features: Floats, top: int) -> Answers:
+        """As `answer`, but the scores are the labels' shares, however unfamiliar the frame is.
+
+        The familiarity is -1 where the background fits best.
+        """
         count, lda = len(features), self._lda
         top = min(top, *(len(each.columns) for each in self._contests))
         if not (lda and top):
@@ -89,11 +92,9 @@ class Scorer:
             logits /= self._temperature
         best, scores = self._best(features, logits, top)
         familiarity = lda.familiarity(features, projections, best[:, 0])
-        if objectness is not None:
-            familiarity = object_familiarity(familiarity, objectness)
         familiarity[self._labels[logits.argmax(1)] == BACKGROUND] = -1
         known = familiarity >= self._strictness
-        return Answers(self._labels[best], scores, known, familiarity.clip(0))
+        return Answers(self._labels[best], scores, known, familiarity)
 
     def _best(self, features: Floats, logits: Floats, top: int) -> tuple[Ids, Floats]:
         """The LDA's columns of each frame's `top` labels, and their softmax shares."""
@@ -105,10 +106,10 @@ class Scorer:
         for index, (columns, head, outputs) in enumerate(self._contests):
             rows = picked == index
             if head:
-                shares = _softmax(head_logits(head, features[rows]))[:, outputs]
+                shares = softmax(head_logits(head, features[rows]))[:, outputs]
                 ranking = shares
             else:
-                shares = _softmax(logits[rows])[:, columns]
+                shares = softmax(logits[rows])[:, columns]
                 # Very small softmax shares are all rounded alike.
                 ranking = logits[rows][:, columns]
             order = np.argsort(-ranking, 1)[:, :top]
@@ -126,7 +127,7 @@ class Scorer:
         return _Contest(columns, dict(task.head), np.array([output_of[x] for x in wanted]))
 
 
-def _softmax(logits: Floats) -> Floats:
+def softmax(logits: Floats) -> Floats:
     # The floor avoids denormal numbers, which are slow.
     shares = np.exp(np.maximum(logits - logits.max(1, keepdims=True), -60))
     normalised: Floats = shares / shares.sum(1, keepdims=True)

@@ -5,9 +5,12 @@ are centred on the mean of general objects, and whitened by a blend of their cov
 the taught objects' views. The cosine is then near 0 for most things, however few labels there are.
 """
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from ebll_ros.readout.adapter import CellMoments
+from ebll_ros.readout.heads import Arrays
 from ebll_ros.readout.statistics import ClassStatistics, Floats
 
 _GENERAL_SHARE = 0.7
@@ -15,31 +18,53 @@ _SHRINKAGE = 0.2
 
 
 class Similarity:
-    """It reads only the features that are pooled from cells, which training leaves alone."""
+    """It reads only the features that are pooled from cells. `negatives` are by label."""
 
     def __init__(
-        self, statistics: ClassStatistics, general: CellMoments, distractors: Floats | None = None
+        self,
+        statistics: ClassStatistics,
+        general: CellMoments,
+        negatives: Mapping[int, Arrays] | None = None,
     ) -> None:
         self._centre = general.mean
         own = statistics.first(len(general.mean))
         self.labels = own.labels
         views = own.scatter / own.counts.sum()
-        covariance = _GENERAL_SHARE * general.covariance + (1 - _GENERAL_SHARE) * views
-        covariance += _SHRINKAGE * np.diag(covariance.diagonal())
-        self._whitening = np.linalg.inv(np.linalg.cholesky(covariance)).T.astype(np.float32)
-        self._directions = self._unit(own.means).T
-        self._distractors = self._unit(own.means[:0] if distractors is None else distractors)
+        self._whitening = whitening(general.covariance, views, _GENERAL_SHARE, _SHRINKAGE)
+        self._directions = self.directions(own.means).T
+        self._negatives = {
+            column: self.directions(negatives[label]["features"])
+            for column, label in enumerate(self.labels.tolist())
+            if negatives and label in negatives
+        }
 
-    def to_labels(self, features: Floats) -> Floats:
-        """For N rows of features, N x L cosines."""
-        cosines: Floats = self._unit(features) @ self._directions
+    def directions(self, features: Floats) -> Floats:
+        """Unit vectors. The product of two of them is the similarity of their objects."""
+        return unit((features[:, : len(self._centre)] - self._centre) @ self._whitening)
+
+    def to_labels(self, directions: Floats) -> Floats:
+        """For N `directions`, N x L cosines."""
+        cosines: Floats = directions @ self._directions
         return cosines
 
-    def to_distractors(self, features: Floats) -> float:
-        """The cosine of one object's features to the nearest distractor, or 0 if that is more."""
-        return float((self._distractors @ self._unit(features[None])[0]).max(initial=0))
+    def lead_of_negatives(self, directions: Floats) -> Floats:
+        """N x L. 0 unless a negative example is nearer than its label, and 1 at that example."""
+        cosines = self.to_labels(directions)
+        nearest = cosines.copy()
+        for column, negatives in self._negatives.items():
+            nearest[:, column] = (directions @ negatives.T).max(1)
+        leads: Floats = np.maximum(nearest - cosines, 0) / (1 - cosines + 1e-3)
+        return leads
 
-    def _unit(self, features: Floats) -> Floats:
-        whitened = (features[:, : len(self._centre)] - self._centre) @ self._whitening
-        unit: Floats = whitened / (np.linalg.norm(whitened, axis=1, keepdims=True) + 1e-12)
-        return unit
+
+def whitening(general: Floats, views: Floats, general_share: float, shrinkage: float) -> Floats:
+    """The matrix that whitens a blend of two covariances."""
+    covariance = general_share * general + (1 - general_share) * views
+    covariance += np.diag(shrinkage * covariance.diagonal() + 1e-12)
+    matrix: Floats = np.linalg.inv(np.linalg.cholesky(covariance)).T.astype(np.float32)
+    return matrix
+
+
+def unit(rows: Floats) -> Floats:
+    scaled: Floats = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-12)
+    return scaled

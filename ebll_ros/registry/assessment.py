@@ -7,23 +7,29 @@ import numpy as np
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator, check_frames
-from ebll_ros.evaluation.gate import Kind, Verdict, judge, resemblance
+from ebll_ros.evaluation.found_boxes import BoxFinder
+from ebll_ros.evaluation.gate import ADVICE, Kind, Verdict, judge, resemblance
 from ebll_ros.evaluation.holdout import trim_holdout
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.perception.decoder import answering_tasks
-from ebll_ros.progress import Progress
+from ebll_ros.progress import Progress, silent
+from ebll_ros.registry.box_check import BoxCheck
 from ebll_ros.registry.changes import Draft
 from ebll_ros.registry.merging.merge import Merged
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.kinds import RULES
-from ebll_ros.store.manifest import Manifest, Origin, Sample
+from ebll_ros.store.manifest import Manifest, Sample
 from ebll_ros.store.model_state import ModelState
+from ebll_ros.store.scenes import KeptScenes
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version, model_of
 
 _MOST_FRAMES_TO_WAIT_FOR = 32
+
+_Fresh = Collection[tuple[str, int]]
+"""The checksum and the label of each frame of the new lesson."""
 
 
 class Assessment(NamedTuple):
@@ -36,6 +42,8 @@ class Assessment(NamedTuple):
     manifest: Manifest
     outcomes: list[Outcome]
     unscored: int
+    blamed: tuple[str, ...] = ()
+    """After a refusal, the labels that have done the harm, where that is known."""
 
 
 class _Scores(NamedTuple):
@@ -58,12 +66,15 @@ class Assessor:
         self,
         store: Store,
         evaluator: Evaluator,
+        finder: BoxFinder,
         values: dict[str, Any],
         served: Callable[[], DecisionSettings],
         background_scoring: bool,
     ) -> None:
         self._blobs = store.blobs
         self._evaluator = evaluator
+        self._finder = finder
+        self._scenes = KeptScenes(store)
         self._served = served
         self._gate = GateSettings.pick(values)
         self._holdout_limit = RegistrySettings.pick(values).holdout_limit
@@ -83,10 +94,17 @@ class Assessor:
         is_hurried = rules.hurried and self._background_scoring
 
         holdout = trim_holdout(manifest.holdout, self._holdout_limit)
+        # The same frames may have been held out before, under another label.
+        lesson = draft.lesson
+        fresh = (
+            set(zip((x.image for x in lesson.frames), lesson.labels, strict=True))
+            if lesson
+            else set()
+        )
         scored: Sequence[Sample] = holdout
         to_read: Sequence[Sample] = holdout
         if is_hurried:
-            scored, to_read = self._choose_frames(model, holdout, draft.fresh)
+            scored, to_read = self._choose_frames(model, holdout, fresh)
         damaged, unreadable = check_frames(self._blobs, to_read)
         holdout = tuple(each for each in holdout if each.image not in damaged)
         scored = [each for each in scored if each.image not in damaged | unreadable]
@@ -97,14 +115,21 @@ class Assessor:
         outcomes = self._evaluator.outcomes(
             model, self._all_labels(), scored, model.catalog, progress, exact
         )
+        verdict = Verdict(origin.accepted, origin.reason)
         if rules.gate and draft.merged:
-            origin = self._judge_merge(origin, draft.merged, model, holdout, progress)
+            verdict = self._judge_merge(verdict, draft.merged, model, holdout, progress)
         elif rules.gate and base:
             scores = _Scores(model, scored, outcomes, exact)
-            accepted, reason = self._judge(base.model, scores, draft.fresh, rules.gate, progress)
-            if unscored:
-                reason += f" {unscored} holdout frames were not compared."
-            origin = origin.model_copy(update={"accepted": accepted, "reason": reason})
+            verdict = self._judge(base.model, scores, fresh, rules.gate, progress)
+            remark = f"{unscored} holdout frames were not compared." if unscored else ""
+            reason = " ".join(filter(None, [origin.reason, verdict.reason, remark]))
+            verdict = verdict._replace(reason=reason)
+        if rules.gate and base and verdict.accepted and self._gate.gate_tolerance < 1:
+            earlier = [] if is_hurried else [each for each in scored if not _is_in(fresh, each)]
+            # A rebuilt draft keeps the lock for these few pictures, or it might never be committed.
+            searching = silent if is_rebuilt else progress
+            verdict = self._judge_boxes(verdict, draft, model, base, earlier, searching)
+        origin = origin.model_copy(update={"accepted": verdict.accepted, "reason": verdict.reason})
 
         # Half a task would put a false figure into the report's history.
         incomplete = {each.task for each in set(holdout).difference(scored)}
@@ -114,17 +139,40 @@ class Assessor:
             if sample.task not in incomplete
         ]
         manifest = manifest.model_copy(update={"origin": origin, "holdout": holdout})
-        return Assessment(manifest, complete, unscored)
+        return Assessment(manifest, complete, unscored, verdict.blamed)
 
     def _all_labels(self) -> DecisionSettings:
         """The classifier's strictness, with none of its settings that narrow the answers."""
         return DecisionSettings(strictness=self._served().strictness)
 
+    def _judge_boxes(
+        self,
+        verdict: Verdict,
+        draft: Draft,
+        model: ModelState,
+        base: Version,
+        earlier: Sequence[Sample],
+        progress: Progress,
+    ) -> Verdict:
+        """`verdict` is on the holdout's answers. `earlier` frames of that are searched too."""
+        kind, strictness = RULES[draft.manifest.origin.kind].gate, self._served().strictness
+        assert kind
+        before = self._finder.of(base.manifest, base.model, strictness, progress)
+        after = self._finder.of(draft.manifest, model, strictness, progress)
+        check = BoxCheck(base.model, model, before, after)
+        harm, remarks = check.kept_scenes(self._scenes, self._gate.gate_tolerance)
+        if draft.lesson:
+            harm = harm or check.lesson(draft.lesson)
+        harm = harm or check.earlier_lessons(self._blobs, earlier)
+        if harm:
+            return Verdict(False, f"{harm.problem} {harm.advice or ADVICE[kind]}", harm.blamed)
+        return Verdict(True, " ".join([verdict.reason, *remarks]))
+
     def _judge(
         self,
         base: ModelState,
         scores: _Scores,
-        fresh: Collection[str],
+        fresh: _Fresh,
         kind: Kind,
         progress: Progress,
     ) -> Verdict:
@@ -138,7 +186,7 @@ class Assessor:
         features_before = self._evaluator.features(base, self._blobs, frames)
         features_after = self._evaluator.features(model, self._blobs, frames)
         correlation = resemblance(features_before, features_after, model)
-        is_fresh = [frame in fresh for frame in frames]
+        is_fresh = [_is_in(fresh, each) for each in samples]
         verdict = judge(before, scores.outcomes, is_fresh, kind, self._gate, correlation)
         if not verdict.accepted:
             return verdict
@@ -146,12 +194,12 @@ class Assessor:
 
     def _judge_merge(
         self,
-        origin: Origin,
+        so_far: Verdict,
         merged: Merged,
         union: ModelState,
         holdout: Sequence[Sample],
         progress: Progress,
-    ) -> Origin:
+    ) -> Verdict:
         """The gate compares the union with each of the two models, on that one's own holdout."""
         theirs = set(merged.their_holdout)
         sides = (
@@ -167,24 +215,23 @@ class Assessor:
             after = self._evaluator.outcomes(union, settings, samples, catalog, progress)
             added = set(catalog.labels.values()) - set(model.catalog.labels.values())
             verdict = judge(before, after, [False] * len(samples), "merge", self._gate, added=added)
-            reason = f"{origin.reason} {whose} store's holdout: {verdict.reason}"
-            accepted = origin.accepted and verdict.accepted
-            origin = origin.model_copy(update={"accepted": accepted, "reason": reason})
-        return origin
+            reason = f"{so_far.reason} {whose} store's holdout: {verdict.reason}"
+            so_far = Verdict(so_far.accepted and verdict.accepted, reason)
+        return so_far
 
     def _choose_frames(
-        self, model: ModelState, holdout: Sequence[Sample], fresh: Collection[str]
+        self, model: ModelState, holdout: Sequence[Sample], fresh: _Fresh
     ) -> tuple[Sequence[Sample], Sequence[Sample]]:
         """The frames to score in a hurry, and those of them whose files are to be read."""
         missing = [
             each
             for each in holdout
-            if each.image not in fresh and not self._evaluator.is_cached(model, each.image)
+            if not _is_in(fresh, each) and not self._evaluator.is_cached(model, each.image)
         ]
         # A lesson is likeliest to harm the labels whose means lie nearest to its own.
         labels = model.statistics.labels
         means = model.statistics.means
-        taught = np.isin(labels, [each.label for each in holdout if each.image in fresh])
+        taught = np.isin(labels, [each.label for each in holdout if _is_in(fresh, each)])
         if len(missing) > _MOST_FRAMES_TO_WAIT_FOR and taught.any():
             distances = np.min([np.linalg.norm(means - x, axis=1) for x in means[taught]], axis=0)
             distance = dict(zip(labels.tolist(), distances.tolist(), strict=True))
@@ -198,7 +245,7 @@ class Assessor:
         base: ModelState,
         model: ModelState,
         samples: Sequence[Sample],
-        fresh: Collection[str],
+        fresh: _Fresh,
         kind: Kind,
     ) -> Verdict | None:
         """The refusal, if `task` or `pick_task` is set and the heads that answer have got worse."""
@@ -215,8 +262,12 @@ class Assessor:
         samples = [x for x in samples if x.label in labels or x.label not in model.catalog.labels]
         before = self._evaluator.outcomes(base, served, samples, model.catalog)
         after = self._evaluator.outcomes(model, served, samples, model.catalog)
-        is_fresh = [each.image in fresh for each in samples]
+        is_fresh = [_is_in(fresh, each) for each in samples]
         verdict = judge(before, after, is_fresh, kind, self._gate, adds_head=tasks != tasks_before)
         setting = f"task {served.task!r}" if served.task else "pick_task"
         reason = f"The classifier answers with {setting}. {verdict.reason}"
-        return None if verdict.accepted else Verdict(False, reason)
+        return None if verdict.accepted else verdict._replace(reason=reason)
+
+
+def _is_in(fresh: _Fresh, sample: Sample) -> bool:
+    return (sample.image, sample.label) in fresh

@@ -5,11 +5,13 @@ from contextlib import suppress
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator, FeatureSource
+from ebll_ros.evaluation.found_boxes import BoxFinder
+from ebll_ros.images.png import from_png
 from ebll_ros.registry.candidates import Candidates
 from ebll_ros.registry.quick_objects import Preview, preview
 from ebll_ros.registry.shared_writer import SharedWriter
 from ebll_ros.settings.serving import DecisionSettings
-from ebll_ros.store.spool import Spool
+from ebll_ros.store.spool import CaptureBatch, Spool
 from ebll_ros.store.version import network_key
 
 
@@ -20,6 +22,7 @@ class BackgroundWork:
         self,
         shared: SharedWriter,
         evaluator: Evaluator,
+        finder: BoxFinder,
         candidates: Candidates,
         served: Callable[[], DecisionSettings],
         classifier_features: FeatureSource | None,
@@ -27,6 +30,7 @@ class BackgroundWork:
         self._shared = shared
         self._store = shared.store
         self._evaluator = evaluator
+        self._finder = finder
         self._candidates = candidates
         self._served = served
         self._classifier_features = classifier_features
@@ -38,11 +42,16 @@ class BackgroundWork:
         with self._shared.working(), suppress(EbllError, OSError):
             frames = spool.image_digests()
             self.borrow_features(spool, frames)
-            model = self._shared.staged().model
+            staged = self._shared.staged()
+            model = staged.model
             self._candidates.quick_objects.work_ahead(model, spool)
             settings = DecisionSettings(strictness=self._served().strictness)
             self._evaluator.decoder(model, settings)
             self._evaluator.answers(model, settings, spool.images, frames, exact=False)
+            # The gate compares the boxes in the lesson's first frame.
+            if scene := CaptureBatch.read(spool.preview_file).entries[0].scene:
+                find = self._finder.of(staged.manifest, model, settings.strictness)
+                find(scene, lambda: from_png(spool.scenes.get(scene)))
 
     def borrow_features(self, spool: Spool, frames: list[str]) -> None:
         """Cache the features that the classifier has of these frames."""

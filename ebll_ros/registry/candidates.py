@@ -1,7 +1,7 @@
 """Builds the content of the next version from the staged one. Nothing here judges or commits."""
 
-from collections.abc import Collection, Sequence
-from typing import Any
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -11,13 +11,15 @@ from ebll_ros.images.frame import ELSEWHERE
 from ebll_ros.images.png import to_png
 from ebll_ros.progress import Progress
 from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.negatives import merged_negatives, without_shown
 from ebll_ros.readout.readout import OBJECT, PICTURE
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
 from ebll_ros.registry.quick_objects import QuickObjectLearner
+from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.blobs import StoredArrays
 from ebll_ros.store.files import DamagedError
-from ebll_ros.store.manifest import Manifest, Pointer, QuickLesson, Sample
-from ebll_ros.store.model_state import ModelState, is_finite, is_needed
+from ebll_ros.store.manifest import Manifest, Pointer, QuickLesson, Sample, StoredObjects
+from ebll_ros.store.model_state import Arrays, ModelState, is_finite, is_needed
 from ebll_ros.store.spool import CaptureBatch, Spool, SpooledFrame, lesson_frames, running_jobs
 from ebll_ros.store.store import Store
 from ebll_ros.store.stored_memory import put_memory, read_memory
@@ -28,6 +30,8 @@ from ebll_ros.store.version import (
 )
 from ebll_ros.training.objects.locator_schedule import adapted_locator
 from ebll_ros.training.update import Update
+
+Learned = TypeVar("Learned", Manifest, QuickLesson)
 
 _FRAMES_AT_A_TIME = 2048
 _MOST_ENDED_LESSONS = 16
@@ -48,17 +52,21 @@ class Candidates:
         self._evaluator = evaluator
         self.quick_objects = QuickObjectLearner(evaluator)
 
-    def quick(self, base: Manifest, spool: Spool, progress: Progress) -> tuple[Manifest, list[str]]:
+    def quick(
+        self, base: Manifest, spool: Spool, progress: Progress, left_out: Collection[str] = ()
+    ) -> tuple[Manifest, list[str]]:
         """Add a job's newest batch of frames to the statistics. The network stays as it is.
 
-        It also gives advice on the lesson.
+        It also gives advice on the lesson. The labels that are `left_out` are not learned.
         """
         base = self._settled(base, _MOST_ENDED_LESSONS)
         model = model_of(base, self._blobs)
         task = spool.spec().task
         batch = max(spool.batches(), default=0)
         captured = CaptureBatch.read(spool.batch_file(batch))
-        names = captured.names_now(base.catalog)
+        names = {
+            x: now for x, now in captured.names_now(base.catalog).items() if now not in left_out
+        }
         earlier = base.lessons.get(spool.job)
         # A task that is named after its label is renamed with it, which may have happened since.
         if earlier and earlier.task in base.catalog.tasks:
@@ -73,6 +81,9 @@ class Candidates:
         memory = self._pictures(model, spool, taught, taught_labels, progress)
         found = self.quick_objects.learn_newest(model, spool, taught, taught_labels, progress)
         memory += found.memory
+        if model.memory.negatives.keys() & set(memory.object_labels):
+            base = self._without_negatives(base, model, memory)
+            earlier = base.lessons.get(spool.job)
         if earlier:
             memory = read_memory(self._blobs, [earlier]) + memory
         lesson = QuickLesson(
@@ -88,7 +99,7 @@ class Candidates:
                 condition=frame.condition,
             )
             for frame in captured.entries
-            if frame.held
+            if frame.held and frame.label in labels
         )
         draft = _changed(
             base,
@@ -181,6 +192,34 @@ class Candidates:
             ),
         )
         return self._locating(draft, ())
+
+    def rejecting(self, base: Manifest, negatives: Mapping[int, Arrays]) -> Manifest:
+        """With more negative examples. They go with the settled labels, which no job replaces."""
+        dimension = model_of(base, self._blobs).memory.statistics[OBJECT].dimension
+        empty = ClassStatistics.empty(dimension).to_compact_arrays()
+        objects = base.objects or StoredObjects(statistics=self._blobs.put_arrays(empty), cells={})
+        known = read_memory(self._blobs, [base], []).negatives
+        return _changed(base, objects=self._holding(objects, merged_negatives(known, negatives)))
+
+    def _without_negatives(
+        self, base: Manifest, model: ModelState, lesson: LabelMemory
+    ) -> Manifest:
+        """A thing that was rejected as a label may be taught as that label after all."""
+        similarity = self._evaluator.decoder(model, DecisionSettings()).judge.similarity
+        shown = lesson.statistics[OBJECT]
+
+        def changed(record: Learned) -> Learned:
+            if not record.objects:
+                return record
+            negatives = read_memory(self._blobs, [record], []).negatives
+            kept = without_shown(negatives, shown, similarity)
+            return record.model_copy(update={"objects": self._holding(record.objects, kept)})
+
+        return _changed(changed(base), lessons={job: changed(x) for job, x in base.lessons.items()})
+
+    def _holding(self, objects: StoredObjects, negatives: Mapping[int, Arrays]) -> StoredObjects:
+        digests = {label: self._blobs.put_arrays(each) for label, each in negatives.items()}
+        return objects.model_copy(update={"negatives": digests})
 
     def _settled(self, base: Manifest, fewest: int) -> Manifest:
         """Add the lessons of jobs that have ended to the rest, if there are at least `fewest`."""

@@ -20,7 +20,7 @@ from ebll_ros.settings.pixels import PixelRange, PixelSettings
 from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.manifest import Manifest, Origin, Pointer
 from ebll_ros.store.pruning import delete_maps
-from ebll_ros.store.spool import Spool
+from ebll_ros.store.spool import Spool, SpooledFrame
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version
 from ebll_ros.store.writer import Writer
@@ -28,15 +28,23 @@ from ebll_ros.store.writer import Writer
 _SILENCE_LIMIT_SECONDS = 3600
 
 
+class LessonFrames(NamedTuple):
+    """A lesson's frames, also those that are held out, and the label ID of each."""
+
+    spool: Spool
+    frames: Sequence[SpooledFrame]
+    labels: Sequence[int]
+
+
 class Draft(NamedTuple):
     """A version before it is scored. The kind in its manifest's origin selects its `Rules`.
 
-    For the gate, `fresh` are a lesson's own frames, and `merged` has the two sides of a merge.
+    For the gate, `lesson` is what a job has added, and `merged` has the two sides of a merge.
     """
 
     manifest: Manifest
     warnings: tuple[str, ...] = ()
-    fresh: Collection[str] = ()
+    lesson: LessonFrames | None = None
     merged: Merged | None = None
 
 
@@ -52,6 +60,10 @@ class Change:
     def onto(self, base: Version, pointer: Pointer, progress: Progress) -> Draft:
         """The version after `base`. It is called again if another one is committed meanwhile."""
         raise EbllError("The store has its first version already.")
+
+    def leave_out(self, labels: Collection[str], reason: str) -> bool:
+        """The gate blames `labels`. Says whether the next draft will do without some of them."""
+        return False
 
     def from_nothing(self, progress: Progress) -> Draft:
         """The first version of a new store."""

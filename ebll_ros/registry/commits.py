@@ -81,9 +81,11 @@ class Committer:
     def _build(
         self, change: Change, base: Version, pointer: Pointer, progress: Progress, is_rebuilt: bool
     ) -> _Candidate:
-        draft = change.onto(base, pointer, progress)
-        assessment = self._assessor.assess(draft, base, progress, is_rebuilt)
-        return _Candidate(assessment, draft.warnings, base)
+        while True:
+            draft = change.onto(base, pointer, progress)
+            assessment = self._assessor.assess(draft, base, progress, is_rebuilt)
+            if not change.leave_out(assessment.blamed, assessment.manifest.origin.reason):
+                return _Candidate(assessment, draft.warnings, base)
 
     def _write(self, candidate: _Candidate, spool: Spool | None) -> Decision:
         """Write the version, have the classifier load it, and move the pointer."""

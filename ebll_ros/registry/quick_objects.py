@@ -21,15 +21,17 @@ from ebll_ros.readout.cell_samples import merged_cells
 from ebll_ros.readout.memory import LabelMemory
 from ebll_ros.readout.readout import OBJECT
 from ebll_ros.readout.statistics import BACKGROUND
+from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.blobs import arrays_digest
 from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.files import DamagedError
 from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.store.spool import CaptureBatch, Spool, SpooledFrame
 from ebll_ros.store.version import network_key, pretrained_of
-from ebll_ros.training.objects.distractors import with_distractors
+from ebll_ros.training.objects.crops import CropLearner
 from ebll_ros.training.objects.learning import QUICK, learn_objects
 from ebll_ros.training.objects.locator_schedule import adapted_locator
+from ebll_ros.training.objects.negatives import in_background
 from ebll_ros.training.objects.scenes import draw_cutouts, frames_by_label, read_scene
 
 _MOST_WARNINGS = 10
@@ -126,12 +128,17 @@ class QuickObjectLearner:
                     texts += draw_cutouts(spool, "quick", own, found)
                 advice.extend((label, text) for text in texts)
                 if found:
-                    yield with_distractors(found, model, engine, spool, frames)
+                    yield found
 
         lesson = learn_objects(masked(), engine, size, QUICK, model.adapter(OBJECT))
         # A rough mask is too small to say whether a region is a tight crop, so it is taken for one.
         cropped = {label for label, own in chosen if any(frame.region for frame in own)}
         memory = replace(lesson.memory, in_scenes=lesson.memory.in_scenes - cropped)
+        crops = CropLearner(engine, cutter.pretrained, model.adapter(OBJECT), QUICK.crop_views)
+        memory = crops.added_to(memory, spool, frames, labels)
+        if BACKGROUND in labels and model.locator and model.memory.object_labels:
+            loaded = self._evaluator.loaded(model, DecisionSettings())
+            memory += LabelMemory(negatives=in_background(loaded, spool, frames))
         return QuickObjects(memory, advice)
 
 

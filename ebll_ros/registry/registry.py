@@ -1,29 +1,34 @@
 """The model registry: all that can be asked of a store's one writer, and which part does it."""
 
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator, FeatureSource
+from ebll_ros.evaluation.found_boxes import BoxFinder
+from ebll_ros.images.frame import Frame
 from ebll_ros.progress import Progress, silent
 from ebll_ros.registry import changes
 from ebll_ros.registry.assessment import Assessor
 from ebll_ros.registry.background import BackgroundWork
-from ebll_ros.registry.candidates import Candidates
+from ebll_ros.registry.candidates import Candidates, with_unused_ids
 from ebll_ros.registry.commits import Committer
 from ebll_ros.registry.decision import Decision
 from ebll_ros.registry.housekeeping import Housekeeper
 from ebll_ros.registry.merging.name_conflicts import parse_choices
 from ebll_ros.registry.promotion import Promoter
+from ebll_ros.registry.rejection import Reject
 from ebll_ros.registry.shared_writer import SharedWriter
 from ebll_ros.registry.submissions import Submissions
 from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.pixels import PixelSettings
 from ebll_ros.settings.serving import DecisionSettings
+from ebll_ros.sources.scenes import MarkedScene
 from ebll_ros.store.rollout import Rollout
+from ebll_ros.store.scenes import KeptScenes
 from ebll_ros.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -54,13 +59,18 @@ class ModelRegistry:
         self.store = writer.store
         self.shared = SharedWriter(writer, prepare or (lambda number: None))
         self.evaluator = Evaluator(self.store)
+        self.finder = BoxFinder(self.evaluator)
+        self.scenes = KeptScenes(self.store)
+        self._served = served
         self._candidates = Candidates(self.store, self.evaluator)
-        self._assessor = Assessor(self.store, self.evaluator, values, served, background_scoring)
+        self._assessor = Assessor(
+            self.store, self.evaluator, self.finder, values, served, background_scoring
+        )
         self._committer = Committer(self.shared, self._assessor, settings.promotion == "manual")
         self._promoter = Promoter(self.shared)
         self.housekeeper = Housekeeper(self.shared, self.evaluator, settings)
         self.background = BackgroundWork(
-            self.shared, self.evaluator, self._candidates, served, classifier_features
+            self.shared, self.evaluator, self.finder, self._candidates, served, classifier_features
         )
         self._submissions = Submissions(
             self.shared, self._committer, self._candidates, self.evaluator, self.background, served
@@ -80,10 +90,18 @@ class ModelRegistry:
         return self._submissions.submit(job, method, progress)
 
     def rename(self, old: str, new: str) -> Decision:
+        with self.shared.lock:
+            self.scenes.note_ids(self.shared.staged().manifest.catalog)
         return self._committer.commit(changes.Rename(self._candidates, old, new))
 
     def forget(self, label: str) -> Decision:
         return self._committer.commit(changes.Forget(self._candidates, self.writer, label))
+
+    def reject(self, frames: Sequence[Frame], label: str = "") -> Decision:
+        """Learn that what lies in each frame's region is not `label`, or with none, no object."""
+        settings = DecisionSettings(strictness=self._served().strictness)
+        change = Reject(self._candidates, self.evaluator, frames, label, settings)
+        return self._committer.commit(change)
 
     def adopt_pixel_range(self) -> None:
         """Make a version with the `pixel_range` of the settings, if the store has another."""
@@ -126,6 +144,12 @@ class ModelRegistry:
         return self._promoter.set_canaries(robots)
 
     # Upkeep
+
+    def keep_scenes(self, added: Sequence[MarkedScene], removed: Collection[str]) -> None:
+        with self.shared.lock:
+            self.scenes.change(
+                added, removed, with_unused_ids(self.shared.staged(), self.writer.pointer).catalog
+            )
 
     def tidy(self) -> None:
         self.housekeeper.tidy()

@@ -1,21 +1,22 @@
 """Turns what a job has left in its spool into a version: the quick one, or the trained one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.progress import Progress
+from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.registry.background import BackgroundWork
 from ebll_ros.registry.candidates import Candidates, with_unused_ids
-from ebll_ros.registry.changes import Change, Draft, with_origin
+from ebll_ros.registry.changes import Change, Draft, LessonFrames, with_origin
 from ebll_ros.registry.commits import Committer
 from ebll_ros.registry.decision import Decision, decision_on
 from ebll_ros.registry.lookalikes import lookalike_warnings
 from ebll_ros.registry.shared_writer import SharedWriter
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.files import DamagedError
-from ebll_ros.store.manifest import Origin, Pointer
-from ebll_ros.store.spool import Spool
+from ebll_ros.store.manifest import Manifest, Origin, Pointer
+from ebll_ros.store.spool import Spool, lesson_frames
 from ebll_ros.store.version import Version
 from ebll_ros.training.update import Update
 
@@ -40,6 +41,15 @@ class _JobChange(Change):
         if self._spec.rollbacks != pointer.rollbacks:
             raise EbllError("The model was rolled back since this job began.")
 
+    def lesson_in(self, manifest: Manifest, batches: Collection[int]) -> LessonFrames:
+        """The frames of those `batches` that the job's quick lesson in `manifest` holds."""
+        takes = {
+            x: ids for x, ids in manifest.lessons[self.spool.job].takes.items() if x in batches
+        }
+        frames, labels = lesson_frames(self.spool, takes, manifest.catalog)
+        held, held_labels = lesson_frames(self.spool, takes, manifest.catalog, held=True)
+        return LessonFrames(self.spool, frames + held, labels + held_labels)
+
 
 class _QuickChange(_JobChange):
     """Adds the job's newest batch of frames to the statistics."""
@@ -57,20 +67,37 @@ class _QuickChange(_JobChange):
         self._background = background
         self._served = served
         self._batch = max(spool.batches(), default=0)
+        self._taught: set[str] = set()
+        self._left_out: dict[str, str] = {}
+        """Why each was."""
         submission = f"{spool.job}:{self._batch}"
         self.origin = Origin(kind="quick", task=self._spec.task, submission=submission)
 
     def load(self) -> None:
-        self._frames = [frame.image for frame in self.spool.frames([self._batch])]
-        self._background.borrow_features(self.spool, self._frames)
+        frames = [frame.image for frame in self.spool.frames([self._batch])]
+        self._background.borrow_features(self.spool, frames)
+
+    def leave_out(self, labels: Collection[str], reason: str) -> bool:
+        """One look-alike must not cost the other labels of a folder."""
+        blamed = self._taught.intersection(labels)
+        if not blamed or blamed == self._taught:
+            return False
+        self._left_out |= dict.fromkeys(blamed, reason)
+        return True
 
     def onto(self, base: Version, pointer: Pointer, progress: Progress) -> Draft:
         self.check_job(pointer)
         start = with_unused_ids(base, pointer)
-        manifest, advice = self._candidates.quick(start, self.spool, progress)
+        manifest, advice = self._candidates.quick(start, self.spool, progress, self._left_out)
+        lesson = self.lesson_in(manifest, [self._batch])
+        self._taught = {manifest.catalog.labels[x] for x in set(lesson.labels) - {BACKGROUND}}
+        left_out = [
+            f"{label!r} is left out of this lesson, since the gate refuses it. {reason}"
+            for label, reason in self._left_out.items()
+        ]
         strictness = self._served().strictness
         lookalikes = lookalike_warnings(self._evaluator, base.model, strictness, self.spool)
-        return Draft(with_origin(manifest, self.origin), (*advice, *lookalikes), set(self._frames))
+        return Draft(with_origin(manifest, self.origin), (*left_out, *advice, *lookalikes), lesson)
 
 
 class _TrainedChange(_JobChange):
@@ -90,12 +117,12 @@ class _TrainedChange(_JobChange):
 
     def load(self) -> None:
         self._update = Update.load(self.spool.update_file(self.origin.method))
-        self._frames = {frame.image for frame in self.spool.frames(self.spool.batches())}
 
     def onto(self, base: Version, pointer: Pointer, progress: Progress) -> Draft:
         self.check_job(pointer)
         manifest = self._candidates.trained(base.manifest, self.spool.job, self._update, progress)
-        return Draft(with_origin(manifest, self.origin), self._update.notes, self._frames)
+        lesson = self.lesson_in(base.manifest, self.spool.batches())
+        return Draft(with_origin(manifest, self.origin), self._update.notes, lesson)
 
 
 class Submissions:

@@ -19,7 +19,7 @@ from pydantic import BaseModel, ConfigDict
 
 from ebll_ros.errors import EbllError
 
-FORMAT = 3
+FORMAT = 4
 """The newest format that this release reads."""
 UNFINISHED = ".unfinished"
 """The suffix of a temporary file that has not yet been renamed into place."""

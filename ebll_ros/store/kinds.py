@@ -5,13 +5,15 @@ To add a kind, add its name and its row here, and a `Change` in `registry/change
 
 from typing import Literal, NamedTuple
 
-Kind = Literal["initial", "quick", "trained", "rename", "forget", "import", "merge", "setting"]
+Kind = Literal[
+    "initial", "quick", "trained", "rename", "forget", "import", "merge", "reject", "setting"
+]
 
 
 class Rules(NamedTuple):
     """The defaults are those of a small edit, such as a rename."""
 
-    gate: Literal["quick", "trained", "merge"] | None = None
+    gate: Literal["quick", "trained", "merge", "reject"] | None = None
     """Which of the gate's checks it has to pass, if any."""
     hurried: bool = True
     """Someone waits for it, so it may be scored on a part of the holdout."""
@@ -31,6 +33,7 @@ RULES: dict[Kind, Rules] = {
     "trained": Rules(gate="trained", hurried=False, needs_promotion=True, canaries_first=True),
     "merge": Rules(gate="merge", hurried=False, canaries_first=True),
     "import": Rules(hurried=False, cancels_jobs=True, keeps_trends=False),
+    "reject": Rules(gate="reject"),
     "rename": Rules(),
     "forget": Rules(),
     "setting": Rules(),

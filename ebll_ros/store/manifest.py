@@ -35,6 +35,7 @@ class StoredObjects(Record):
     statistics: Digest
     cells: dict[int, Digest]
     in_scenes: tuple[int, ...] = ()
+    negatives: dict[int, Digest] = Field(default_factory=dict)
 
 
 class QuickLesson(Record):
@@ -78,7 +79,8 @@ class Manifest(Record):
 
     # From format 2 on, the statistics hold only one triangle of the symmetric scatter matrix.
     # Format 3 adds `objects`, `locator`, `calibrated`, and statistics that are stored as a factor.
-    format: ClassVar[int] = 3
+    # Format 4 adds `scenes`, and the `negatives` of `objects`.
+    format: ClassVar[int] = 4
 
     number: int = 0
     parent: int = 0
@@ -105,7 +107,7 @@ class Manifest(Record):
         for each in learned:
             digests.update(statistics_digests(each).values())
             if each.objects:
-                digests.update(each.objects.cells.values())
+                digests.update(each.objects.cells.values(), each.objects.negatives.values())
         return digests
 
     def blobs(self) -> set[str]:

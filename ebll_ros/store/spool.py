@@ -200,14 +200,14 @@ def lesson_frames(
 ) -> tuple[list[SpooledFrame], list[int]]:
     """The frames to learn from, and their label IDs.
 
-    `label_ids` gives each batch's IDs by name. The frames of a label that has been forgotten since
-    are left out. With `held`, it gives the holdout frames instead.
+    `label_ids` gives each batch's IDs by name. The frames of a label that it lacks, or that has
+    been forgotten since, are left out. With `held`, it gives the holdout frames instead.
     """
     frames, labels = [], []
     for batch, ids in label_ids.items():
         for frame in spool.frames([batch]):
-            is_forgotten = frame.label and ids[frame.label] not in catalog.labels
-            if frame.held == held and not is_forgotten:
+            is_left_out = frame.label and ids.get(frame.label) not in catalog.labels
+            if frame.held == held and not is_left_out:
                 frames.append(frame)
                 labels.append(ids[frame.label])
     return frames, labels

@@ -35,6 +35,7 @@ class Store:
         self.versions = self.path / "versions"
         self.cache = self.path / "cache"
         self.spool = self.path / "spool"
+        self.scenes = self.path / "scenes"
         self.incoming = self.path / "incoming"
         self.replica_file = self.path / "replica.json"
         self.fleet_file = self.path / "fleet.json"

@@ -6,6 +6,7 @@ from typing import Any
 
 from ebll_ros.readout.cell_samples import merged_cells
 from ebll_ros.readout.memory import LabelMemory
+from ebll_ros.readout.negatives import merged_negatives
 from ebll_ros.readout.readout import OBJECT, PICTURE, READOUT_KINDS, ReadoutKind
 from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.store.blobs import Blobs, StoredArrays
@@ -29,6 +30,7 @@ def put_memory(blobs: Blobs, memory: LabelMemory) -> dict[str, Any]:
             statistics=digests[OBJECT],
             cells={label: blobs.put_arrays(arrays) for label, arrays in memory.cells.items()},
             in_scenes=tuple(sorted(memory.in_scenes)),
+            negatives={label: blobs.put_arrays(x) for label, x in memory.negatives.items()},
         )
     return {"statistics": digests[PICTURE], "objects": objects}
 
@@ -47,11 +49,14 @@ def read_memory(
             statistics[kind] = summed_statistics(blobs, digests)
     objects = [each.objects for each in records if each.objects]
     cells: dict[int, Arrays] = {}
+    negatives: dict[int, Arrays] = {}
     for each in objects:
         more = {label: StoredArrays(blobs, digest) for label, digest in each.cells.items()}
         cells = merged_cells(cells, more)
+        more = {label: StoredArrays(blobs, digest) for label, digest in each.negatives.items()}
+        negatives = merged_negatives(negatives, more)
     in_scenes = frozenset(label for each in objects for label in each.in_scenes)
-    return LabelMemory(statistics, cells, in_scenes)
+    return LabelMemory(statistics, cells, in_scenes, negatives)
 
 
 def summed_statistics(blobs: Blobs, digests: Sequence[str]) -> ClassStatistics:

@@ -107,6 +107,7 @@ class Update:
             "parts": self.parts,
             "statistics": {kind.name: x.to_arrays() for kind, x in self.lesson.statistics.items()},
             "cells": {str(label): arrays for label, arrays in self.lesson.cells.items()},
+            "negatives": {str(label): x for label, x in self.lesson.negatives.items()},
             "objects": {
                 "cell_drift": vars(self.cell_drift) if self.cell_drift else {},
                 "locator": self.locator or {},
@@ -128,9 +129,10 @@ class Update:
             stored = sections[f"{kind.name} drifts"]
             drifts[kind] = [Drift(**stored[str(index)]) for index in range(len(stored))]
         cells = {int(label): arrays for label, arrays in sections["cells"].items()}
+        negatives = {int(label): arrays for label, arrays in sections["negatives"].items()}
         return cls(
             parts=sections["parts"],
-            lesson=LabelMemory(statistics, cells, frozenset(record["in_scenes"])),
+            lesson=LabelMemory(statistics, cells, frozenset(record["in_scenes"]), negatives),
             drifts=drifts,
             cell_drift=Drift(**objects["cell_drift"]) if "cell_drift" in objects else None,
             locator=objects.get("locator"),

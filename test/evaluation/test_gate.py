@@ -28,14 +28,14 @@ STEADY = frames(20, "cup", "cup", "cup")
 
 
 def test_with_no_frames_it_accepts_and_says_so():
-    accepted, reason = verdict([])
+    accepted, reason, _ = verdict([])
     assert accepted
     assert "unchecked" in reason
 
 
 def test_a_refusal_names_the_task_the_counts_the_confusion_and_the_remedy():
     rows = frames(8, "fork", "fork", "spoon", "drawer") + frames(1, *["fork"] * 3, "drawer")
-    accepted, reason = verdict(STEADY + rows)
+    accepted, reason, _ = verdict(STEADY + rows)
     assert not accepted
     assert reason.startswith(
         "Worse on task 'drawer', 1 of 9 frames are right (8 that were right are now wrong)."
@@ -73,7 +73,7 @@ WINS_ONE = frames(4, "pen", "pen", "pen", "new") + frames(1, "pen", "thing 0", "
     ids=["renamed", "weak before", "unknown", "one of a task's two"],
 )
 def test_the_total_loss_of_one_object_is_refused(labels, kind, loss):
-    accepted, reason = verdict(objects(labels - 2) + loss + WINS_ONE, kind)
+    accepted, reason, _ = verdict(objects(labels - 2) + loss + WINS_ONE, kind)
     assert not accepted
     assert "no longer recognises 'cup'" in reason
 
@@ -85,7 +85,7 @@ def test_the_total_loss_of_an_object_in_one_place_is_refused():
 
 def test_a_new_label_may_not_take_every_frame_of_an_old_one():
     rows = frames(5, "cup", "cup", "mug") + frames(5, "mug", "cup", "mug", "new")
-    accepted, reason = verdict(objects(50) + rows, "quick")
+    accepted, reason, _ = verdict(objects(50) + rows, "quick")
     assert not accepted
     assert "rename" in reason
 
@@ -123,14 +123,14 @@ def test_a_small_loss_may_buy_a_larger_gain():
 
 def test_a_new_look_alike_may_take_frames_and_is_named():
     rows = frames(8, "cup", "cup", "mug") + frames(5, "mug", "cup", "mug", "new")
-    accepted, reason = verdict(STEADY + rows, "quick")
+    accepted, reason, _ = verdict(STEADY + rows, "quick")
     assert accepted
     assert "'cup' is now taken for 'mug'" in reason
 
 
 def test_a_known_label_taught_on_the_wrong_object_is_refused():
     rows = frames(8, "cup", "cup", "pen") + frames(5, "pen", "pen", "pen")
-    accepted, reason = verdict(rows + frames(5, "pen", "cup", "pen", "new"), "quick")
+    accepted, reason, _ = verdict(rows + frames(5, "pen", "cup", "pen", "new"), "quick")
     assert not accepted
     assert "shows the objects that it names" in reason
 
@@ -151,7 +151,7 @@ def test_one_hard_label_can_always_be_taught():
 
 
 def test_right_guesses_that_turn_unknown_are_a_loss():
-    accepted, reason = verdict(STEADY[:1] + frames(10, "cup", "cup", "cup", known=False))
+    accepted, reason, _ = verdict(STEADY[:1] + frames(10, "cup", "cup", "cup", known=False))
     assert not accepted
     assert "10 of 11 rightly named frames now read as unknown" in reason
 
@@ -201,7 +201,7 @@ def test_a_wrecked_last_stage_is_refused_though_every_answer_holds():
 
     before, after, fresh = zip(*STEADY, strict=True)
     alike = resemblance(live, wrecked, model)
-    accepted, reason = judge(before, after, fresh, "trained", GateSettings(), alike)
+    accepted, reason, _ = judge(before, after, fresh, "trained", GateSettings(), alike)
     assert not accepted
     assert "overwritten" in reason
     for lenient in (GateSettings(gate_resemblance=0), GateSettings(gate_tolerance=1)):

@@ -55,7 +55,8 @@ def elsewhere(known):
 def test_new_places_have_a_figure_of_their_own_in_which_unknown_is_wrong():
     found = build_report(AT_HOME + elsewhere(15), ["desk"], 3, "holdout")
     assert (found.accuracy, found.count, found.new_places.accuracy) == (1, 20, 0.75)
-    assert "In new places, 75.0% of 20 are named rightly." in wording.summary(found)
+    assert (found.new_places.accuracy, found.new_places.count) == (0.75, 20)
+    assert "75" not in wording.summary(found) and "cannot know" in wording.summary(found)
 
 
 def test_the_gate_refuses_a_version_that_is_only_right_at_home():

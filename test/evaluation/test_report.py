@@ -1,8 +1,9 @@
 import pytest
 
 from ebll_ros.evaluation.outcomes import Outcome
-from ebll_ros.evaluation.reports.grid import full_cells
+from ebll_ros.evaluation.reports.grid import full_cells, grids
 from ebll_ros.evaluation.reports.report import MAX_HISTORY, Report, build_report, wilson
+from ebll_ros.evaluation.reports.wording import summary
 from ebll_ros.images.frame import FACTORS, Level
 
 
@@ -144,3 +145,18 @@ def test_a_report_of_100_tasks_and_1000_labels_is_small_and_survives_json():
     text = report.model_dump_json()
     assert len(text) < 200_000
     assert Report.model_validate_json(text) == report
+
+
+def test_a_level_is_one_column_however_it_came():
+    weak, estimate = Level("illumination", "weak"), Level("illumination", "3", "estimated")
+    outcomes = frames(1, 1, weak, estimate) + frames(3, 0, estimate, task="hall")
+    (grid,) = grids(build_report(outcomes, ["desk", "hall"], 1, "holdout"))
+    assert grid.levels == {"illumination": ["1", "2", "3"]}
+    dark = {task: (row[2].correct, row[2].count) for task, row in grid.rows.items()}
+    assert dark == {"": (4, 5), "desk": (1, 2), "hall": (3, 3)}
+
+
+def test_the_stress_test_leads_with_the_altered_frames():
+    outcomes = frames(2, 0) + frames(1, 3, Level("pixel", "3", "simulated"))
+    text = summary(build_report(outcomes, ["desk"], 1, "stress"))
+    assert text.startswith("25.0% of 4 altered frames are right, against 100.0%")

@@ -423,7 +423,9 @@ def test_a_new_console_requires_its_token_and_deletes_what_a_killed_one_left(rob
     in_use.delete()
 
 
-def test_boxes_and_a_lessons_cut_outs_are_drawn(running, room_store, browser):
+def test_boxes_can_be_kept_or_rejected_and_a_lessons_cut_outs_are_drawn(
+    running, room_store, browser
+):
     expect.set_options(timeout=PATIENCE_MS)
     with running(room_store) as robot, console(robot.stack) as url:
         pixels = Room(2).holding(0, robot.rng).pixels[::2, ::2]
@@ -432,6 +434,20 @@ def test_boxes_and_a_lessons_cut_outs_are_drawn(running, room_store, browser):
         with robot.filming(0):
             page.goto(url)
             expect(page.locator(".box")).to_contain_text("red star")
+            press(page, "Keep scene")
+            press(page.locator("dialog"), "Keep scene")
+            expect(page.locator("#summary")).to_contain_text("In 1 kept scene, 1 of 1 objects")
+
+            page.get_by_role("button", name="is not red star").click()
+            press(page.locator("dialog"), "Not “red star”")
+            expect(page.locator("#objection")).to_contain_text("refused")
+            press(page.locator("dialog"), "Cancel")
+            robot.client.promote(robot.client.versions()[-1].version)
+            expect(page.locator("#mistakes figure")).to_have_text("missed: red star")
+            expect(page.locator(".box")).to_have_count(0)
+            expect(page.locator("#answer")).to_have_text("unknown")
+            assert robot.client.keep_scenes(remove=robot.client.keep_scenes()) == []
+
             robot.client.teach("star", frames=1000)
             expect(page.locator("#cutouts")).to_be_visible()
             expect(page.locator("#advice")).to_contain_text("turn it")

@@ -17,6 +17,7 @@ from ebll_ros.evaluation.box_metrics import box_f1
 from ebll_ros.images.drawn import object_name, paint_object
 from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.images.frame import Region
+from ebll_ros.perception import decoder, evidence
 from ebll_ros.perception.label_image import label_image
 from ebll_ros.perception.perception import Observation, Perception
 from ebll_ros.perception.recognizer import Recognizer
@@ -77,10 +78,11 @@ def test_a_degenerate_frame_has_no_objects(model, shape):
     assert detect(model, np.zeros((*shape, 3), np.uint8)) == []
 
 
-def test_without_the_box_network_the_locator_searches(room_store):
+def test_without_the_box_network_the_locator_searches(room_store, monkeypatch):
+    for module in (decoder, evidence):
+        monkeypatch.setattr(module, "pretrained_of", lambda model: None)
     store = Store(room_store)
     model = Recognizer(store, store.open_live()[0], REFERENCE).model(AnswerSettings())
-    model.decoder.pretrained = None
     pixels, truth, _ = scene((STAR, (500, 120), 45))
     assert box_f1([(named(detect(model, pixels)), truth)]) == 1
 

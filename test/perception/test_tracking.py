@@ -1,3 +1,5 @@
+import numpy as np
+
 from ebll_ros.images.frame import Region
 from ebll_ros.perception.decoder import Answer, Guess
 from ebll_ros.perception.detection import Detection
@@ -13,7 +15,7 @@ def seen(label, x, score=0.9, familiarity=0.9):
 
 def follow(frames, labels=LABELS, tracker=None):
     tracker = tracker or Tracker()
-    results = (tracker.update(frame, i / 10, 0.5, labels) for i, frame in enumerate(frames))
+    results = (tracker.update(frame, i / 10, labels) for i, frame in enumerate(frames))
     return [[(each.track, each.answer.label) for each in found] for found in results]
 
 
@@ -39,9 +41,11 @@ def test_an_id_outlasts_a_short_gap_and_not_a_long_one():
     assert follow([mug, *[[]] * 15, mug])[-1] == [(2, "mug")]
 
 
-def test_a_doubtful_detection_continues_a_track_but_starts_none():
-    doubtful = [seen(1, 0, familiarity=0.3)]
-    assert follow([doubtful, [seen(1, 0)], doubtful]) == [[], [(1, "mug")], [(1, "mug")]]
+def test_another_thing_in_an_objects_place_gets_neither_its_id_nor_its_name():
+    mug, other = np.eye(2, dtype=np.float32)
+    own = [seen(1, 0)._replace(appearance=mug)]
+    frames = [own, own, [seen(2, 0)._replace(appearance=other)], own]
+    assert follow(frames)[1:] == [[(1, "mug")], [(2, "bowl")], [(1, "mug")]]
 
 
 def test_two_of_a_kind_have_two_ids():
@@ -52,11 +56,11 @@ def test_a_forgotten_label_is_not_published_from_a_track():
     tracker = Tracker()
     follow([[seen(1, 0, score=1)]] * 5, tracker=tracker)
     bowl = Detection(Region(0, 0, 100, 100), Answer([Guess(2, "bowl", 0.6)], True, 0.9))
-    assert follow([[bowl]], {2: "bowl"}, tracker) == [[(1, "bowl")]]
+    assert follow([[bowl]], {2: "bowl"}, tracker) == [[(2, "bowl")]]
 
 
 def test_no_track_outlasts_a_long_pause_of_the_camera():
     tracker = Tracker()
     follow([[seen(1, 0)]] * 5, tracker=tracker)
-    (found,) = tracker.update([seen(2, 0)], 3600, 0.5, LABELS)
+    (found,) = tracker.update([seen(2, 0)], 3600, LABELS)
     assert (found.track, found.answer.label) == (2, "bowl")

@@ -8,10 +8,8 @@ from ebll_ros.images.boxes import box_of, iou
 from ebll_ros.progress import silent
 from ebll_ros.readout.cell_samples import (
     CellSamples,
-    distractors_of,
     joined,
     labelled_cells,
-    merged_cells,
     unpacked,
 )
 from ebll_ros.readout.locator import Locator
@@ -117,17 +115,3 @@ def test_an_update_keeps_its_objects_through_its_file(tmp_path):
 def test_a_later_lesson_of_crops_does_not_clear_a_label_of_its_scenery():
     scenes = lesson(1)[0]
     assert (scenes + replace(scenes, in_scenes=frozenset())).in_scenes == {1}
-
-
-def test_distractors_outlast_any_number_of_later_lessons():
-    rng = np.random.default_rng(0)
-
-    def scenery():
-        return CellSamples(rng.random((5000, 4), np.float32), np.zeros((5000, 5), np.float32))
-
-    thing = np.full((1, 4), 0.5, np.float32)
-    cells = {0: joined([scenery(), CellSamples.of_distractors(thing)]).packed(0)}
-    for _ in range(30):
-        cells = merged_cells(cells, {0: scenery().packed(0)})
-    for arrays in (cells[0], dict(cells[0])):
-        np.testing.assert_allclose(distractors_of(arrays), thing, atol=0.02)

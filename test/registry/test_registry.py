@@ -6,7 +6,8 @@ import toy
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.version_reports import stored_report
-from ebll_ros.jobs.job import State
+from ebll_ros.images.frame import Annotation, Frame
+from ebll_ros.jobs.job import Request, State
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.store.files import digest_of
 from ebll_ros.store.version import network_key
@@ -100,6 +101,31 @@ def test_a_known_object_under_a_new_name_is_pointed_out(taught):
     assert taught.teach("hall", {"key": 4, "cup": 1}).warnings == ()
     (warning,) = taught.teach("shelf", {"mug": 1}).warnings
     assert warning.startswith("'mug' looks like 'cup'")
+
+
+def test_a_look_alike_is_left_out_of_its_lesson_and_the_other_labels_go_live(robot):
+    robot.teach("kitchen", {"cup": 1, "bowl": 2}, count=20)
+    lesson = toy.request("shelf", {"key": 4, "pen": 5}, count=20)
+    # These are the very views on which the cup is tested.
+    views = [toy.picture(1, 16 + view % 4) for view in range(20)]
+    twins = [Frame(each, "mug", Annotation("mug")) for each in views]
+    job, _ = robot.scheduler.start(replace(lesson, frames=[*lesson.frames, *twins]))
+    toy.wait_until(job.done.is_set)
+    assert job.status.state == State.SUCCEEDED and job.status.trained_version
+    assert job.status.warnings[0].startswith("'mug' is left out of this lesson")
+    assert "It no longer recognises 'cup'" in job.status.warnings[0]
+    assert robot.frames() == {"cup": 16, "bowl": 16, "key": 16, "pen": 16}
+    assert toy.answers(robot.store, [1, 4, 5]) == ["cup", "key", "pen"]
+
+
+def test_an_objects_own_frames_taught_as_background_count_against_that_lesson(robot):
+    robot.teach("kitchen", {"cup": 1, "bowl": 2}, count=20)
+    views = [toy.picture(1, 16 + view % 4) for view in range(20)]
+    frames = [Frame(each, "empty", Annotation(background=True)) for each in views]
+    job, _ = robot.scheduler.start(Request("background", frames))
+    toy.wait_until(job.done.is_set)
+    assert job.status.state == State.FAILED and "'cup'" in job.status.message
+    assert robot.live().number == 3
 
 
 def test_settings_that_the_store_has_fixed(taught):

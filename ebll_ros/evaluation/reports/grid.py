@@ -1,8 +1,10 @@
 """A report's cells as tables of task by level, with the empty cells filled in."""
 
+from collections import Counter
 from typing import NamedTuple, get_args
 
-from ebll_ros.evaluation.reports.report import ALL_TASKS, Cell, Report, cell_of
+from ebll_ros.evaluation.conditions import level_number
+from ebll_ros.evaluation.reports.report import ALL_TASKS, Cell, CellKey, Report, cell_of
 from ebll_ros.images.frame import FACTORS, Source
 
 BUILT_IN_LEVELS = ("1", "2", "3")
@@ -25,6 +27,30 @@ def totals(report: Report) -> list[Cell]:
 
 
 def grids(report: Report) -> list[Grid]:
+    """For people to read: as `_grids_by_source`, but each level of a factor is one column.
+
+    Where a factor's levels were given for some tasks, the other tasks' estimates stand beside them.
+    """
+    given = {(x.task, x.factor) for x in report.cells if x.factor and x.source == "given"}
+    given_factors = {factor for _, factor in given}
+    correct: Counter[CellKey] = Counter()
+    counts: Counter[CellKey] = Counter()
+    for cell in report.cells:
+        is_mixed = cell.factor in given_factors and cell.source != "simulated"
+        is_replaced = cell.source == "estimated" and (cell.task, cell.factor) in given
+        if is_replaced or not cell.factor:
+            continue
+        rows = {cell.task, ALL_TASKS} if is_mixed and cell.source == "estimated" else {cell.task}
+        level = level_number(cell.factor, cell.level)
+        for task in rows:
+            key = task, cell.factor, level, "given" if is_mixed else cell.source
+            correct[key] += cell.correct
+            counts[key] += cell.count
+    cells = tuple(cell_of(key, correct[key], count) for key, count in counts.items())
+    return _grids_by_source(report.model_copy(update={"cells": cells}))
+
+
+def _grids_by_source(report: Report) -> list[Grid]:
     """Return one grid for each source of levels that has any frames."""
     measured = {(cell.task, cell.factor, cell.level, cell.source): cell for cell in report.cells}
     found = []
@@ -41,7 +67,9 @@ def grids(report: Report) -> list[Grid]:
 
 def full_cells(report: Report) -> list[Cell]:
     """Return every cell of the report, including those with no frames."""
-    by_level = (cell for grid in grids(report) for row in grid.rows.values() for cell in row)
+    by_level = (
+        cell for grid in _grids_by_source(report) for row in grid.rows.values() for cell in row
+    )
     return [*totals(report), *by_level]
 
 

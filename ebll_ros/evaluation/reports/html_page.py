@@ -4,17 +4,11 @@ from collections.abc import Sequence
 from itertools import groupby
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from matplotlib import colormaps
-from matplotlib.colors import to_hex
 
 from ebll_ros.evaluation.reports import wording
+from ebll_ros.evaluation.reports.colours import colours_of
 from ebll_ros.evaluation.reports.grid import grids, totals
 from ebll_ros.evaluation.reports.report import Report
-
-COLOURS = colormaps["cividis"]
-"""A colour map designed to look the same with and without red-green colour blindness."""
-
-WHITE_TEXT_BELOW = 0.47
 
 
 def to_html(report: Report) -> str:
@@ -34,8 +28,7 @@ def to_html(report: Report) -> str:
 
 
 def _cell_style(accuracy: float) -> str:
-    text_colour = "#fff" if accuracy < WHITE_TEXT_BELOW else "#000"
-    return f"background:{to_hex(COLOURS(float(accuracy)))};color:{text_colour}"
+    return ";".join(f"{name}:{value}" for name, value in colours_of(accuracy).items())
 
 
 def _svg_path(accuracies: Sequence[float | None], width: int, height: int) -> str:

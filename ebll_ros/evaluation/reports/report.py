@@ -7,6 +7,7 @@ from math import sqrt
 from pydantic import BaseModel, ConfigDict
 
 from ebll_ros.evaluation.outcomes import Outcome
+from ebll_ros.evaluation.reports.boxes import BoxReport
 from ebll_ros.images.frame import ELSEWHERE, FACTORS, Source
 
 ALL_TASKS = ""
@@ -15,7 +16,7 @@ MAX_CONFUSIONS = 10
 FEW_FRAMES = 30
 Z_95 = 1.959964
 
-_Key = tuple[str, str, str, Source]
+CellKey = tuple[str, str, str, Source]
 
 
 class _Record(BaseModel):
@@ -123,6 +124,8 @@ class Report(_Record):
     suggestion: Suggestion | None = None
     mistakes: tuple[Mistake, ...] = ()
     mistake_count: int = 0
+    boxes: BoxReport | None = None
+    """Of the marked scenes in the data or, for the holdout, of those that the store keeps."""
 
 
 def wilson(correct: int, count: int) -> tuple[float, float]:
@@ -140,7 +143,7 @@ def wilson(correct: int, count: int) -> tuple[float, float]:
     return abs(low), high
 
 
-def cell_of(key: _Key, correct: int = 0, count: int = 0) -> Cell:
+def cell_of(key: CellKey, correct: int = 0, count: int = 0) -> Cell:
     task, factor, level, source = key
     low, high = wilson(correct, count)
     return Cell(
@@ -198,8 +201,8 @@ def with_trends_renamed(report: Report, names: Mapping[str, str]) -> Report:
 
 
 def _cells(outcomes: Sequence[Outcome], rows: list[str]) -> list[Cell]:
-    counts: Counter[_Key] = Counter({(task, "", "", "given"): 0 for task in rows})
-    correct: Counter[_Key] = Counter()
+    counts: Counter[CellKey] = Counter({(task, "", "", "given"): 0 for task in rows})
+    correct: Counter[CellKey] = Counter()
     for outcome in outcomes:
         columns: set[tuple[str, str, Source]]
         if outcome.simulated:
@@ -294,6 +297,6 @@ def _notes(cells: list[Cell], data: str) -> tuple[str, ...]:
     if data == "holdout":
         notes.append(
             "The holdout was recorded with the training frames, and the gate uses it to choose "
-            "versions. For other surroundings, the figure for new places is the better guide."
+            "versions. Neither it nor its pasted copies show how a robot does in other places."
         )
     return tuple(notes)

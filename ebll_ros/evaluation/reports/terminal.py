@@ -19,7 +19,12 @@ LEVELS_PER_TABLE = 3
 def print_report(report: Report, console: Console) -> None:
     console.print(Text(f"Version {report.version} on {report.data}", style="bold"))
     console.print(Text(wording.summary(report)))
-    if report.tasks or report.count:
+    if boxes := report.boxes:
+        scores = [("(all boxes)", *wording.box_cells(boxes))]
+        scores += [(wording.box_group_name(x), *wording.box_cells(x)) for x in boxes.groups]
+        caption = "--html shows the missed and the false boxes." if boxes.mistakes else ""
+        console.print(plain_table("Boxes", ("", *wording.BOX_COLUMNS), scores, caption))
+    if report.count or (report.tasks and not report.boxes):
         console.print(_task_table(report))
     for grid in grids(report):
         console.print(*_factor_tables(grid))

@@ -1,19 +1,15 @@
 """The wording and number formats that the terminal, the HTML page and the console share."""
 
-from ebll_ros.evaluation.reports.report import Cell, Mistake, Report
+from ebll_ros.evaluation.conditions import LEVEL_NAMES
+from ebll_ros.evaluation.reports.boxes import BoxGroup, BoxMistake, BoxScores
+from ebll_ros.evaluation.reports.report import ALL_TASKS, Cell, Mistake, Report
 
 NOT_MEASURED = "not measured"
+BOX_COLUMNS = ("precision", "recall", "F1", "AP50", "true boxes", "found")
 SOURCES = {
-    "given": "Levels that came with the frames.",
+    "given": "Levels that came with the frames. A task that gave none for a factor has estimates.",
     "estimated": "Levels estimated from each frame and its region.",
     "simulated": "Altered or pasted copies of the frames. No other figure counts them.",
-}
-LEVEL_NAMES = {
-    "illumination": {"1": "strong", "2": "normal", "3": "weak"},
-    "occlusion": {"1": "none", "2": "25%", "3": "50%"},
-    "pixel": {"1": "large", "2": "medium", "3": "small"},
-    "place": {"new": "pasted over other scenery"},
-    "clutter": {"1": "simple", "2": "normal", "3": "complex"},
 }
 
 
@@ -46,15 +42,70 @@ def level_name(factor: str, level: str) -> str:
 
 
 def summary(report: Report) -> str:
+    """What is known of boxes comes first, since that is what a robot meets in a room."""
+    return " ".join(filter(None, [_box_summary(report), _frame_summary(report)]))
+
+
+def _box_summary(report: Report) -> str:
+    boxes = report.boxes
+    if not boxes:
+        return ""
+    kept = "kept " if report.data == "holdout" else ""
+    text = (
+        f"In {boxes.scenes} {kept}{'scenes' if boxes.scenes > 1 else 'scene'}, {boxes.right} of "
+        f"{boxes.true_boxes} objects are found, and {boxes.found - boxes.right} of {boxes.found} "
+        "boxes are false."
+    )
+    if boxes.strangers:
+        text += (
+            f" {boxes.strangers_named} of {boxes.strangers} objects that were never taught are "
+            "given a name."
+        )
+    return text
+
+
+def _frame_summary(report: Report) -> str:
     if not report.count:
-        return f"Accuracy is {NOT_MEASURED}."
+        return "" if report.boxes else f"Accuracy is {NOT_MEASURED}."
+    if report.data == "stress":
+        altered = [x for x in report.cells if x.source == "simulated" and x.task == ALL_TASKS]
+        right, count = sum(x.correct for x in altered), sum(x.count for x in altered)
+        return (
+            f"{percent(right / count)} of {count} altered frames are right, against "
+            f"{percent(report.accuracy)} of the {report.count} as they were."
+        )
     text = f"{percent(report.accuracy)} of {report.count} frames are right."
     if report.accepted is not None:
         accepted = percent(report.accepted)
         text += f" Of the correctly classified objects, {accepted} are accepted as known."
-    if cell := report.new_places:
-        text += f" In new places, {percent(cell.accuracy)} of {cell.count} are named rightly."
+    if report.data == "holdout" and not report.boxes:
+        text += (
+            " These frames are from the lessons, so the store cannot know how many objects it "
+            "finds in a room. To measure that, keep some scenes with it (`ebll scenes`)."
+        )
     return text
+
+
+def box_cells(scores: BoxScores) -> list[str]:
+    """Under `BOX_COLUMNS`."""
+    shares = scores.precision, scores.recall, scores.f1, scores.ap50
+    return [
+        *("-" if x is None else f"{x:.2f}" for x in shares),
+        str(scores.true_boxes),
+        str(scores.found),
+    ]
+
+
+def box_group_name(group: BoxGroup) -> str:
+    if group.factor == "label":
+        return group.level
+    return f"{group.factor} {level_name(group.factor, group.level)}"
+
+
+def box_mistake(mistake: BoxMistake) -> str:
+    if mistake.score is None:
+        return f"missed: {mistake.label}"
+    return f"false: {mistake.label} {mistake.score:.0%}"
 
 
 def false_names(report: Report) -> list[str]:

@@ -8,14 +8,17 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from std_msgs.msg import String
 from vision_msgs.msg import LabelInfo, VisionClass, VisionInfo
 
+from ebll_ros.engines.plans import Engine
 from ebll_ros.errors import EbllError
 from ebll_ros.images.decode import unpacked
+from ebll_ros.images.frame import Rgb
 from ebll_ros.msg import ModelStatus, RobotStatus
 from ebll_ros.nodes.classifier.stream import RecentFrame, Stream, recognition_message
 from ebll_ros.nodes.common.base import Base, Health, run
@@ -23,9 +26,10 @@ from ebll_ros.nodes.common.camera import camera_names
 from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.nodes.common.threaded import LATCHED, Pool, cause_of, printable
 from ebll_ros.perception.live_model import LiveModel
-from ebll_ros.perception.perception import Observation, Perception
+from ebll_ros.perception.perception import Observation, Perception, Searching
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.perception.view_change import last_change
+from ebll_ros.readout.cells import Outputs
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import CameraSettings
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
@@ -37,6 +41,18 @@ _SHORT_ANSWER_SECONDS = 0.02
 _IDLE_SECONDS = 0.004
 _COMMIT_SECONDS = 0.3
 _RATE_REPORTS = 5
+
+
+class _TakingTurns(Engine):
+    """Holds the lock for one pass at a time, so that a long search does not stall the cameras."""
+
+    def __init__(self, engine: Engine, lock: AbstractContextManager[bool]) -> None:
+        self.name = engine.name
+        self._engine, self._lock = engine, lock
+
+    def run(self, images: Rgb) -> Outputs:
+        with self._lock:
+            return self._engine.run(images)
 
 
 class Classifier(Base):
@@ -199,8 +215,8 @@ class Classifier(Base):
         decoded = unpacked(image, current.pixel_range)
         response.message = decoded.warning
         observation = Observation(decoded, region=region_of(request.region))
-        with self._engine_in_use:
-            answer = Perception().process(observation, model).answer
+        model = model._replace(engine=_TakingTurns(model.engine, self._engine_in_use))
+        answer = Perception().process(observation, model, searching=Searching.IF_UNKNOWN).answer
         response.recognition = recognition_message(
             answer, image.header, current, request.task, arrived
         )

@@ -30,7 +30,7 @@ from ebll_ros.perception.decoder import NOTHING, Answer
 from ebll_ros.perception.detection import Detection
 from ebll_ros.perception.main_object import FirstPass
 from ebll_ros.perception.overlay import overlaid
-from ebll_ros.perception.perception import Observation, Perception, Result
+from ebll_ros.perception.perception import Observation, Perception, Result, Searching
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings, StreamSettings
@@ -175,7 +175,13 @@ class Stream:
         search_share = stream.search_cpu_share / self._camera_count
         if time.monotonic() - synced.arrived > _LATE_SECONDS:
             search_share *= _SHARE_WHEN_LATE
-        result = self._perception.process(observation, model, stream.smoothing, search_share)
+        is_watched = self._debug.get_subscription_count() > 0
+        # With a detector, the picture shows its boxes, and is no reason to search for others.
+        finds_objects = self._objects.are_wanted() or (is_watched and not synced.detections)
+        searching = Searching.ALWAYS if finds_objects else Searching.NEVER
+        result = self._perception.process(
+            observation, model, stream.smoothing, search_share, searching
+        )
 
         answer = result.answer
         self._classification.publish(Classification(header=header, results=_hypotheses(answer)))
@@ -191,9 +197,6 @@ class Stream:
         while len(self.recent) > stream.recent_frames:
             self.recent.popleft()
 
-        is_watched = self._debug.get_subscription_count() > 0
-        # With a detector, the picture shows its boxes, and is no reason to search for others.
-        finds_objects = self._objects.are_wanted() or (is_watched and not synced.detections)
         objects = result.objects if finds_objects else []
         if finds_objects:
             self._objects.publish(synced.image, objects)

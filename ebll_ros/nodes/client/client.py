@@ -279,6 +279,46 @@ class Client:
         """Remove a label, as a new version. A rollback brings the label back."""
         return self._change(srv.ForgetLabel, "forget_label", label=label)
 
+    def reject(
+        self,
+        label: str = "",
+        *,
+        region: Region | None = None,
+        source: str | Path = "",
+        image_topic: str = "",
+        robot: str = "",
+    ) -> Change:
+        """Teach that what lies in `region`, or in the whole frame, is not `label`.
+
+        With no label, it is none of the taught objects. With no `source`, the camera shows it.
+        """
+        fields = {"source": str(source), "image_topic": _on(robot, image_topic)}
+        return self._change(srv.Reject, "reject", label=label, region=_region(region), **fields)
+
+    def keep_scenes(self, source: str | Path = "", remove: Sequence[str] = ()) -> list[str]:
+        """Add the marked scenes in a folder to those that the gate checks, or remove some.
+
+        Returns the names of all that are kept.
+        """
+        response = self.ros.call(
+            srv.KeepScenes, "keep_scenes", source=str(source), remove=list(remove)
+        )
+        return list(response.scenes)
+
+    def keep_view(
+        self, boxes: Sequence[tuple[str, Region]], *, image_topic: str = "", robot: str = ""
+    ) -> list[str]:
+        """As `keep_scenes`, for the camera's next frame. `boxes` are all of its taught objects."""
+        response = self.ros.call(
+            srv.KeepScenes,
+            "keep_scenes",
+            from_camera=True,
+            labels=[label for label, _ in boxes],
+            boxes=[_region(box) for _, box in boxes],
+            image_topic=_on(robot, image_topic),
+        )
+        return list(response.scenes)
+
     def promote(self, version: int = 0) -> Change:
         """Make a version live, even one that the gate refused. 0 means the staged version."""
         return self._change(srv.SelectVersion, "promote", version=version)

@@ -61,6 +61,7 @@ class Api:
             *(self.state, self.look, self.labels, self.versions, self.report),
             *(self.strictness, self.set_strictness),
             *(lessons.teach, lessons.correct, lessons.close_task, self._cards.dismiss),
+            *(self.reject, self.keep_view),
             *(client.cancel, client.pause, client.resume, client.rename, client.forget),
             *(client.promote, self.rollback, client.set_canaries),
         ]
@@ -109,6 +110,12 @@ class Api:
 
     def look(self, region: Region | None = None, source: str = "") -> dict[str, Any]:
         return self._views[source].look(region)
+
+    def reject(self, label: str = "", region: Region | None = None, source: str = "") -> Change:
+        return self._client.reject(label, region=region, image_topic=self._views[source].topic())
+
+    def keep_view(self, boxes: list[tuple[str, Region]], source: str = "") -> list[str]:
+        return self._client.keep_view(boxes, image_topic=self._views[source].topic())
 
     def strictness(self, source: str = "") -> float:
         return float(self._parameters.get(self._views[source].classifier, "strictness"))

@@ -2,7 +2,9 @@
 
 from typing import Any
 
+from ebll_ros.evaluation.conditions import LEVEL_NAMES
 from ebll_ros.evaluation.reports import wording
+from ebll_ros.evaluation.reports.colours import colours_of
 from ebll_ros.evaluation.reports.grid import grids, totals
 from ebll_ros.evaluation.reports.report import Cell, Report
 
@@ -15,7 +17,7 @@ def heatmap(report: Report) -> dict[str, Any]:
     factors = []
     for grid in shown:
         for factor, levels in grid.levels.items():
-            names = wording.LEVEL_NAMES.get(factor, {})
+            names = LEVEL_NAMES.get(factor, {})
             titles = [names.get(level, level) for level in levels]
             factors.append({"name": factor, "source": grid.source, "levels": titles})
     task_totals = totals(report) if report.count else []
@@ -28,6 +30,12 @@ def heatmap(report: Report) -> dict[str, Any]:
     return {
         "summary": wording.summary(report),
         "notes": report.notes if report.tasks else [],
+        "overall": "unaltered" if report.data == "stress" else "overall",
+        "mistakes": [
+            {"picture": each.picture, "caption": wording.box_mistake(each), "scene": each.scene}
+            for each in (report.boxes.mistakes if report.boxes else ())
+            if each.picture
+        ],
         "factors": factors,
         "rows": rows,
     }
@@ -35,5 +43,6 @@ def heatmap(report: Report) -> dict[str, Any]:
 
 def _cell(cell: Cell) -> dict[str, Any]:
     return cell.model_dump(include={"accuracy", "correct", "count"}) | {
-        "interval": wording.interval(cell)
+        "interval": wording.interval(cell),
+        "colours": colours_of(cell.accuracy or 0),
     }

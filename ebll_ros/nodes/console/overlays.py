@@ -56,7 +56,7 @@ class Overlays:
             centre = each.bbox.center.position
             width, height = each.bbox.size_x, each.bbox.size_y
             box = [centre.x - width / 2, centre.y - height / 2, width, height]
-            found.append({"label": best.class_id, "score": best.score, "box": box})
+            found.append({"id": each.id, "label": best.class_id, "score": best.score, "box": box})
         return found
 
     def cutouts(self) -> Rgb | None:

@@ -20,8 +20,10 @@ from ebll_ros.nodes.common.base import Base, Health, run
 from ebll_ros.nodes.common.classifier_client import ClassifierClient
 from ebll_ros.nodes.common.messages import accuracy_message, label_entries, version_message
 from ebll_ros.nodes.common.threaded import LATCHED, Pool, printable, within
+from ebll_ros.nodes.manager.cameras import Cameras
 from ebll_ros.nodes.manager.fleet import FleetServer
 from ebll_ros.nodes.manager.lesson_preview import LessonPreview
+from ebll_ros.nodes.manager.mistake_services import MistakeServices
 from ebll_ros.nodes.manager.report_services import ReportServices
 from ebll_ros.nodes.manager.submission_service import SubmissionService
 from ebll_ros.nodes.manager.version_services import VersionServices
@@ -74,7 +76,9 @@ class Manager(Base):
         self._preview = LessonPreview(self, self._registry.background)
         SubmissionService(self, self._registry, self._using_store, self._tidy)
         VersionServices(self, self._registry, self._using_store)
-        ReportServices(self, self._served_settings)
+        cameras = Cameras(self)
+        MistakeServices(self, self._registry, cameras, self._using_store)
+        ReportServices(self, cameras, self._registry.finder, self._served_settings)
 
     def health(self) -> Iterator[Health]:
         values: dict[str, object] = {"version": self._writer.pointer.live}

@@ -4,26 +4,25 @@ from collections.abc import Callable, Iterable
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 from typing import Any
 
 from ebll_ros.evaluation import version_reports
+from ebll_ros.evaluation.found_boxes import BoxFinder
 from ebll_ros.evaluation.reports.report import Report
 from ebll_ros.images.errors import describe_skipped
 from ebll_ros.images.frame import Annotation, Frame
 from ebll_ros.nodes.common.base import Base
-from ebll_ros.nodes.common.capture import Capture
 from ebll_ros.nodes.common.data_folders import confined
-from ebll_ros.nodes.common.label_topic import LabelTopic
 from ebll_ros.nodes.common.messages import accuracy_message
-from ebll_ros.nodes.common.robot_capture import RobotCapture
-from ebll_ros.nodes.common.robots import Robots
 from ebll_ros.nodes.common.threaded import Pool, printable
+from ebll_ros.nodes.manager.cameras import Cameras
 from ebll_ros.nodes.manager.online_accuracy import OnlineAccuracy
 from ebll_ros.settings.base import check_names
-from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.nodes import FolderSettings
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.sources.label_messages import condition_of, region_of
+from ebll_ros.sources.scenes import SceneSource, boxes_file_in, has_only_scenes
 from ebll_ros.srv import Evaluate, GetReport
 from ebll_ros.store.catalog import clean_name
 from ebll_ros.store.version import Version
@@ -37,13 +36,19 @@ class ReportServices:
     `served` gives the classifier's present settings, of which reports use the strictness.
     """
 
-    def __init__(self, node: Base, served: Callable[[], DecisionSettings]) -> None:
+    def __init__(
+        self,
+        node: Base,
+        cameras: Cameras,
+        finder: BoxFinder,
+        served: Callable[[], DecisionSettings],
+    ) -> None:
         self._node = node
         self._store = node.store
         self._served = served
-        self._label_topic = LabelTopic(node)
-        self._robots = Robots(node)
-        self._online_accuracy = OnlineAccuracy(node, self._label_topic)
+        self._cameras = cameras
+        self._finder = finder
+        self._online_accuracy = OnlineAccuracy(node, cameras.label_topic)
         node.serve(GetReport, "get_report", self._get_report, Pool(2, "report"))
         node.serve(Evaluate, "evaluate", self._evaluate, Pool(1, "evaluate"))
 
@@ -56,12 +61,35 @@ class ReportServices:
         elif data == "stress":
             report = version_reports.stress_report(self._store, version, self._served().strictness)
         else:
-            report = version_reports.stored_report(version)
+            report = version_reports.holdout_report(
+                self._store, version, self._served().strictness, self._finder
+            )
         self._fill(request, response, report)
 
     def _evaluate(self, request: Any, response: Any) -> None:
         version = self._version(request)
-        node = self._node
+        report, marked = None, None
+        path = (
+            confined(request.source, self._node.settings.of(FolderSettings))
+            if request.source
+            else None
+        )
+        if path and not request.label and (file := boxes_file_in(path)):
+            marked = SceneSource(file)
+        if not (path and marked and has_only_scenes(path)):
+            report, response.message = self._score_frames(request, version, path)
+        if marked:
+            scenes = islice(marked.scenes(version.manifest.pixel_range), request.frames or None)
+            report = version_reports.with_boxes(
+                report, self._store, version, scenes, request.source, self._served().strictness
+            )
+        assert report
+        self._fill(request, response, report)
+
+    def _score_frames(
+        self, request: Any, version: Version, path: Path | None
+    ) -> tuple[Report, str]:
+        """It also says which frames were skipped. With no `path`, they come from a camera."""
         annotation = Annotation(
             label=clean_name(request.label, "label") if request.label else "",
             condition=condition_of(request.condition),
@@ -72,11 +100,10 @@ class ReportServices:
         frames: Iterable[Frame]
         warnings: list[str] = []
         with ExitStack() as stack:
-            if request.source:
+            if path:
                 # Imported on first use, since the bag library would slow the node's start.
                 from ebll_ros.sources.frames import open_source, open_test_source
 
-                path = confined(request.source, node.settings.of(FolderSettings))
                 source = (
                     open_source(path, topic, annotation.label)
                     if annotation.label
@@ -91,8 +118,7 @@ class ReportServices:
                 count = request.frames or None
                 warnings = source.warnings
             else:
-                capture = node.call_soon(lambda: self._capture(topic, annotation)).result()
-                stack.callback(capture.release)
+                capture = stack.enter_context(self._cameras.capture(topic, annotation))
                 frames = filter(None, capture.frames)
                 skipped = capture.frames.skipped
                 data = min(capture.topics)
@@ -101,15 +127,7 @@ class ReportServices:
             report = version_reports.evaluate(
                 self._store, version, frames, data, self._served().strictness
             )
-        response.message = printable(" ".join([*warnings, *describe_skipped(skipped)]))
-        self._fill(request, response, report)
-
-    def _capture(self, topic: str, annotation: Annotation) -> Capture | RobotCapture:
-        topics = [topic] if topic else []
-        settings = LessonSettings()
-        if cameras := self._robots.cameras_for(topics):
-            return RobotCapture(self._node, cameras, annotation, settings)
-        return Capture(self._node, self._label_topic, topics, annotation, settings.frame_timeout)
+        return report, printable(" ".join([*warnings, *describe_skipped(skipped)]))
 
     def _version(self, request: Any) -> Version:
         """Also checks the format, before any long work."""

@@ -51,11 +51,22 @@ class Effort(NamedTuple):
     """Distant views that keep the frame's own surroundings."""
     scenes: int
     empty: int
+    crop_views: int
+    """Only of a label that is taught from crops."""
 
 
-QUICK = Effort(frames=6, zooms=0, close_ups=8, distant_views=10, in_place=2, scenes=2, empty=1)
+QUICK = Effort(
+    frames=6, zooms=0, close_ups=8, distant_views=10, in_place=2, scenes=2, empty=1, crop_views=18
+)
 THOROUGH = Effort(
-    frames=16, zooms=16, close_ups=80, distant_views=48, in_place=28, scenes=32, empty=12
+    frames=16,
+    zooms=16,
+    close_ups=80,
+    distant_views=48,
+    in_place=28,
+    scenes=32,
+    empty=12,
+    crop_views=160,
 )
 
 
@@ -102,8 +113,6 @@ def learn_objects(
             collector.add(picture, outputs, weight)
             if weight and picture.objects:
                 examples.append(picture)
-        if distractors := [x for masked in group for x in masked.distractors]:
-            collector.cells[BACKGROUND].append(CellSamples.of_distractors(np.stack(distractors)))
         examples = spread_out(examples, _EXAMPLES)
         memory += LabelMemory({OBJECT: collector.statistics()})
         for label, cells in collector.cells.items():

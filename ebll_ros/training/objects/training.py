@@ -7,13 +7,15 @@ import numpy as np
 
 from ebll_ros.engines.plans import Engine
 from ebll_ros.errors import EbllError
-from ebll_ros.images.boxes import Box
+from ebll_ros.images.boxes import Box, box_of
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.pasting import Composite, Paster
 from ebll_ros.images.png import from_png
 from ebll_ros.masks.cutter import Cutter, Segment
 from ebll_ros.masks.lesson import MaskedFrames, spread_out
 from ebll_ros.masks.selection import Candidates
+from ebll_ros.perception.decoder import LabelDecoder
+from ebll_ros.perception.perception import LoadedModel
 from ebll_ros.pretrained.shipped import Pretrained, pretrained_for
 from ebll_ros.progress import Progress
 from ebll_ros.readout.adapter import Adapter
@@ -23,11 +25,12 @@ from ebll_ros.readout.locator import Locator
 from ebll_ros.readout.memory import LabelMemory
 from ebll_ros.readout.readout import OBJECT
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift, Floats
+from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.manifest import QuickLesson
 from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.store.spool import Spool, SpooledFrame, lesson_frames
-from ebll_ros.training.objects.distractors import with_distractors
+from ebll_ros.training.objects.crops import CropLearner
 from ebll_ros.training.objects.learning import (
     THOROUGH,
     UNPASTED_WEIGHT,
@@ -38,10 +41,12 @@ from ebll_ros.training.objects.learning import (
     pooled_objects,
 )
 from ebll_ros.training.objects.locator_schedule import trained_locator
+from ebll_ros.training.objects.negatives import in_background, in_surroundings
 from ebll_ros.training.objects.scenes import draw_cutouts, frames_by_label, read_scene
 from ebll_ros.training.update import Update
 
 STAGE = "cutting out objects"
+_STATISTICS = "computing object statistics"
 _HELD_FRAMES = 3
 """Of each label, that are pasted elsewhere for the holdout."""
 _LEFT_OUT = "Left out, since the cut-out is unlike those of the other frames: {}."
@@ -69,6 +74,8 @@ class ObjectTraining:
         self._settings, self._progress = settings, progress
         self._size = model.architecture.image_size
         self._elsewhere: list[tuple[int, Rgb]] = []
+        self._shown: dict[int, tuple[Rgb, Box]] = {}
+        """For each label that was taught in a scene, one frame and its object's box."""
         self._done = 0, 1
         self._notes: list[str] = []
 
@@ -91,7 +98,11 @@ class ObjectTraining:
         if located - {BACKGROUND}:
             locator = trained_locator(kept_cells, lesson.samples, self._progress)
             memory = self._with_other_frames(memory, frames, labels, engine, locator)
-        return replace(
+            crops = CropLearner(
+                engine, pretrained, self._adapter, THOROUGH.crop_views, self._on_crop
+            )
+            memory = crops.added_to(memory, self._spool, frames, labels)
+        update = replace(
             update.with_drift(OBJECT, drift),
             lesson=update.lesson + memory,
             cell_drift=cell_drift,
@@ -100,6 +111,27 @@ class ObjectTraining:
             elsewhere=self._elsewhere,
             notes=(*update.notes, *self._notes),
         )
+        return self._with_negatives(update, frames, engine) if locator else update
+
+    def _on_crop(self, view: ObjectView) -> None:
+        self._progress(_STATISTICS, 0, 1)
+        self._on_view(view)
+
+    def _with_negatives(
+        self, update: Update, frames: Sequence[SpooledFrame], engine: Engine
+    ) -> Update:
+        """Search the lesson's own frames with the new model, for what it takes for its objects."""
+        if not self._shown and all(each.label for each in frames):
+            return update
+        self._progress(_STATISTICS, 0, 1)
+        model = LoadedModel(engine, LabelDecoder(update.apply(self._model), AnswerSettings()))
+        if not model.decoder.locator:
+            return update
+        found = LabelMemory(negatives=in_background(model, self._spool, frames))
+        for label, shown in self._shown.items():
+            self._progress(_STATISTICS, 0, 1)
+            found += LabelMemory(negatives=in_surroundings(model, label, *shown))
+        return replace(update, lesson=update.lesson + found)
 
     def _with_other_frames(
         self,
@@ -115,7 +147,7 @@ class ObjectTraining:
         for label, own in frames_by_label(frames, labels, _MOST_OTHER_FRAMES):
             if label not in memory.in_scenes:
                 continue
-            self._progress("computing object statistics", 0, 1)
+            self._progress(_STATISTICS, 0, 1)
             views = []
             for frame in (each for each in own if each not in segmented[label]):
                 outputs = engine.run(from_png(self._spool.images.get(frame.image))[None])
@@ -159,9 +191,10 @@ class ObjectTraining:
                     warnings.append(_LEFT_OUT.format(", ".join(left_out)))
                 if label != BACKGROUND and tested:
                     self._paste_elsewhere(masked.only(tested))
-                yield with_distractors(
-                    masked.only(taught), self._model, engine, self._spool, frames
-                )
+                if label != BACKGROUND and not masked.are_crops:
+                    row = taught[len(taught) // 2]
+                    self._shown[label] = masked.frames[row], box_of(masked.masks[row])
+                yield masked.only(taught)
             self._notes += [f"{catalog.labels[label]!r}: {text}" for text in warnings]
 
     def _paste_elsewhere(self, held: MaskedFrames) -> None:

@@ -3,6 +3,7 @@
 import { ask, poll } from "./api.js";
 import { byId, element, name, percent, say, text } from "./dom.js";
 import { chosenSource } from "./fleet.js";
+import { showMistakeChoices } from "./mistakes.js";
 import { fitRegion, offerRegion, recallRegion, region, size } from "./region.js";
 
 const stage = byId("stage");
@@ -39,6 +40,7 @@ async function look() {
   byId("picture").src = seen.picture;
   stage.hidden = byId("correct").disabled = false;
   byId("boxes").replaceChildren(...seen.objects.map(boxOf));
+  showMistakeChoices(seen.objects);
   Object.assign(byId("cutouts"), { hidden: !seen.cutouts }, seen.cutouts && { src: seen.cutouts });
   say("advice", seen.advice);
   say("no-picture", "");
@@ -49,8 +51,8 @@ async function look() {
   showAnswer(asked === region ? seen.answer : null);
 }
 
-function boxOf({ label, score, box }) {
-  const made = element("div", { className: "box" }, text("", name(label), ` ${percent(score)}`));
+function boxOf({ id, label, score, box }) {
+  const made = element("div", { className: "box" }, text("", `#${id} `, name(label), ` ${percent(score)}`));
   // A caption can be wider than its box, so it grows towards the middle of the picture.
   made.classList.toggle("right", 2 * box[0] + box[2] > size[0]);
   ["left", "top", "width", "height"].forEach((edge, index) => {
@@ -74,6 +76,7 @@ function showAnswer(answer) {
 
 function showAbsence(cause) {
   stage.hidden = byId("correct").disabled = byId("cutouts").hidden = true;
+  showMistakeChoices(null);
   say("no-picture", cause);
   say("looking", "");
   say("advice", "");

@@ -15,24 +15,35 @@ export async function showReport(data) {
   for (const each of DATA) byId(each).ariaPressed = each === data;
   byId("heat").ariaBusy = true;
   if (data === "stress") byId("summary").textContent = "Scoring altered copies of the holdout.";
-  const { summary, notes, factors, rows } = await ask("report", { data }).catch((error) => ({
+  const { summary, notes, overall, factors, rows, mistakes } = await ask("report", { data }).catch((error) => ({
     summary: error.message,
     notes: [],
     rows: [],
+    mistakes: [],
   }));
   if (mine !== turn) return;
   byId("summary").textContent = summary;
+  byId("mistakes").replaceChildren(...mistakes.map(figure));
   byId("notes").hidden = !notes.length;
   byId("notes").lastChild.replaceChildren(...notes.map((note) => element("li", {}, note)));
-  byId("heat").replaceChildren(...(rows.length ? [head(factors), ...rows.map(row)] : []));
+  byId("heat").replaceChildren(...(rows.length ? [head(overall, factors), ...rows.map(row)] : []));
   byId("heat").ariaBusy = false;
 }
 
-function head(factors) {
+function figure({ picture, caption, scene }) {
+  return element(
+    "figure",
+    { title: scene },
+    element("img", { src: picture, alt: "" }),
+    element("figcaption", {}, name(caption)),
+  );
+}
+
+function head(overall, factors) {
   const groups = factors.map(({ name, source, levels }) =>
     element("th", { colSpan: levels.length, scope: "colgroup" }, name, element("small", {}, source)),
   );
-  const levels = ["overall", ...factors.flatMap((factor) => factor.levels)];
+  const levels = [overall, ...factors.flatMap((factor) => factor.levels)];
   return element(
     "thead",
     {},
@@ -45,14 +56,14 @@ function row({ task, cells }) {
   return element("tr", {}, element("th", { scope: "row" }, name(task)), ...cells.map(cell));
 }
 
-function cell({ accuracy, correct, count, interval }) {
+function cell({ accuracy, correct, count, interval, colours }) {
   if (!count) return element("td", { className: "unmeasured", title: "not measured" }, "–");
   const made = element(
     "td",
-    { className: accuracy > 0.75 ? "heat deep" : "heat", title: `95% interval: ${interval}` },
+    { className: "heat", title: `95% interval: ${interval}` },
     percent(accuracy),
     element("small", {}, `${correct}/${count}`),
   );
-  made.style.setProperty("--share", accuracy);
+  Object.assign(made.style, colours);
   return made;
 }

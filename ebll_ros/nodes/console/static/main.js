@@ -8,6 +8,7 @@ import { offerReports, showReport } from "./heatmap.js";
 import { offerPause, showJobs, showPause } from "./jobs.js";
 import { offerLessons, showChoices } from "./lessons.js";
 import { showLabels, showVersions } from "./lists.js";
+import { offerMistakes } from "./mistakes.js";
 import { followRobot, offerStrictness } from "./strictness.js";
 
 let state = null;
@@ -40,6 +41,7 @@ async function followLists() {
 
 watchCamera();
 offerLessons();
+offerMistakes();
 offerPause();
 offerStrictness();
 offerReports();
