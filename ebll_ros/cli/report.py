@@ -93,7 +93,7 @@ def _report_here(
     from ebll_ros.progress import counted
     from ebll_ros.settings.pixels import PixelSettings
     from ebll_ros.sources.frames import open_test_source
-    from ebll_ros.sources.scenes import SceneSource, boxes_file_in, has_only_scenes
+    from ebll_ros.sources.scenes import SceneSource, boxes_file_in
 
     values = overrides(settings, UnknownSettings, PixelSettings)
     strictness = UnknownSettings.pick(values).strictness
@@ -108,7 +108,7 @@ def _report_here(
         file = boxes_file_in(data)
         marked = SceneSource(file) if file else None
         report = None
-        if not has_only_scenes(data):
+        if not (marked and marked.is_all_of(data)):
             source = open_test_source(data, topic)
             frames = counted(source.frames(pixel_range), "scoring", source.total, progress)
             report = version_reports.evaluate(

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from ebll_ros.evaluation.box_metrics import FoundBox, covered, overlap, pairing
 from ebll_ros.images.frame import Region
+from ebll_ros.readout.statistics import Floats
 from ebll_ros.sources.scenes import TrueBox
 
 SURE = 0.85
@@ -20,6 +21,8 @@ _SAME_PLACE = 0.3
 _IN_REGION = 0.7
 _SAME_KIND = 0.4
 """The cosine of two appearances from which they may be two units of one product."""
+_NO_LIKENESS = 0.15
+"""To a label's mean. Even an object's back has more."""
 _FEWEST_ERRORS, _FEWEST_FALSE = 2, 3
 _FALSE_IN_A_SCENE = 0.25
 
@@ -113,8 +116,10 @@ def in_background_frame(before: Sequence[FoundBox]) -> Harm | None:
     return Harm(f"{shown!r} is in view in this background lesson.", advice=advice)
 
 
-def in_lesson_frame(frame: Compared, label: str, region: Region | None) -> Harm | None:
-    """The frame is one that teaches `label`."""
+def in_lesson_frame(
+    frame: Compared, label: str, region: Region | None, so_far: Floats | None = None
+) -> Harm | None:
+    """The frame is one that teaches `label`. If that is known, `so_far` is its appearance."""
     own = [each for each in frame.after if each.label == label]
     # The lesson's object may rightly lose a look-alike's name.
     shown = region or max((x.box for x in own), key=lambda x: x.width * x.height, default=None)
@@ -122,11 +127,22 @@ def in_lesson_frame(frame: Compared, label: str, region: Region | None) -> Harm 
         is_other = each.label != label and shown and covered(each.box, shown) < _IN_REGION
         if is_other and each.familiarity >= SURE and not _has_box(frame.after, each):
             return Harm(f"{each.label!r}, which stands beside {label!r}, loses its box.", (label,))
+
+    seen = [each for each in frame.before if each.label == label]
     for each in own:
-        unlike = (x for x in own if x is not each and not _are_alike(x, each))
-        if each.familiarity >= SURE and not _has_box(frame.before, each) and any(unlike):
-            problem = f"Things that look quite different get the name {label!r} in its own frames."
-            return Harm(problem, (label,))
+        is_new = not any(_is_same_box(each, x) for x in seen)
+        if not is_new or (region and covered(each.box, region) >= _IN_REGION):
+            continue
+        likeness = _cosine(so_far, each)
+        likelier = (x for x in (*seen, *own) if x is not each and _cosine(so_far, x) >= likeness)
+        is_odd = any(_cosine(x.appearance, each) < _SAME_KIND for x in likelier)
+        is_clear = so_far is not None or each.familiarity >= SURE
+        if (is_odd and is_clear) or likeness < _NO_LIKENESS:
+            problem = (
+                f"Something that looks quite different gets the name {label!r} in this lesson."
+            )
+            advice = "Teach it again with a region around the object, or with nothing else near it."
+            return Harm(problem, (label,), advice)
     return None
 
 
@@ -157,7 +173,12 @@ def _has_box(found: Sequence[FoundBox], wanted: FoundBox) -> bool:
     return any(x.label == wanted.label and overlap(x.box, wanted.box) > _SAME_PLACE for x in found)
 
 
-def _are_alike(first: FoundBox, second: FoundBox) -> bool:
-    if first.appearance is None or second.appearance is None:
-        return True
-    return bool(first.appearance @ second.appearance >= _SAME_KIND)
+def _is_same_box(first: FoundBox, second: FoundBox) -> bool:
+    """Neither is a mere part of the other."""
+    return min(covered(first.box, second.box), covered(second.box, first.box)) > _SAME_PLACE
+
+
+def _cosine(appearance: Floats | None, found: FoundBox) -> float:
+    if appearance is None or found.appearance is None:
+        return 1.0
+    return float(appearance @ found.appearance)

@@ -11,7 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ebll_ros.readout.adapter import CellMoments
-from ebll_ros.readout.calibration import ODDS_OF_TAUGHT, log_odds, object_familiarity, probability
+from ebll_ros.readout.calibration import (
+    chance_of_being_taught,
+    log_odds,
+    object_familiarity,
+    probability,
+)
 from ebll_ros.readout.cell_samples import sampled
 from ebll_ros.readout.open_set import AS_A_CROP, IN_A_SCENE, OpenSetScorer
 from ebll_ros.readout.readout import OBJECT
@@ -34,10 +39,10 @@ _VOTE = 0.5
 _NEGATIVES = 36
 _LEAST_SHARE = 0.02
 _SCENERY_CELLS = 1024
-_BOX_OFFSET, _CROP_OFFSET = 1.0, 4.5
-"""From log-odds to those that the answer is right. A box may also be badly placed."""
-_MIX_UPS = 0.05
-"""The share of sure boxes that are wrong all the same, for each e-fold of the number of labels."""
+# From log-odds to the probability that the answer is right. A box may also be badly placed, and
+# each e-fold of the number of labels makes a mix-up likelier.
+_BOX_SLOPE, _BOX_OFFSET, _MIX_UPS, _SUREST_BOX = 0.7, 2.2, 0.75, 0.98
+_CROP_OFFSET = 4.5
 
 
 class PooledProposal(NamedTuple):
@@ -91,14 +96,15 @@ class ObjectJudge:
             odds = _MARGIN * self._in_scenes.margins(features)[best]
             odds += _SIMILARITY * (self.similarity.to_labels(directions)[best] - _THRESHOLD)
             odds += _SHARE * _doubt(shares[:, 0]) + np.interp(locator_odds, *_LOCATOR)
-            offset, ceiling = _BOX_OFFSET, 1 - _MIX_UPS * math.log(len(lda.labels))
+            odds -= penalties[best] + handicap
+            offset = _BOX_OFFSET - _MIX_UPS * math.log(len(lda.labels))
+            chance = _SUREST_BOX * probability(_BOX_SLOPE * odds + offset)
         else:
             familiarity = lda.familiarity(features, projections, columns[:, 0])
             odds = log_odds(object_familiarity(familiarity, objectness))
-            offset, ceiling = math.log(ODDS_OF_TAUGHT), 1
-        odds -= penalties[best] + handicap
-        scores = ceiling * shares * probability(odds + offset)[:, None]
-        return Judged(lda.labels[columns], scores, odds, directions)
+            odds -= penalties[best] + handicap
+            chance = chance_of_being_taught(probability(odds))
+        return Judged(lda.labels[columns], shares * chance[:, None], odds, directions)
 
     def as_crops(self, proposals: Sequence[PooledProposal], ranked: Answers) -> Judged:
         """Check the whole-picture readout's `ranked` guesses against the object in each picture.

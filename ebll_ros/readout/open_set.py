@@ -20,6 +20,8 @@ LAST_CHANNELS = 480
 FALSE_NAME_RATE = 0.01
 """At most this share of the bank passes a threshold."""
 _LAST_GENERAL_SHARE, _LAST_SHRINKAGE = 0.3, 0.3
+_FEW_VIEWS = 100
+"""With so few, as in a quick version, the labels' own covariance counts only half as much."""
 _BANK_WEIGHT = 0.4
 
 
@@ -88,6 +90,7 @@ class _Space:
         self, own: ClassStatistics, general: CellMoments, general_share: float, shrinkage: float
     ) -> None:
         views = own.scatter / own.counts.sum()
+        general_share += (1 - general_share) * _FEW_VIEWS / (_FEW_VIEWS + float(own.counts.sum()))
         self._whitening = whitening(general.covariance, views, general_share, shrinkage)
         # General objects count as one more label, or a single label would be its own centre.
         self._centre = np.vstack([own.means, general.mean]).mean(0)

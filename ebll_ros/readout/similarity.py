@@ -42,6 +42,10 @@ class Similarity:
         """Unit vectors. The product of two of them is the similarity of their objects."""
         return unit((features[:, : len(self._centre)] - self._centre) @ self._whitening)
 
+    def direction_of(self, label: int) -> Floats | None:
+        columns = np.flatnonzero(self.labels == label)
+        return self._directions[:, columns[0]] if len(columns) else None
+
     def to_labels(self, directions: Floats) -> Floats:
         """For N `directions`, N x L cosines."""
         cosines: Floats = directions @ self._directions

@@ -13,6 +13,7 @@ from ebll_ros.evaluation.holdout import trim_holdout
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.perception.decoder import answering_tasks
 from ebll_ros.progress import Progress, silent
+from ebll_ros.readout.statistics import Floats
 from ebll_ros.registry.box_check import BoxCheck
 from ebll_ros.registry.changes import Draft
 from ebll_ros.registry.merging.merge import Merged
@@ -159,7 +160,12 @@ class Assessor:
         assert kind
         before = self._finder.of(base.manifest, base.model, strictness, progress)
         after = self._finder.of(draft.manifest, model, strictness, progress)
-        check = BoxCheck(base.model, model, before, after)
+
+        def appearance_of(label: int) -> Floats | None:
+            decoder = self._evaluator.decoder(base.model, self._all_labels())
+            return decoder.judge.similarity.direction_of(label)
+
+        check = BoxCheck(base.model, model, before, after, appearance_of)
         harm, remarks = check.kept_scenes(self._scenes, self._gate.gate_tolerance)
         if draft.lesson:
             harm = harm or check.lesson(draft.lesson)

@@ -1,7 +1,7 @@
 """Searches some pictures with the live version and with a candidate, for the gate's box rules."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from ebll_ros.images.boxes import in_pixels
 from ebll_ros.images.frame import ELSEWHERE, Rgb
 from ebll_ros.images.png import from_png
 from ebll_ros.masks.lesson import spread_out
-from ebll_ros.readout.statistics import BACKGROUND
+from ebll_ros.readout.statistics import BACKGROUND, Floats
 from ebll_ros.registry.changes import LessonFrames
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.manifest import Sample
@@ -33,6 +33,8 @@ class BoxCheck(NamedTuple):
     candidate: ModelState
     before: Find
     after: Find
+    appearance_of: Callable[[int], Floats | None]
+    """A label's in `base`, by its ID."""
 
     def kept_scenes(self, kept: KeptScenes, tolerance: float) -> tuple[Harm | None, list[str]]:
         """Any harm, and remarks for the version's reason."""
@@ -100,7 +102,8 @@ class BoxCheck(NamedTuple):
             region = frame.region and in_pixels(
                 np.array(frame.region, np.float32), *pixels.shape[1::-1]
             )
-            yield box_gate.in_lesson_frame(Compared(before, self.after(*picture)), name, region)
+            compared = Compared(before, self.after(*picture))
+            yield box_gate.in_lesson_frame(compared, name, region, self.appearance_of(label))
 
 
 def _read(blobs: Blobs, digest: str) -> Rgb:

@@ -61,15 +61,6 @@ def boxes_file_in(path: Path) -> Path | None:
     return next((x for part in _PARTS if (x := path / part / BOXES_FILE).is_file()), None)
 
 
-def has_only_scenes(path: Path) -> bool:
-    """Whether the data at `path` has boxes, and no folder of labelled test photos beside them."""
-    file = boxes_file_in(path)
-    if not file:
-        return False
-    has_label_folders = any(each.is_dir() for each in file.parent.iterdir())
-    return path == file or not (has_label_folders or (path / "test").is_dir())
-
-
 class SceneSource:
     """Checks the file at once, and decodes the photos one at a time."""
 
@@ -81,6 +72,11 @@ class SceneSource:
         for name in self.boxes:
             if ".." in PurePosixPath(name).parts or name.startswith("/"):
                 raise EbllError(f"{file} lists {name!r}, which lies outside its folder.")
+
+    def is_all_of(self, path: Path) -> bool:
+        """Whether the data at `path` has no folders of labelled photos, here or in `test`."""
+        has_label_folders = any("/" in name for name in self.boxes)
+        return path == self.file or not (has_label_folders or (path / "test").is_dir())
 
     def scenes(self, pixel_range: PixelRange = None) -> Iterator[MarkedScene]:
         """A photo that cannot be used is an error, since leaving it out would change the scores."""

@@ -79,7 +79,7 @@ class Manifest(Record):
 
     # From format 2 on, the statistics hold only one triangle of the symmetric scatter matrix.
     # Format 3 adds `objects`, `locator`, `calibrated`, and statistics that are stored as a factor.
-    # Format 4 adds `scenes`, and the `negatives` of `objects`.
+    # Format 4 adds the `negatives` of `objects`.
     format: ClassVar[int] = 4
 
     number: int = 0

@@ -98,5 +98,5 @@ def is_finite(model: ModelState) -> bool:
     """Whether the model is free of NaN and infinity, which a diverged training leaves."""
     weights = [part for name, part in model.parts.items() if kind_of(name) != MAPS]
     statistics = [each.to_arrays() for each in model.memory.statistics.values()]
-    groups = [*weights, *statistics, model.locator or {}]
+    groups = [*weights, *statistics, *model.memory.negatives.values(), model.locator or {}]
     return all(np.isfinite(array).all() for group in groups for array in group.values())

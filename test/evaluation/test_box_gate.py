@@ -71,6 +71,13 @@ def test_a_correction_may_find_twins_but_not_put_its_name_on_something_else():
     assert in_lesson_frame(Compared([coke], [coke, box("coke", 1, look=1)]), "coke", None)
 
 
+def test_a_known_name_goes_to_something_quite_unlike_it_only_in_a_region():
+    frame, so_far = Compared([], [box("coke", 1, look=1)]), box("coke", 0).appearance
+    assert "quite different" in in_lesson_frame(frame, "coke", None, so_far).problem
+    assert in_lesson_frame(frame, "coke", at(1), so_far) is None
+    assert in_lesson_frame(frame, "coke", None) is None
+
+
 def test_a_background_lesson_may_remove_a_false_box_but_not_a_certain_one():
     assert in_background_frame([box("fanta", 0, 0.9)]) is None
     assert "'fanta' is in view" in in_background_frame([box("fanta", 0, 0.999)]).problem

@@ -1,5 +1,6 @@
 """The `objects` topic, positions and a lesson's preview, with a depth camera of known geometry."""
 
+import json
 import os
 import re
 import subprocess
@@ -20,6 +21,7 @@ from ebll_ros.client import Ticket
 from ebll_ros.evaluation.box_metrics import matches
 from ebll_ros.images.decode import decode
 from ebll_ros.images.drawn_rooms import Placement, Room
+from ebll_ros.images.png import to_png
 from ebll_ros.masks.advice import TURN_IT
 from ebll_ros.nodes.common.messages import image_message, time_message
 from ebll_ros.nodes.common.threaded import within
@@ -30,8 +32,14 @@ STAR, RING = Placement(0, (-0.14, 0.03, 0.5)), Placement(1, (0.17, -0.02, 0.55))
 
 
 @pytest.fixture(scope="module")
-def robot(running, room_store):
-    with running(room_store, large_buffers=True, use_depth=True, frames=12) as robot:
+def scenes_folder(tmp_path_factory):
+    return tmp_path_factory.mktemp("scenes")
+
+
+@pytest.fixture(scope="module")
+def robot(running, room_store, scenes_folder):
+    settings = {"use_depth": True, "frames": 12, "data_folders": [str(scenes_folder)]}
+    with running(room_store, large_buffers=True, **settings) as robot:
         yield robot
 
 
@@ -204,3 +212,12 @@ def test_the_manuals_example_gets_an_objects_position(robot):
         said = finder.stdout.read()
     position = re.fullmatch(r"The red star is at (\S+) (\S+) (\S+) m in camera.\n", said).groups()
     assert tuple(map(float, position)) == pytest.approx(STAR.centre, abs=0.03)
+
+
+def test_evaluate_scores_the_boxes_of_a_folder_of_scenes(robot, scenes_folder):
+    view = Room(2).view([STAR], robot.rng)
+    (scenes_folder / "a.png").write_bytes(to_png(view.pixels))
+    boxes = [{"label": name, "box": view.boxes[0]} for name in ("red star", "blue ring")]
+    (scenes_folder / "boxes.json").write_text(json.dumps({"a.png": boxes}))
+    found = robot.client.evaluate(scenes_folder).boxes
+    assert (found.precision, found.recall) == (1, 0.5)

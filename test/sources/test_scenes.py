@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from ebll_ros.errors import EbllError
-from ebll_ros.sources.scenes import SceneSource, boxes_file_in, has_only_scenes
+from ebll_ros.sources.scenes import SceneSource, boxes_file_in
 
 MUG = {"label": "Bananë", "box": [10, 20, 30, 40]}
 
@@ -48,8 +48,9 @@ def test_a_data_sets_scenes_are_found_beside_its_test_photos(tmp_path):
     assert boxes_file_in(tmp_path) is None
     for part in ("train", "scenes"):
         (tmp_path / part).mkdir()
-        (tmp_path / part / "boxes.json").touch()
+        (tmp_path / part / "boxes.json").write_text('{"a.png": []}')
     assert boxes_file_in(tmp_path) == tmp_path / "scenes/boxes.json"
-    assert has_only_scenes(tmp_path)
+    source = SceneSource(tmp_path / "scenes/boxes.json")
+    assert source.is_all_of(tmp_path)
     (tmp_path / "test").mkdir()
-    assert not has_only_scenes(tmp_path)
+    assert not source.is_all_of(tmp_path)

@@ -74,7 +74,8 @@ def _frame_summary(report: Report) -> str:
             f"{percent(right / count)} of {count} altered frames are right, against "
             f"{percent(report.accuracy)} of the {report.count} as they were."
         )
-    text = f"{percent(report.accuracy)} of {report.count} frames are right."
+    frames = "holdout frames" if report.data == "holdout" else "frames"
+    text = f"{percent(report.accuracy)} of {report.count} {frames} are right."
     if report.accepted is not None:
         accepted = percent(report.accepted)
         text += f" Of the correctly classified objects, {accepted} are accepted as known."

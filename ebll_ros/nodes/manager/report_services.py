@@ -22,7 +22,7 @@ from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import FolderSettings
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.sources.label_messages import condition_of, region_of
-from ebll_ros.sources.scenes import SceneSource, boxes_file_in, has_only_scenes
+from ebll_ros.sources.scenes import SceneSource, boxes_file_in
 from ebll_ros.srv import Evaluate, GetReport
 from ebll_ros.store.catalog import clean_name
 from ebll_ros.store.version import Version
@@ -76,7 +76,7 @@ class ReportServices:
         )
         if path and not request.label and (file := boxes_file_in(path)):
             marked = SceneSource(file)
-        if not (path and marked and has_only_scenes(path)):
+        if not (path and marked and marked.is_all_of(path)):
             report, response.message = self._score_frames(request, version, path)
         if marked:
             scenes = islice(marked.scenes(version.manifest.pixel_range), request.frames or None)

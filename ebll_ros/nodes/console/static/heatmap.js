@@ -35,7 +35,7 @@ function figure({ picture, caption, scene }) {
     "figure",
     { title: scene },
     element("img", { src: picture, alt: "" }),
-    element("figcaption", {}, name(caption)),
+    element("figcaption", {}, element("bdi", {}, caption)),
   );
 }
 
