@@ -9,6 +9,7 @@ from pydantic import (
     AfterValidator,
     BaseModel,
     ConfigDict,
+    Field,
     FiniteFloat,
     TypeAdapter,
     ValidationError,
@@ -35,7 +36,7 @@ class TrueBox(BaseModel):
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
-    label: Annotated[str, AfterValidator(normalize_name)]
+    label: Annotated[str, AfterValidator(normalize_name), Field(pattern=r"^[^\x00-\x1f]+$")]
     box: Region
     condition: dict[str, str] = {}
 

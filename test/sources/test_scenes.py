@@ -31,6 +31,7 @@ def test_a_file_as_people_save_it_gives_the_same_boxes(tmp_path, encoding):
     [
         ({"part/a.png": [{"label": "mug"}]}, "At part/a.png/0/box: Field required"),
         (b"{\n,}", "line 2"),
+        ({"part/a.png": [MUG | {"label": " "}]}, "At part/a.png/0/label"),
         ({}, "lists no photo"),
         ({"part/a.png": [MUG | {"box": [0.1, 0.2, 0.3, 0.4]}]}, "at least 1 pixel"),
         ({"part/a.png": [MUG | {"box": [0, 0, float("nan"), 4]}]}, "finite"),
