@@ -11,7 +11,7 @@ from launch_ros.parameter_descriptions import ParameterValue
 ARGUMENTS = {
     "image": ("image", "The camera's topic, raw or compressed."),
     "detections": ("", "A detector's vision_msgs/Detection2DArray topic. Empty: no detector."),
-    "depth": ("", "A depth topic that is aligned to the image. Empty: no positions."),
+    "depth": ("", "A depth topic, best aligned to the image. Empty: no positions."),
     "camera_info": ("camera_info", "The camera's sensor_msgs/CameraInfo topic, for positions."),
     "store": ("", "The model store's folder. Empty: as in the parameter file."),
     "namespace": ("", "Namespace of the nodes and their topics."),

@@ -7,7 +7,7 @@ import cv2
 import numpy as np
 
 from ebll_ros.images.errors import ImageError, check_size
-from ebll_ros.images.frame import Depth, Rgb
+from ebll_ros.images.frame import Rgb
 from ebll_ros.images.pixel_range import Samples, range_warning, to_8_bit
 from ebll_ros.settings.pixels import PixelRange
 
@@ -69,7 +69,6 @@ _PACKED_YUV = {
     **dict.fromkeys(("yuv422_yuy2", "yuyv"), cv2.COLOR_YUV2RGB_YUY2),
 }
 _PLANAR_YUV = {"nv12": cv2.COLOR_YUV2RGB_NV12, "nv21": cv2.COLOR_YUV2RGB_NV21}
-_DEPTH_UNITS = {"16uc1": ("u2", 0.001), "mono16": ("u2", 0.001), "32fc1": ("f4", 1.0)}
 _DEPTH = re.compile(r"(16u|16s|32s|32f|64f)c1")
 
 
@@ -105,20 +104,6 @@ def refuse_depth(encoding: str, pixel_range: PixelRange) -> None:
         )
 
 
-def unpack_depth(message: Any) -> Depth:
-    """As REP 118 defines it: `16UC1` is in millimetres, and `32FC1` in metres."""
-    encoding = getattr(message, "encoding", "a compressed image").strip()
-    if encoding.lower() not in _DEPTH_UNITS:
-        raise ImageError(f"A depth image must be 16UC1 or 32FC1, and this is {encoding[:40]}.")
-    check_size(message.width, message.height)
-    code, metres = _DEPTH_UNITS[encoding.lower()]
-    kind = np.dtype(code).newbyteorder(">" if message.is_bigendian else "<")
-    rows = _rows(message, message.height, message.width * kind.itemsize, message.step)
-    depth: Depth = np.ascontiguousarray(rows).view(kind).astype(np.float32) * np.float32(metres)
-    depth[~(np.isfinite(depth) & (depth > 0))] = np.nan
-    return depth
-
-
 def demosaic(mosaic: DecodedImage, encoding: str) -> DecodedImage:
     if min(mosaic.pixels.shape[:2]) < 3:
         raise ImageError("A Bayer picture needs at least 3 x 3 pixels.")
@@ -127,13 +112,13 @@ def demosaic(mosaic: DecodedImage, encoding: str) -> DecodedImage:
 
 def _samples(message: Any, channels: int, channel_bytes: int) -> Samples:
     """Return the data as height x width x channels."""
-    rows = _rows(message, message.height, message.width * channels * channel_bytes, message.step)
+    rows = rows_of(message, message.height, message.width * channels * channel_bytes, message.step)
     if channel_bytes == 2:
         rows = np.ascontiguousarray(rows).view(">u2" if message.is_bigendian else "<u2")
     return rows.reshape(message.height, message.width, channels)
 
 
-def _rows(message: Any, count: int, length: int, step: int, start: int = 0) -> Rgb:
+def rows_of(message: Any, count: int, length: int, step: int, start: int = 0) -> Rgb:
     """Return `count` rows of `length` bytes without copying. The last row may lack its padding."""
     data = np.frombuffer(message.data, np.uint8)
     shape = f"{message.width} x {message.height} pixels of {message.encoding}"
@@ -170,8 +155,8 @@ def _planar_yuv(message: Any, conversion: int) -> Rgb:
         # Some drivers include the chroma plane in `step`, so that the data has step x height bytes.
         step = 2 * step // 3
     even_width, even_height = width + width % 2, height + height % 2
-    luma = _rows(message, height, width, step)
-    chroma = _rows(message, even_height // 2, even_width, max(step, even_width), step * height)
+    luma = rows_of(message, height, width, step)
+    chroma = rows_of(message, even_height // 2, even_width, max(step, even_width), step * height)
     planes = np.zeros((even_height * 3 // 2, even_width), np.uint8)
     planes[:height, :width] = luma
     planes[even_height:] = chroma

@@ -10,6 +10,7 @@ from ebll_ros.errors import EbllError
 from ebll_ros.images.boxes import Box, box_of, in_pixels, relative, scaled
 from ebll_ros.images.frame import Depth, Mask
 from ebll_ros.images.windows import from_window
+from ebll_ros.perception.camera_model import ASPECT_TOLERANCE, Intrinsics
 from ebll_ros.perception.detection import Detection, Position
 
 _CORE, _INNER, _OUTER = 0.25, 0.8, 1.2
@@ -26,16 +27,6 @@ _FRONT_QUANTILE = 0.2
 _LEAST_VALID_SHARE = 0.05
 _FEWEST_PIXELS = 4
 _THINNEST = 0.01
-_ASPECT_TOLERANCE = 0.02
-
-
-class Intrinsics(NamedTuple):
-    """Focal lengths and principal point as shares of the picture's size, so they fit any scale."""
-
-    fx: float
-    fy: float
-    cx: float
-    cy: float
 
 
 class AlignedDepth(NamedTuple):
@@ -51,7 +42,7 @@ def with_positions(
     """The `objects` of a colour frame whose width and height are `size`, placed in space."""
     width, height = size
     depth_height, depth_width = depth.metres.shape
-    if abs(depth_width * height / (depth_height * width) - 1) > _ASPECT_TOLERANCE:
+    if abs(depth_width * height / (depth_height * width) - 1) > ASPECT_TOLERANCE:
         raise EbllError(
             f"The depth image has {depth_width} x {depth_height} pixels, and the colour image "
             f"{width} x {height}. Use the camera's depth topic that is aligned to colour."

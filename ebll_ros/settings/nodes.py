@@ -54,7 +54,7 @@ class CameraSettings(Settings):
     )
     use_depth: bool = Field(
         False,
-        description="Use the `depth` topic, aligned to `image`, and `camera_info`: for objects' "
+        description="Use the `depth` topic and `camera_info`: for objects' "
         "positions, and to help cut objects out of lessons.",
     )
     depth_tolerance: float = Field(
@@ -62,6 +62,16 @@ class CameraSettings(Settings):
         ge=0,
         le=10,
         description="Seconds by which the stamps of a colour image and its depth image may differ.",
+    )
+    depth_scale: float = Field(
+        0.001,
+        ge=1e-6,
+        le=1,
+        description="Metres in one unit of a 16-bit depth image. 0.0001: tenths of a millimetre.",
+    )
+    depth_is_aligned: bool = Field(
+        False,
+        description="Take the depth image to be aligned to `image`, even if its frame_id differs.",
     )
 
     @field_validator("detector_size")

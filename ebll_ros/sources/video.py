@@ -15,6 +15,7 @@ from ebll_ros.images.frame import Rgb
 
 if TYPE_CHECKING:
     from av.container import InputContainer
+    from av.video.frame import VideoFrame
     from av.video.stream import VideoStream
 
 SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm")
@@ -41,7 +42,7 @@ class Video:
         with self._open() as (container, stream):
             for frame in container.decode(stream):
                 check_size(frame.width, frame.height)
-                pixels = np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90))
+                pixels = _as_shown(frame)
                 yield round((frame.time or 0) * 10**9), np.ascontiguousarray(pixels, np.uint8)
 
     @contextmanager
@@ -63,3 +64,16 @@ class Video:
                 "cannot be read" if isinstance(error, PermissionError) else "is cut off or damaged"
             )
             raise ImageError(f"{self.path} {fault}: {error.strerror}.") from error
+
+
+def _as_shown(frame: "VideoFrame") -> Rgb:
+    """Turned and mirrored as its display matrix says. PyAV's `rotation` overlooks a mirror."""
+    pixels = np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
+    matrix = frame.side_data.get("DISPLAYMATRIX")
+    if matrix is None:
+        return pixels
+    # A point (x, y) is shown at (a x + c y, b x + d y).
+    a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
+    if abs(b) > abs(a):
+        pixels, a, d = pixels.swapaxes(0, 1), c, b
+    return pixels[:: -1 if d < 0 else 1, :: -1 if a < 0 else 1]

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sensor_msgs.msg import Image
-from std_msgs.msg import String
+from geometry_msgs.msg import TransformStamped
+from sensor_msgs.msg import CameraInfo, Image
+from std_msgs.msg import Header, String
 from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection3DArray
 from visualization_msgs.msg import MarkerArray
@@ -23,8 +24,11 @@ from ebll_ros.images.decode import decode
 from ebll_ros.images.drawn_rooms import Placement, Room
 from ebll_ros.images.png import to_png
 from ebll_ros.masks.advice import TURN_IT
+from ebll_ros.nodes.classifier.object_messages import frame_stem
+from ebll_ros.nodes.common.camera_info import CameraInfoFeed
 from ebll_ros.nodes.common.messages import image_message, time_message
-from ebll_ros.nodes.common.threaded import within
+from ebll_ros.nodes.common.static_transforms import StaticTransforms
+from ebll_ros.nodes.common.threaded import LATCHED, within
 from ebll_ros.sources.label_messages import stamp_of
 from ebll_ros.store.spool import spools
 
@@ -53,13 +57,14 @@ def stop(robot, *subscriptions):
     node.call_soon(lambda: [node.destroy_subscription(each) for each in subscriptions]).result()
 
 
-def film(robot, view, done, encoding="32FC1", depth_first=False, offset_ns=0):
+def film(robot, view, done, encoding="32FC1", depth_first=False, offset_ns=0, depth_frame=""):
     """Send colour and depth until `done()`."""
     check = within(120, "It never happened.")
     while not done():
         check()
         header, of_depth = robot.camera.header(), robot.camera.header()
         of_depth.stamp = time_message(stamp_of(header) + offset_ns)
+        of_depth.frame_id = depth_frame or header.frame_id
         if depth_first:
             robot.camera.send_depth(view.depth, of_depth, encoding)
         noise = robot.rng.integers(2, size=view.pixels.shape, dtype=np.uint8)
@@ -119,6 +124,69 @@ def test_depth_is_read_only_for_a_subscriber_and_a_wrong_stamp_is_explained(robo
     film(robot, Room(2).view([STAR], robot.rng), is_explained, offset_ns=-(10**11))
     stop(robot, subscription)
     assert heard == []
+
+
+def test_depth_from_before_a_jump_in_time_is_not_used(robot):
+    view = Room(2).view([STAR], robot.rng)
+    heard, subscription = listen(robot, Detection3DArray, "objects_3d")
+    film(robot, view, lambda: heard and heard[-1].detections)
+    headers = [robot.camera.header() for _ in range(4)]
+
+    def distances(factor):
+        start = len(heard)
+        for header in headers:
+            robot.camera.send(image_message(view.pixels, header))
+            time.sleep(0.15)
+            robot.camera.send_depth(factor * view.depth, header)
+        robot.until(lambda: heard[start:] and heard[-1].header == headers[-1], "the last frame")
+        own = (each for each in heard[start:] if each.header in headers)
+        return {round(x.bbox.center.position.z, 2) for each in own for x in each.detections}
+
+    assert (distances(1), distances(2)) == ({0.5}, {1.0})
+    stop(robot, subscription)
+
+
+def test_depth_with_no_values_or_from_another_lens_gives_no_position_and_says_why(robot):
+    view = Room(2).view([STAR], robot.rng)
+    heard, subscription = listen(robot, Detection3DArray, "objects_3d")
+    name = f"{robot.stack.namespace}/classifier: {robot.stack.namespace}/image"
+
+    def says(text):
+        return lambda: text in robot.health.get(name, ("",))[0]
+
+    film(robot, view._replace(depth=np.nan * view.depth), says("has no valid values"))
+    film(robot, view, says("Depth is not aligned"), depth_frame="depth_lens")
+    stop(robot, subscription)
+    assert heard == []
+
+
+def test_a_calibration_and_transforms_that_were_latched_earlier_are_read(robot):
+    node = robot.ros.node
+    k = [100.0, 0.0, 31.5, 0.0, 100.0, 23.5, 0.0, 0.0, 1.0]
+    robot.ros.publisher(CameraInfo, "early", LATCHED).publish(CameraInfo(width=64, height=48, k=k))
+    left, right = (
+        TransformStamped(header=Header(frame_id="/body"), child_frame_id=x)
+        for x in ("left", "right")
+    )
+    left.transform.translation.y = 0.25
+    left.transform.rotation.z = left.transform.rotation.w = 0.5**0.5
+    robot.ros.publisher(TFMessage, "/tf_static", LATCHED).publish(
+        TFMessage(transforms=[left, right])
+    )
+    info, tf = node.call_soon(
+        lambda: (CameraInfoFeed(node, "early"), StaticTransforms(node))
+    ).result()
+    robot.until(lambda: node.call_soon(info.refresh).result() or info.latest, "the calibration")
+    robot.until(lambda: tf.between("left", "right") is not None, "the transforms")
+    assert info.intrinsics((64, 48)).cx == 0.5
+    assert tf.between("left", "right") @ (1, 0, 0, 1) == pytest.approx((0, 1.25, 0, 1))
+    assert tf.between("left", "wall") is None
+    node.call_soon(lambda: (info.close(), tf.close())).result()
+
+
+def test_names_that_differ_in_a_vowel_sign_get_different_frames():
+    names = ["केला", "काला", "red mug / 2"]
+    assert [frame_stem(each) for each in names] == ["केला", "काला", "red_mug_2"]
 
 
 def test_the_annotated_image_has_the_boxes(robot):

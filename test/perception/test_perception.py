@@ -8,9 +8,10 @@ import pytest
 from ebll_ros.engines.autotune.engine import REFERENCE
 from ebll_ros.errors import EbllError
 from ebll_ros.images.drawn_rooms import FOCAL_LENGTH, HEIGHT, WIDTH, Placement, Room
+from ebll_ros.perception.camera_model import Intrinsics
 from ebll_ros.perception.decoder import NOTHING
 from ebll_ros.perception.perception import Observation, Perception
-from ebll_ros.perception.positions import AlignedDepth, Intrinsics, with_positions
+from ebll_ros.perception.positions import AlignedDepth, with_positions
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.store import Store

@@ -1,3 +1,4 @@
+import struct
 from types import SimpleNamespace
 
 import cv2
@@ -5,10 +6,11 @@ import numpy as np
 import pytest
 
 from ebll_ros.images.boxes import box_of, relative
+from ebll_ros.images.depth import unpack_depth
 from ebll_ros.images.drawn_rooms import FOCAL_LENGTH, HEIGHT, WIDTH, Placement, Room
 from ebll_ros.images.errors import ImageError
-from ebll_ros.images.raw import unpack_depth
-from ebll_ros.perception.positions import Intrinsics, position_of
+from ebll_ros.perception.camera_model import Intrinsics
+from ebll_ros.perception.positions import position_of
 
 CAMERA = Intrinsics(FOCAL_LENGTH / WIDTH, FOCAL_LENGTH / HEIGHT, 0.5, 0.5)
 RING, CENTRE = 1, (0.25, -0.1, 0.8)
@@ -57,6 +59,26 @@ def test_both_encodings_give_metres_with_holes(order, padding):
     metres = np.array([[1.5, np.inf], [np.nan, 0.25]], f"{order}f4")
     for image in (message(millimetres, "16UC1", padding), message(metres, "32FC1", padding)):
         np.testing.assert_allclose(unpack_depth(image), [[1.5, np.nan], [np.nan, 0.25]], rtol=1e-6)
+
+
+def compressed(form, values):
+    header = struct.pack("<iff", 0, 10100, -1009)
+    return SimpleNamespace(format=form, data=header + cv2.imencode(".png", values)[1].tobytes())
+
+
+def test_compressed_depth_in_both_its_forms_and_in_another_unit():
+    tenths = compressed("16UC1; compressedDepth png", np.array([[15000, 0]], np.uint16))
+    inverse = compressed("32FC1; compressedDepth", np.array([[5724, 0]], np.uint16))
+    for image in (tenths, inverse):
+        np.testing.assert_allclose(unpack_depth(image, 0.0001), [[1.5, np.nan]], rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("form", "cause"), [("16UC1; compressedDepth rvl", "RVL"), ("jpeg", "does not keep depths")]
+)
+def test_another_compression_of_depth_is_explained(form, cause):
+    with pytest.raises(ImageError, match=cause):
+        unpack_depth(compressed(form, np.ones((2, 2), np.uint16)))
 
 
 def test_a_colour_image_is_refused_as_depth():

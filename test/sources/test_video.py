@@ -98,3 +98,22 @@ def test_a_damaged_video_is_refused_by_name(tmp_path):
     (tmp_path / "clip.mov").write_bytes(b"not a video")
     with pytest.raises(EbllError, match=r"clip\.mov is cut off or damaged"):
         open_source(tmp_path / "clip.mov")
+
+
+@pytest.mark.parametrize(
+    ("matrix", "stored"),
+    [
+        ((-1, 0, 0, 0, 1), np.fliplr),
+        ((1, 0, 0, 0, -1), np.flipud),
+        ((0, 1, 0, 1, 0), lambda shown: shown.swapaxes(0, 1)),
+        ((0, -1, 0, -1, 0), lambda shown: shown[::-1, ::-1].swapaxes(0, 1)),
+    ],
+)
+def test_a_mirrored_video_is_read_as_it_is_shown(tmp_path, matrix, stored):
+    shown = np.zeros((48, 64, 3), np.uint8)
+    shown[:16, :16] = 255
+    path = film(tmp_path / "selfie.mp4", np.ascontiguousarray(stored(shown)), "libx264")
+    data = bytearray(path.read_bytes())
+    struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, *(each << 16 for each in matrix))
+    path.write_bytes(data)
+    assert np.array_equal(next(iter(open_source(path, label="mug"))).pixels > 127, shown > 127)

@@ -1,5 +1,7 @@
 """Detected objects as ROS messages. Each message has the header of its colour image."""
 
+import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -22,6 +24,14 @@ class Placed(NamedTuple):
     detection: Detection
     position: Position
     frame: str
+
+
+def frame_stem(label: str) -> str:
+    """A label as the start of a TF frame's name. Marks stay, since many scripts write vowels so."""
+    kept = (
+        each if unicodedata.category(each)[0] in "LMN" or each == "_" else " " for each in label
+    )
+    return re.sub(" +", "_", "".join(kept))
 
 
 def detections_2d(header: Any, detections: Sequence[Detection]) -> Any:

@@ -26,14 +26,21 @@ IMAGE_TYPES = {"sensor_msgs/msg/Image": Image, "sensor_msgs/msg/CompressedImage"
 class ImageSubscription:
     """Subscribes again whenever `refresh` finds the publishers changed. For the executor's thread.
 
-    With no publisher on `topic`, it takes `topic`/compressed.
+    With no publisher on `topic`, it takes `topic`/`transport`.
     """
 
     def __init__(
-        self, node: Node, topic: str, reliability: str, depth: int, callback: Callable[[Any], None]
+        self,
+        node: Node,
+        topic: str,
+        reliability: str,
+        depth: int,
+        callback: Callable[[Any], None],
+        transport: str = "compressed",
     ) -> None:
         self._node = node
         self._name = topic
+        self._transport = transport
         self._reliability = reliability
         self._depth = depth
         self._callback = callback
@@ -95,7 +102,7 @@ class ImageSubscription:
         self._callback(message)
 
     def publishers(self) -> tuple[str, list[Any]]:
-        for name in (self._name, f"{self.topic}/compressed"):
+        for name in (self._name, f"{self.topic}/{self._transport}"):
             found = self._node.get_publishers_info_by_topic(name)
             images = [each for each in found if each.topic_type in IMAGE_TYPES]
             if images:
@@ -106,7 +113,7 @@ class ImageSubscription:
         name, publishers = self.publishers()
         if not publishers and self._choice:
             return None
-        guess = CompressedImage if self.topic.endswith("/compressed") else Image
+        guess = CompressedImage if self.topic.endswith(f"/{self._transport}") else Image
         kind = IMAGE_TYPES[publishers[0].topic_type] if publishers else guess
         if self._reliability == "auto":
             # Reliable where possible, since best-effort loses large frames.

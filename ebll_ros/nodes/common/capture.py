@@ -13,7 +13,6 @@ from ebll_ros.images.decode import decode, unpacked
 from ebll_ros.images.errors import ImageError, Skipped
 from ebll_ros.images.frame import Annotation, Depth, Frame, Region
 from ebll_ros.images.preprocess import clip
-from ebll_ros.images.raw import unpack_depth
 from ebll_ros.jobs.job import Code, JobError
 from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.camera import Camera, SyncedFrame, camera_names, resolved, topic_of
@@ -129,8 +128,9 @@ class LiveFrames:
         """Depth only helps, so a lesson does without. The classifier reports what is wrong."""
         if feed := self.depth.get(topic):
             image, offset = feed.nearest(header)
-            with suppress(ImageError):
-                return unpack_depth(image) if offset <= _DEPTH_SECONDS else None
+            if offset <= _DEPTH_SECONDS and feed.is_aligned(image, header):
+                with suppress(ImageError):
+                    return feed.metres(image)
         return None
 
     def _skip(self, topic: str, synced: SyncedFrame, reason: str) -> None:
@@ -199,7 +199,7 @@ class Capture:
         sources = sources_of(node, topics)
         for full, (name, topic) in sources.items():
             if settings.use_depth and not topic:
-                self.frames.depth[full] = DepthFeed(node, name, settings.reliability)
+                self.frames.depth[full] = DepthFeed(node, name, settings)
         self._cameras = [
             Camera(node, name, settings, DEPTH, partial(self._on_frame, full), topic)
             for full, (name, topic) in sources.items()
