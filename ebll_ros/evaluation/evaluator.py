@@ -129,7 +129,7 @@ class Evaluator:
         answers = [each.answer for each in decoder.first_answers(features, filling)]
         mains = {}
         for index, (digest, first) in enumerate(zip(frames, answers, strict=True)):
-            if decoder.is_final(first):
+            if decoder.is_final(first, crops.get(digest) if filling else None):
                 continue
             main = cache.main_proposals.get(digest, locator, exact)
             if main is None:

@@ -32,7 +32,8 @@ def _raw(message: Any) -> NDArray[Any]:
     kind = _sample_type(message.encoding).newbyteorder(">" if message.is_bigendian else "<")
     check_size(message.width, message.height)
     rows = rows_of(message, message.height, message.width * kind.itemsize, message.step)
-    return np.ascontiguousarray(rows).view(kind)
+    samples: NDArray[Any] = np.ascontiguousarray(rows).view(kind)
+    return samples
 
 
 def _decompressed(message: Any) -> NDArray[Any]:

@@ -159,9 +159,11 @@ class LabelDecoder:
         """False for a label outside the tasks that `task` or `pick_task` leave to answer."""
         return not self._tasks or any(label in task.labels for task in self._tasks)
 
-    def is_final(self, first: Answer) -> bool:
+    def is_final(self, first: Answer, crop: PooledProposal | None) -> bool:
         """Whether one of the `first_answers` stands, so that no object need be looked for."""
-        return bool(self._tasks or not self.locator or (first.known and self._is_of_crop(first)))
+        if self._tasks or not self.locator or (_is_crop(crop) and not self._in_scenes):
+            return True
+        return first.known and self._is_of_crop(first)
 
     def prefers_object(
         self, first: Answer, crop: PooledProposal | None, main: PooledProposal, answer: Answer
@@ -179,8 +181,7 @@ class LabelDecoder:
 
         It holds only for labels that were taught from crops, for which the whole has been judged.
         """
-        is_crop = crop is not None and crop.area > _FILLED and crop.objectness > _ONE_OBJECT
-        return is_crop and area > _LEAST_PART and answer.guesses[0].label_id in self._checked
+        return _is_crop(crop) and area > _LEAST_PART and answer.guesses[0].label_id in self._checked
 
     def _is_of_crop(self, answer: Answer) -> bool:
         return bool(answer.guesses) and answer.guesses[0].label_id not in self._in_scenes
@@ -198,6 +199,10 @@ class LabelDecoder:
             guesses = [Guess(i, self._names[i], x) for i, x in zip(ids, scores, strict=True)]
             answers.append(Answer(guesses, known, familiarity))
         return answers
+
+
+def _is_crop(filling: PooledProposal | None) -> bool:
+    return filling is not None and filling.area > _FILLED and filling.objectness > _ONE_OBJECT
 
 
 def answering_tasks(model: ModelState, settings: DecisionSettings) -> list[int]:

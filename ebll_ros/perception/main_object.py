@@ -81,7 +81,7 @@ class ClassifiedRegion:
     def finding(self) -> Finding | None:
         """The object that the answer is about. None for a label that has no cut-out."""
         decoder, first = self.decoder, self._first
-        if not decoder.is_final(first.answer):
+        if not decoder.is_final(first.answer, self._crop):
             pooled, main = self.main
             if decoder.prefers_object(first.answer, self._crop, pooled, main.answer):
                 return main

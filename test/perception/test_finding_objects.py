@@ -245,6 +245,7 @@ def test_the_frozen_method_learns_objects_too(copy):
     assert Eyes(copy).names(3).count(object_name(3)) >= 6
 
 
+@pytest.mark.slow
 def test_a_merge_of_two_trained_stores_finds_the_objects_of_both(
     trained, trained_without_segmenter, tmp_path
 ):

@@ -47,7 +47,7 @@ def test_an_export_replaces_nothing_and_is_whole_or_absent(taught, export, tmp_p
     [
         ({"change": lambda name, data: data + b" "}, "checksum of"),
         ({"change": lambda name, data: data.replace(b'"cup"', b'"mug"')}, "match its checksum"),
-        ({"change": lambda name, data: data.replace(b'"format": 3', b'"format": 4')}, "newer"),
+        ({"change": lambda name, data: data.replace(b'"format": ', b'"format": 9')}, "newer"),
         ({"compression": zipfile.ZIP_DEFLATED}, "compressed"),
     ],
 )

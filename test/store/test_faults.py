@@ -173,9 +173,9 @@ def test_a_second_writer_is_refused_until_the_first_dies(taught):
 def test_a_newer_format_is_refused_and_left_alone(taught, name):
     taught.close()
     path = taught.store.path / name
-    path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"format": 4}))
+    path.write_text(newer := json.dumps(json.loads(path.read_text()) | {"format": 99}))
     for opening in (Store.open_live, Writer):
-        with pytest.raises(StoreError, match=r"format 4.*newer release"):
+        with pytest.raises(StoreError, match=r"format 99.*newer release"):
             opening(Store(taught.store.path))
     assert path.read_text() == newer
 
