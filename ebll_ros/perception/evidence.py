@@ -28,7 +28,11 @@ from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.version import pretrained_of
 
 # The weights of the evidence for an object in a scene,
-_MARGIN, _SIMILARITY, _THRESHOLD, _SHARE = 7, 13, 0.365, 0.6
+_MARGIN, _SIMILARITY, _THRESHOLD, _SHARE = 7, 13, 0.355, 0.6
+_LDA = (-8, 3), (-2.9, 0.4)
+"""From the log-odds of LDA's own familiarity to what they add."""
+_BANK, _USUAL_BANK, _NEIGHBOURS = 15, 0.17, 5
+"""What resembles the bank's nearest things more than usual is likelier to be one of them."""
 _LOCATOR = (-8, -1, 2), (-7.5, -0.1, 0.2)
 """From the locator's log-odds to what they add. It is sure only of scenery that it was shown."""
 # and for one that fills a crop.
@@ -41,7 +45,7 @@ _LEAST_SHARE = 0.02
 _SCENERY_CELLS = 1024
 # From log-odds to the probability that the answer is right. A box may also be badly placed, and
 # each e-fold of the number of labels makes a mix-up likelier.
-_BOX_SLOPE, _BOX_OFFSET, _MIX_UPS, _SUREST_BOX = 0.7, 2.2, 0.75, 0.98
+_BOX_SLOPE, _BOX_OFFSET, _MIX_UPS, _SUREST_BOX = 0.7, 2.3, 0.7, 0.98
 _CROP_OFFSET = 4.5
 
 
@@ -75,6 +79,7 @@ class ObjectJudge:
         self.similarity = Similarity(readout.statistics, general, model.memory.negatives)
         self._in_scenes = self._as_crops = None
         if pretrained:
+            self._bank = self.similarity.directions(pretrained.bank.features)
             self._in_scenes = OpenSetScorer(readout, pretrained.bank, IN_A_SCENE)
             if set(model.memory.object_labels) - model.memory.in_scenes:
                 self._as_crops = OpenSetScorer(readout, pretrained.bank, AS_A_CROP)
@@ -92,15 +97,19 @@ class ObjectJudge:
         logits = lda.logits(projections) / OBJECT.temperature - penalties
         rows, columns = np.arange(len(features)), np.argsort(-logits, 1)[:, :top]
         shares, best = softmax(logits)[rows[:, None], columns], (rows, columns[:, 0])
+        familiarity = lda.familiarity(features, projections, columns[:, 0])
         if self._in_scenes:
             odds = _MARGIN * self._in_scenes.margins(features)[best]
             odds += _SIMILARITY * (self.similarity.to_labels(directions)[best] - _THRESHOLD)
             odds += _SHARE * _doubt(shares[:, 0]) + np.interp(locator_odds, *_LOCATOR)
+            nearest = np.sort(directions @ self._bank.T)[:, -_NEIGHBOURS:].mean(1)
+            contrast = np.interp(log_odds(familiarity), *_LDA) - _BANK * (nearest - _USUAL_BANK)
+            # These guard against the mix-ups of many labels. With one, they only lose objects.
+            odds += (1 - 1 / len(lda.labels)) * contrast
             odds -= penalties[best] + handicap
             offset = _BOX_OFFSET - _MIX_UPS * math.log(len(lda.labels))
             chance = _SUREST_BOX * probability(_BOX_SLOPE * odds + offset)
         else:
-            familiarity = lda.familiarity(features, projections, columns[:, 0])
             odds = log_odds(object_familiarity(familiarity, objectness))
             odds -= penalties[best] + handicap
             chance = chance_of_being_taught(probability(odds))
