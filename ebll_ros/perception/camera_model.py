@@ -35,7 +35,9 @@ def intrinsics_of(info: Any, size: tuple[int, int], topic: str) -> Intrinsics:
         raise EbllError(f"The calibration on {topic} holds NaN or infinity: calibrate the camera.")
     if not (fx > 0 and fy > 0 and info.width and info.height):
         raise EbllError(f"{topic} has no focal length: calibrate the camera.")
-    if max(abs(cx / info.width - 0.5), abs(cy / info.height - 0.5)) > _OFF_CENTRE:
+    # A driver that crops may describe the cropped picture itself, with any principal point.
+    is_off_centre = max(abs(cx / info.width - 0.5), abs(cy / info.height - 0.5)) > _OFF_CENTRE
+    if is_off_centre and size != (info.width, info.height):
         raise EbllError(
             f"The calibration on {topic} does not fit the picture: its principal point "
             f"({cx:.0f}, {cy:.0f}) is far from the middle of its {info.width} x {info.height} "

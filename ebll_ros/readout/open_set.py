@@ -23,6 +23,7 @@ _LAST_GENERAL_SHARE, _LAST_SHRINKAGE = 0.3, 0.3
 _FEW_VIEWS = 100
 """With so few, as in a quick version, the labels' own covariance counts only half as much."""
 _BANK_WEIGHT = 0.4
+_LEAST_VIEWS = 60
 
 
 class Bank(NamedTuple):
@@ -38,6 +39,8 @@ class Weights(NamedTuple):
 
     The cells' features are whitened with this `general_share` and `shrinkage`. With `adapted`,
     the adapter's units join them. `projection` weighs how far an object gets towards a label.
+    A label's threshold is lowered by `allowance` over its number of views, since with few, as in
+    a quick version, its own object and strangers both score less.
     """
 
     general_share: float
@@ -46,10 +49,13 @@ class Weights(NamedTuple):
     last_stage: float
     projection: float
     threshold: float
+    allowance: float = 0
 
 
 IN_A_SCENE = Weights(0.3, 0.05, adapted=False, last_stage=0.5, projection=0, threshold=0.21)
-AS_A_CROP = Weights(0.15, 0.005, adapted=True, last_stage=0.25, projection=0.25, threshold=0.495)
+AS_A_CROP = Weights(
+    0.15, 0.005, adapted=True, last_stage=0.25, projection=0.25, threshold=0.51, allowance=8
+)
 """A crop is much like the lesson's own, so finer differences can be trusted."""
 
 
@@ -72,12 +78,14 @@ class OpenSetScorer:
         best = self._scores(np.hstack([of_cells, units]), of_last_stage).max(1)
         reached = float(np.quantile(best, 1 - FALSE_NAME_RATE))
         # Strangers in the robot's own rooms come nearer than general objects do.
-        self._threshold = max(reached, weights.threshold + _BANK_WEIGHT * reached)
+        wanted = weights.threshold + _BANK_WEIGHT * reached
+        allowances = weights.allowance / np.maximum(cells.counts, _LEAST_VIEWS)
+        self._thresholds: Floats = np.maximum(reached, wanted - allowances)
 
     def margins(self, features: Floats) -> Floats:
-        """For N rows of the readout's features, N x L scores less the threshold."""
+        """For N rows of the readout's features, N x L scores less their thresholds."""
         scores = self._scores(features[:, self._cell_columns], features[:, self._last_columns])
-        return scores - self._threshold
+        return scores - self._thresholds
 
     def _scores(self, cells: Floats, last_stage: Floats) -> Floats:
         share, projection = self._weights.last_stage, self._weights.projection
