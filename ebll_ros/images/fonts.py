@@ -1,15 +1,12 @@
 """Finds a font that has every character of a name, whatever its script."""
 
 import logging
-import string
 import unicodedata
 from functools import lru_cache
 
 from PIL import ImageFont
 
 log = logging.getLogger(__name__)
-
-_SCORE = string.digits + ". "
 
 
 def font_for(name: str, size: int) -> ImageFont.FreeTypeFont | None:
@@ -28,7 +25,7 @@ def _file_for(name: str) -> str | None:
     # Imported here, as few robots ever draw.
     import matplotlib
 
-    wanted = {ord(each) for each in name + _SCORE if unicodedata.category(each) != "Cf"}
+    wanted = {ord(each) for each in name if unicodedata.category(each) != "Cf"}
     bundled = f"{matplotlib.get_data_path()}/fonts/ttf/DejaVuSans.ttf"
     if _has_all(bundled, wanted):
         return bundled
