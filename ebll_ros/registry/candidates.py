@@ -195,9 +195,11 @@ class Candidates:
 
     def rejecting(self, base: Manifest, negatives: Mapping[int, Arrays]) -> Manifest:
         """With more negative examples. They go with the settled labels, which no job replaces."""
-        dimension = model_of(base, self._blobs).memory.statistics[OBJECT].dimension
-        empty = ClassStatistics.empty(dimension).to_compact_arrays()
-        objects = base.objects or StoredObjects(statistics=self._blobs.put_arrays(empty), cells={})
+        objects = base.objects
+        if objects is None:
+            dimension = model_of(base, self._blobs).memory.statistics[OBJECT].dimension
+            empty = ClassStatistics.empty(dimension).to_compact_arrays()
+            objects = StoredObjects(statistics=self._blobs.put_arrays(empty), cells={})
         known = read_memory(self._blobs, [base], []).negatives
         return _changed(base, objects=self._holding(objects, merged_negatives(known, negatives)))
 

@@ -123,8 +123,8 @@ class KeptScenes:
     def note_ids(self, catalog: Catalog) -> None:
         """Before a rename, so that the boxes of labels which were taught since then follow it."""
         for scene in self.read()[0]:
-            if scene.knowing(catalog) != scene:
-                scene.knowing(catalog).write(self._file(scene.name))
+            if (noted := scene.knowing(catalog)) != scene:
+                noted.write(self._file(scene.name))
 
     def _file(self, name: str) -> Path:
         return self._folder / f"{digest_of(name.encode())}.json"
