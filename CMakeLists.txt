@@ -5,7 +5,7 @@ find_package(ament_cmake REQUIRED)
 find_package(ament_cmake_python REQUIRED)
 find_package(rosidl_default_generators REQUIRED)
 
-set(interface_dependencies action_msgs builtin_interfaces sensor_msgs std_msgs)
+set(interface_dependencies action_msgs builtin_interfaces geometry_msgs sensor_msgs std_msgs)
 foreach(dependency IN LISTS interface_dependencies)
   find_package(${dependency} REQUIRED)
 endforeach()

@@ -20,6 +20,7 @@ uint16 ERROR_TRAINING=6
 uint16 ERROR_STORE=7
 uint16 ERROR_CANCELLED=8
 uint16 ERROR_INTERRUPTED=9
+uint16 ERROR_SIMILAR_LABEL=10  # use the known label's spelling, or set distinct
 
 std_msgs/Header header
 string job_id

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pydantic import BaseModel
 
 from ebll_ros.nodes.client.connection import Connection
-from ebll_ros.nodes.client.replies import version_of
+from ebll_ros.nodes.client.versions import version_of
 from ebll_ros.srv import ListVersions
 from ebll_ros.store.entries import VersionEntry
 

@@ -86,12 +86,31 @@ class Annotation:
         return replace(self, region=self.region or request.region).with_levels(request.condition)
 
 
+class MarkedObject(NamedTuple):
+    """Where in a frame its label's object is, as a data set or a user says, in pixels."""
+
+    box: Region
+    outline: Mask | None = None
+    """The object's own pixels. It spans `box`, but may have fewer pixels."""
+    others: tuple[Region, ...] = ()
+    """The boxes of the frame's other marked objects, which are therefore not scenery."""
+
+
+class Aim(NamedTuple):
+    """The object that a user means: a pixel on it, a box around it, or its track's ID."""
+
+    point: tuple[int, int] | None = None
+    box: Region | None = None
+    track: int = 0
+
+
 @dataclass(frozen=True)
 class Frame:
     """A decoded, uncropped image. `source` names its file, or its bag, topic and stamp.
 
     `depth` is an aligned depth image, if the camera has one. `warning` says why the pixels or the
-    region may be wrong, and which setting mends that.
+    region may be wrong, and which setting mends that. A frame with a `marked` object is learned
+    as a close-up of that object.
     """
 
     pixels: Rgb
@@ -100,3 +119,4 @@ class Frame:
     stamp_ns: int = 0
     depth: Depth | None = None
     warning: str = ""
+    marked: MarkedObject | None = None

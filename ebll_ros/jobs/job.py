@@ -13,6 +13,7 @@ from ebll_ros.images.errors import Skipped
 from ebll_ros.images.frame import Frame
 from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.training import TrainingSettings
+from ebll_ros.store.catalog import SimilarLabelError
 from ebll_ros.store.files import StoreError
 from ebll_ros.store.spool import Spool
 
@@ -46,6 +47,7 @@ class Code(IntEnum):
     STORE = 7
     CANCELLED = 8
     INTERRUPTED = 9
+    SIMILAR_LABEL = 10
 
 
 class JobError(EbllError):
@@ -57,6 +59,8 @@ class JobError(EbllError):
 def code_of(error: Exception, otherwise: Code = Code.BAD_REQUEST) -> Code:
     if isinstance(error, JobError):
         return error.code
+    if isinstance(error, SimilarLabelError):
+        return Code.SIMILAR_LABEL
     return Code.STORE if isinstance(error, StoreError) else otherwise
 
 

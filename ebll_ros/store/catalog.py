@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import itertools
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from pydantic import BaseModel, ConfigDict
 
@@ -28,6 +29,37 @@ def clean_name(name: str, kind: str) -> str:
     if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
         raise EbllError(f"The {kind} {name!r} holds a control character, or is not Unicode text.")
     return name
+
+
+class SimilarLabelError(EbllError):
+    """A new label may be another spelling of a known one. Only the user can say."""
+
+
+def _spelling_aside(name: str) -> str:
+    return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name).casefold())
+
+
+def similar_label(name: str, known: Collection[str]) -> str:
+    """The one of `known` that a new `name` differs from only in case or spacing, or else ""."""
+    plain = _spelling_aside(name)
+    return "" if name in known else next((x for x in known if _spelling_aside(x) == plain), "")
+
+
+def check_distinct(names: Iterable[str], known: Collection[str]) -> None:
+    """Raises if one of `names` is new, and may be another spelling of a label or of each other."""
+    spellings = {_spelling_aside(each): each for each in known}
+    for name in (each for each in names if each not in known):
+        other = spellings.setdefault(_spelling_aside(name), name)
+        if other != name:
+            raise SimilarLabelError(
+                f"Is {name!r} the same as {other!r}? If so, spell it that way. If they are two "
+                "things, set distinct (--distinct)."
+            )
+
+
+def _check_new_label(name: str) -> None:
+    if name.casefold() == "unknown":
+        raise EbllError(f"{name!r} cannot be a label, since it is the answer for a stranger.")
 
 
 def listed(names: Sequence[str]) -> str:
@@ -79,6 +111,7 @@ class Catalog(BaseModel):
         members = []
         for name in (clean_name(name, "label") for name in labels):
             if name not in ids:
+                _check_new_label(name)
                 ids[name] = next_label
                 next_label = next_label + 1
             members.append(ids[name])
@@ -98,6 +131,7 @@ class Catalog(BaseModel):
         """A task that has only this label, and is named after it, takes the new name too."""
         label = self.label_id(old)
         new = clean_name(new, "new label")
+        _check_new_label(new)
         if new in self.labels.values():
             raise EbllError(f"There is already a label named {new!r}.")
         namesake = Task(name=self.labels[label], labels=(label,))

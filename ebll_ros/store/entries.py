@@ -16,6 +16,18 @@ class LabelEntry(NamedTuple):
     frames: int
 
 
+class LessonEntry(NamedTuple):
+    """One lesson. `created` is Unix time. Undoing it removes the labels in `only_lesson_of`."""
+
+    id: str
+    created: float
+    task: str
+    labels: list[str]
+    frames: int
+    can_undo: bool
+    only_lesson_of: list[str]
+
+
 class VersionEntry(NamedTuple):
     """One version. `created` is Unix time. `accuracy` is on the holdout, or None if unmeasured."""
 

@@ -18,21 +18,20 @@ from std_srvs.srv import SetBool
 from ebll_ros import msg, srv
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.reports.report import Report
-from ebll_ros.images.frame import Level, Region, Rgb
+from ebll_ros.images.frame import Region, Rgb
 from ebll_ros.jobs.job import State, Status
 from ebll_ros.nodes.client import replies
 from ebll_ros.nodes.client.connection import Connection, ServiceError
+from ebll_ros.nodes.client.fields import levels_field, on_robot, region_field
+from ebll_ros.nodes.client.finding import FindingCalls
 from ebll_ros.nodes.client.replies import Change, Recognition, RobotEntry, Ticket
+from ebll_ros.nodes.client.teaching import TeachingCalls
+from ebll_ros.nodes.client.versions import VersionCalls
 from ebll_ros.nodes.common.camera import topic_of
 from ebll_ros.nodes.common.messages import (
     image_message,
-    level_message,
-    region_message,
-    time_message,
 )
 from ebll_ros.nodes.common.threaded import JOB_STATUS, LATCHED, Pool
-from ebll_ros.store.catalog import clean_name
-from ebll_ros.store.entries import LabelEntry, VersionEntry
 
 __all__ = ["Client", "Ticket"]
 
@@ -42,7 +41,7 @@ T = TypeVar("T")
 _MAX_JOBS = 1000
 
 
-class Client:
+class Client(TeachingCalls, FindingCalls, VersionCalls):
     """A connection to the nodes in one namespace. Use it as a context manager, or `close` it.
 
     A call that fails or is refused raises `EbllError`. Version 0 means the live version, unless a
@@ -85,75 +84,6 @@ class Client:
     def submit(self, call: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> Future[T]:
         """Run `call` on a background thread, in order of submission, and return its future."""
         return self._background.submit(call, *args, **kwargs)
-
-    def teach(
-        self,
-        label: str = "",
-        *,
-        task: str = "",
-        background: bool = False,
-        method: str = "",
-        frames: int = 0,
-        image_topics: Sequence[str] = (),
-        region: Region | None = None,
-        condition: Mapping[str, object] | None = None,
-        source: str | Path = "",
-        more_labels_follow: bool = False,
-        robot: str = "",
-    ) -> Ticket:
-        """Start a lesson, as `learn_task` does, and return once it is accepted.
-
-        In a fleet, `robot` is whose camera to use. `image_topics` then names its cameras.
-        """
-        if robot and source:
-            raise EbllError("A lesson comes from a robot's camera or from a source, not from both.")
-        if robot and not image_topics:
-            image_topics = [""]
-        response = self.ros.call(
-            srv.LearnTask,
-            "learn_task",
-            # The learner lists a source's frames before it responds.
-            at_once=not source,
-            task=task,
-            label=label,
-            background=background,
-            method=method,
-            frames=frames,
-            image_topics=[_on(robot, x) for x in image_topics],
-            region=_region(region),
-            condition=_levels(condition),
-            source=str(source),
-            more_labels_follow=more_labels_follow,
-        )
-        return Ticket(response.job_id, response.request)
-
-    def correct(
-        self,
-        label: str = "",
-        *,
-        background: bool = False,
-        task: str = "",
-        camera: str = "",
-        frames: int = 0,
-        until_ns: int = 0,
-        robot: str = "",
-    ) -> Ticket:
-        """Teach the frames that the classifier saw most recently, under the right label.
-
-        `until_ns` is the stamp of the last frame to use. 0 means the newest frame.
-        """
-        response = self.ros.call(
-            srv.Correct,
-            "correct",
-            at_once=True,
-            label=label,
-            background=background,
-            task=task,
-            camera=_on(robot, camera),
-            frames=frames,
-            until=time_message(until_ns),
-        )
-        return Ticket(response.job_id, response.request)
 
     def status(self, ticket: Ticket) -> Status | None:
         """Return the job's latest status, or None if none has arrived yet."""
@@ -222,7 +152,7 @@ class Client:
         The subscription is made on the first call, so a client that never calls this adds no load
         to the classifier.
         """
-        camera = _on(robot, camera)
+        camera = on_robot(robot, camera)
         if camera not in self._answers:
             self._answers[camera] = (-inf, None)
             on_answer = partial(self._on_answer, camera)
@@ -247,12 +177,12 @@ class Client:
                 )
             image = image_message(image, Header())
         image_field = {"compressed" if isinstance(image, CompressedImage) else "image": image}
-        service = _on(robot, "classify_image")
+        service = on_robot(robot, "classify_image")
         response = self.ros.call(
             srv.ClassifyImage,
             service,
             at_once=True,
-            region=_region(region),
+            region=region_field(region),
             task=task,
             **image_field,
         )
@@ -261,23 +191,6 @@ class Client:
     def model(self) -> Any:
         """Return the latest `ModelStatus` message, waiting for the first if necessary."""
         return self.ros.until(lambda: self._model, self.ros.timeout, "a manager's model_status")
-
-    def labels(self) -> list[LabelEntry]:
-        """List the labels that have been taught."""
-        return list(map(replies.label_of, self.ros.call(srv.ListLabels, "list_labels").labels))
-
-    def versions(self) -> list[VersionEntry]:
-        """List the stored versions, oldest first."""
-        response = self.ros.call(srv.ListVersions, "list_versions")
-        return list(map(replies.version_of, response.versions))
-
-    def rename(self, label: str, new_label: str) -> Change:
-        """Rename a label. Its ID does not change."""
-        return self._change(srv.RenameLabel, "rename_label", label=label, new_label=new_label)
-
-    def forget(self, label: str) -> Change:
-        """Remove a label, as a new version. A rollback brings the label back."""
-        return self._change(srv.ForgetLabel, "forget_label", label=label)
 
     def reject(
         self,
@@ -292,8 +205,10 @@ class Client:
 
         With no label, it is none of the taught objects. With no `source`, the camera shows it.
         """
-        fields = {"source": str(source), "image_topic": _on(robot, image_topic)}
-        return self._change(srv.Reject, "reject", label=label, region=_region(region), **fields)
+        fields = {"source": str(source), "image_topic": on_robot(robot, image_topic)}
+        return self._change(
+            srv.Reject, "reject", label=label, region=region_field(region), **fields
+        )
 
     def keep_scenes(self, source: str | Path = "", remove: Sequence[str] = ()) -> list[str]:
         """Add the marked scenes in a folder to those that the gate checks, or remove some.
@@ -314,26 +229,10 @@ class Client:
             "keep_scenes",
             from_camera=True,
             labels=[label for label, _ in boxes],
-            boxes=[_region(box) for _, box in boxes],
-            image_topic=_on(robot, image_topic),
+            boxes=[region_field(box) for _, box in boxes],
+            image_topic=on_robot(robot, image_topic),
         )
         return list(response.scenes)
-
-    def promote(self, version: int = 0) -> Change:
-        """Make a version live, even one that the gate refused. 0 means the staged version."""
-        return self._change(srv.SelectVersion, "promote", version=version)
-
-    def rollback(self, version: int = 0) -> Change:
-        """Go back to a version (0: the previously live one), and cancel the jobs in progress."""
-        return self._change(srv.SelectVersion, "rollback", version=version)
-
-    def import_model(self, path: str | Path) -> Change:
-        """Replace the current model, with all of its labels, by an exported one."""
-        return self._change(srv.ImportModel, "import_model", path=str(path))
-
-    def merge(self, path: str | Path, choices: Sequence[str] = ()) -> Change:
-        """Add the labels of another store, or of an export. `choices` are as in `MergeModel`."""
-        return self._change(srv.MergeModel, "merge_model", path=str(path), choices=list(choices))
 
     def robots(self) -> list[RobotEntry]:
         """List the robots of the fleet, waiting for the manager's first list if necessary."""
@@ -344,25 +243,6 @@ class Client:
     def set_canaries(self, robots: Sequence[str]) -> str:
         """Choose the robots that get each trained version before `promote` gives it to all."""
         return str(self.ros.call(srv.SetCanaries, "set_canaries", robots=list(robots)).message)
-
-    def export_model(
-        self,
-        path: str | Path,
-        *,
-        version: int = 0,
-        format: Literal["ebll", "ebll-with-maps", "onnx"] = "ebll",
-        with_holdout: bool = False,
-    ) -> Path:
-        """Write a version to a new file, and return its full path on the manager's machine."""
-        response = self.ros.call(
-            srv.ExportModel,
-            "export_model",
-            path=str(path),
-            version=version,
-            format=format,
-            with_holdout=with_holdout,
-        )
-        return Path(response.path)
 
     def report(
         self, version: int = 0, data: Literal["holdout", "stress", "test"] = "holdout"
@@ -393,18 +273,14 @@ class Client:
             source=str(source),
             label=label,
             version=version,
-            image_topic=_on(robot, image_topic),
+            image_topic=on_robot(robot, image_topic),
             frames=frames,
-            region=_region(region),
-            condition=_levels(condition),
+            region=region_field(region),
+            condition=levels_field(condition),
         )
         report = Report.model_validate_json(response.text)
         skipped = [response.message] if response.message else []
         return report.model_copy(update={"notes": (*skipped, *report.notes)})
-
-    def _change(self, kind: Any, name: str, **fields: Any) -> Change:
-        response = self.ros.call(kind, name, **fields)
-        return Change(response.version, response.message)
 
     def _on_model(self, message: Any) -> None:
         self._model = message
@@ -422,27 +298,6 @@ class Client:
         self._jobs[message.job_id] = replies.status_of(message)
         if len(self._jobs) > _MAX_JOBS:
             del self._jobs[next(iter(self._jobs))]
-
-
-def _on(robot: str, name: str) -> str:
-    """The full name of a robot's camera, topic or service. With no `robot`, `name` as it is."""
-    if not robot or name.startswith("/"):
-        return name
-    return f"/{robot.strip('/')}/{name}".rstrip("/")
-
-
-def _region(region: Region | None) -> Any:
-    if region and not all(0 <= value < 2**32 for value in region):
-        raise EbllError(f"{tuple(region)} is not a region: it is negative, or too large.")
-    # A detector's boxes often hold NumPy integers, which ROS messages do not accept.
-    return region_message(region and Region(*map(int, region)))
-
-
-def _levels(condition: Mapping[str, object] | None) -> list[Any]:
-    return [
-        level_message(Level(clean_name(factor, "factor"), clean_name(str(level), "level")))
-        for factor, level in (condition or {}).items()
-    ]
 
 
 def _wait_is_over(status: Status, request: int, trained: bool) -> bool:

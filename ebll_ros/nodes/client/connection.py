@@ -1,6 +1,7 @@
 """A ROS node that spins on its own thread, so that ordinary programs can make blocking calls."""
 
 import math
+import queue
 import threading
 import time
 import uuid
@@ -9,10 +10,11 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import rclpy
+from rclpy.action import ActionClient
 from rclpy.executors import SingleThreadedExecutor
 
 from ebll_ros.errors import EbllError
-from ebll_ros.nodes.common.threaded import CALLS, ThreadedNode, log_unexpected, printable
+from ebll_ros.nodes.common.threaded import CALLS, ThreadedNode, log_unexpected, printable, within
 
 T = TypeVar("T")
 
@@ -59,6 +61,7 @@ class Connection:
             self._context.try_shutdown()
             raise EbllError(f"Cannot join ROS in the namespace {namespace!r}. {error}") from None
         self._clients: dict[str, Any] = {}
+        self._actions: dict[str, Any] = {}
         self._changed = threading.Condition()
         self._open = self._spinning = True
         self._active_calls = 0
@@ -74,6 +77,8 @@ class Connection:
             self._changed.wait_for(lambda: not self._active_calls)
         self.node.call_soon(lambda: setattr(self, "_spinning", False))
         self._thread.join()
+        for client in self._actions.values():
+            client.destroy()
         self.node.destroy_node()
         self._context.shutdown()
 
@@ -157,6 +162,60 @@ class Connection:
         if not response.success:
             raise ServiceError(response.message, getattr(response, "error_code", 0))
         return response
+
+    def act(self, kind: Any, name: str, watch: Callable[[Any], bool | None], **fields: Any) -> Any:
+        """Send an action's goal, and return its result, whether or not that is a success.
+
+        `watch` gets each feedback, on the caller's thread. The goal is cancelled if it returns
+        True, and also if the wait ends in an exception, as on Ctrl-C.
+        """
+        for field, value in fields.items():
+            _check_field(field, value)
+        feedback: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        with self._in_use():
+            client = self._on_node_thread(lambda: self._action_client(kind, name))
+            action = self.node.resolve_service_name(name)
+            absent = f"No node offers {action}. Check the namespace and ROS_DOMAIN_ID."
+            is_present = self.watchdog(client.server_is_ready, absent)
+            while not client.server_is_ready():
+                is_present()
+                time.sleep(_POLL_SECONDS / 10)
+
+            def outcome(start: Callable[[], Any], check: Callable[[], None]) -> Any:
+                done = threading.Event()
+                future = self._on_node_thread(start)
+                self._on_node_thread(lambda: future.add_done_callback(lambda _: done.set()))
+                while not done.wait(_POLL_SECONDS / 2):
+                    is_present()
+                    check()
+                return future.result()
+
+            goal = outcome(
+                lambda: client.send_goal_async(kind.Goal(**fields), feedback.put),
+                within(self.timeout, f"{action} did not respond in {self.timeout:g} s."),
+            )
+            # A server that was restarted never ends the goal, and sends no more feedback.
+            silence = f"{action} has sent nothing for {self.timeout:g} s."
+            in_time = within(self.timeout, silence)
+
+            def check() -> None:
+                nonlocal in_time
+                while not feedback.empty():
+                    in_time = within(self.timeout, silence)
+                    if watch(feedback.get().feedback):
+                        self.node.call_soon(goal.cancel_goal_async)
+                in_time()
+
+            try:
+                return outcome(goal.get_result_async, check).result
+            except BaseException:
+                self.node.call_soon(goal.cancel_goal_async).result()
+                raise
+
+    def _action_client(self, kind: Any, name: str) -> Any:
+        if name not in self._actions:
+            self._actions[name] = ActionClient(self.node, kind, name)
+        return self._actions[name]
 
     def _check_open(self) -> None:
         if not self._open:

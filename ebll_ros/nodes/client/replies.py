@@ -1,14 +1,13 @@
 """Converts the nodes' messages to the plain typed records that the client returns."""
 
-import math
 from dataclasses import fields
 from typing import Any, NamedTuple
 
+from ebll_ros.images.frame import Region
 from ebll_ros.jobs.job import Code, State, Status
 from ebll_ros.nodes.common.messages import seconds_of
 from ebll_ros.perception.decoder import Guess
 from ebll_ros.sources.label_messages import stamp_of
-from ebll_ros.store.entries import LabelEntry, VersionEntry
 
 
 class Ticket(NamedTuple):
@@ -86,13 +85,5 @@ def status_of(message: Any) -> Status:
     return Status(**values)
 
 
-def label_of(message: Any) -> LabelEntry:
-    return LabelEntry(message.id, message.name, list(message.tasks), message.frames)
-
-
-def version_of(message: Any) -> VersionEntry:
-    entry = VersionEntry(*(getattr(message, name) for name in VersionEntry._fields))
-    return entry._replace(
-        created=seconds_of(message.created),
-        accuracy=None if math.isnan(message.accuracy) else message.accuracy,
-    )
+def region_from(roi: Any) -> Region:
+    return Region(roi.x_offset, roi.y_offset, roi.width, roi.height)
