@@ -47,6 +47,7 @@ class SpooledFrame(Record):
     `image` is the network's input. `scene` is the whole frame at a higher resolution, from which
     the object is cut out. `region` is the part of it that `image` shows, and `hint` is a part that
     is known to hold the object. `source` is the photo's name, or the video's and a time.
+    If it `is_marked`, `hint` is the object's own box. `outline` is then its mask, if one came.
     """
 
     image: Digest
@@ -57,6 +58,8 @@ class SpooledFrame(Record):
     region: Corners | None = None
     hint: Corners | None = None
     source: str = ""
+    is_marked: bool = False
+    outline: Digest | None = None
 
 
 class CaptureBatch(Record):
