@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 
 from ebll_ros.images.errors import ImageError
-from ebll_ros.images.frame import Rgb
+from ebll_ros.images.frame import Mask, Rgb
 
 _SCENE_SIDE = 448
 _SCENE_QUALITY = 95
@@ -37,6 +37,12 @@ def _scaled(pixels: Rgb, factor: float) -> Rgb:
 def to_png(pixels: Rgb) -> bytes:
     """For the network's inputs. It is lossless, so they give the same features when read."""
     return cv2.imencode(".png", cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))[1].tobytes()
+
+
+def to_mask_png(mask: Mask) -> bytes:
+    """With no more pixels than a scene. `from_png` reads it as white on black."""
+    small = scene_sized(mask.astype(np.uint8) * 255) > 127
+    return cv2.imencode(".png", small.astype(np.uint8) * 255)[1].tobytes()
 
 
 def from_png(data: bytes) -> Rgb:

@@ -7,6 +7,8 @@ import cv2
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Region, Rgb
 
+MIN_REGION_SIDE = 8
+
 
 def clip(region: Region | None, width: int, height: int) -> Region:
     """Return the part of `region` inside the image. As in ROS, an empty region means all of it."""
@@ -20,6 +22,15 @@ def clip(region: Region | None, width: int, height: int) -> Region:
             f"lies outside the picture, which has {width} x {height}."
         )
     return Region(left, top, right - left, bottom - top)
+
+
+def check_region(region: Region | None, kind: str = "region") -> None:
+    """Refuse a region that a user has given, if it is too small to show anything."""
+    if region and 0 < min(region[2:]) < MIN_REGION_SIDE:
+        raise ImageError(
+            f"The {kind} has {region.width} x {region.height} pixels in the picture, which is too "
+            f"small to show an object. It needs at least {MIN_REGION_SIDE} on each side."
+        )
 
 
 def crop(pixels: Rgb, region: Region | None) -> Rgb:

@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from ebll_ros.evaluation.conditions import estimate_condition
 from ebll_ros.evaluation.holdout import given, holdout_indices
 from ebll_ros.images.boxes import area, relative
-from ebll_ros.images.errors import describe_skipped
+from ebll_ros.images.close_up import close_up
+from ebll_ros.images.errors import ImageError, describe_skipped
 from ebll_ros.images.frame import Frame, Rgb
-from ebll_ros.images.png import to_png, to_scene_jpeg
-from ebll_ros.images.preprocess import clip, fit
+from ebll_ros.images.png import to_mask_png, to_png, to_scene_jpeg
+from ebll_ros.images.preprocess import check_region, clip, fit
 from ebll_ros.jobs.job import Code, Job, JobError, Request
 from ebll_ros.limits import MAX_FRAMES_PER_TASK, MAX_SPOOL_BYTES
 from ebll_ros.masks.depth import nearest_object
 from ebll_ros.masks.lesson import spread_out
-from ebll_ros.store.catalog import clean_name
+from ebll_ros.store.catalog import Catalog, check_distinct, clean_name
 from ebll_ros.store.spool import CaptureBatch, Spool, SpooledFrame, spooled_bytes
 from ebll_ros.training.objects.learning import QUICK
 
@@ -88,7 +89,9 @@ def frames_to_record(wanted: int) -> int:
     return wanted * (_MOST_DROPPED_IN_A_ROW + 1)
 
 
-def collect(job: Job, request: Request, size: int, check: Callable[[], None]) -> CaptureBatch:
+def collect(
+    job: Job, request: Request, size: int, known: Catalog, check: Callable[[], None]
+) -> CaptureBatch:
     """Spool the frames, fitted to the network's `size`. `check` raises to stop early."""
     spool = job.spool
     room = MAX_FRAMES_PER_TASK - len(spool.frames(spool.batches()))
@@ -97,13 +100,18 @@ def collect(job: Job, request: Request, size: int, check: Callable[[], None]) ->
     entries: list[SpooledFrame] = []
     kept: Counter[str] = Counter()
     seen = 0
-    misread = ""
+    misread = too_small = ""
     for frame in request.frames or ():
         check()
         seen += frame is not None
-        if frame and _is_lesson(frame):
+        if frame and (fault := _region_fault(frame)):
+            too_small = fault
+        elif frame and _is_lesson(frame):
+            whole, frame = frame, close_up(frame) if frame.marked else frame
             annotation = frame.annotation
             label = "" if annotation.background else clean_name(annotation.label, "label")
+            if label and label not in kept and not request.distinct:
+                check_distinct([label], {*known.labels.values(), *kept})
             pixels = fit(frame.pixels, size, annotation.region)
             camera = frame.source.rpartition("@")[0] if request.video else ""
             frame_filter = frame_filters[camera]
@@ -114,13 +122,16 @@ def collect(job: Job, request: Request, size: int, check: Callable[[], None]) ->
                 scene = to_scene_jpeg(frame.pixels) if job.training.find_objects else b""
                 spooled += len(image) + len(scene)
                 _check_limits(len(entries) < room, spooled)
-                levels = estimate_condition(frame.pixels, annotation.region)
+                shown = whole.marked.box if whole.marked else annotation.region
+                levels = estimate_condition(whole.pixels, shown)
                 condition = annotation.with_levels(levels).condition
                 entry = SpooledFrame(
                     image=spool.images.put(image), label=label, condition=condition
                 )
                 if scene:
                     entry = _with_scene(entry, frame, spool.scenes.put(scene))
+                if frame.marked:
+                    entry = _with_mark(entry, frame, spool)
                 entries.append(entry)
                 # A misread frame also looks dark or blurred, and that advice would mislead.
                 misread = misread or frame.warning
@@ -130,10 +141,14 @@ def collect(job: Job, request: Request, size: int, check: Callable[[], None]) ->
         job.count(frames_seen=seen, frames_kept=len(entries))
         if 0 < request.wanted <= len(entries):
             break
+    if too_small and not entries:
+        raise JobError(Code.BAD_REQUEST, too_small)
     job.warn(describe_skipped(request.skipped))
+    if too_small:
+        job.warn([f"Some frames were left out. {too_small}"])
     if 0 < len(entries) < request.wanted:
         job.warn([f"Only {len(entries)} of the {request.wanted} frames asked for came."])
-    return _batch(job, entries)
+    return _batch(job, entries, known).knowing(known)
 
 
 def _offer_to_manager(
@@ -165,6 +180,30 @@ def _with_scene(entry: SpooledFrame, frame: Frame, scene: str) -> SpooledFrame:
     return entry.model_copy(update={"scene": scene, "source": source, **known})
 
 
+def _with_mark(entry: SpooledFrame, frame: Frame, spool: Spool) -> SpooledFrame:
+    assert frame.marked
+    box, outline, _ = frame.marked
+    mark = {
+        "is_marked": True,
+        "hint": tuple(relative(box, *frame.pixels.shape[1::-1]).tolist()),
+        "outline": None if outline is None else spool.scenes.put(to_mask_png(outline)),
+    }
+    return entry.model_copy(update=mark)
+
+
+def _region_fault(frame: Frame) -> str:
+    """Why the frame's region or marked box cannot be learned from, or nothing."""
+    region = frame.marked.box if frame.marked else frame.annotation.region
+    try:
+        if region:
+            check_region(
+                clip(region, *frame.pixels.shape[1::-1]), "box" if frame.marked else "region"
+            )
+    except ImageError as error:
+        return f"{frame.source}: {error}"
+    return ""
+
+
 def _is_lesson(frame: Frame) -> bool:
     annotation = frame.annotation
     if annotation.role == "teach" and not (annotation.label or annotation.background):
@@ -189,15 +228,14 @@ def _check_limits(has_room: bool, spooled: int) -> None:
         )
 
 
-def _batch(job: Job, entries: list[SpooledFrame]) -> CaptureBatch:
+def _batch(job: Job, entries: list[SpooledFrame], known: Catalog) -> CaptureBatch:
     least = job.lesson.min_frames
     counts = Counter(entry.label for entry in entries)
-    short = ", ".join(
-        f"{label or 'the background'} has {count}"
-        for label, count in counts.items()
-        if count < least
-    )
-    entries = [entry for entry in entries if counts[entry.label] >= least]
+    # A known label needs no more than one view, if the object in it is marked.
+    added_to = {entry.label for entry in entries if entry.is_marked} & set(known.labels.values())
+    too_few = {x: count for x, count in counts.items() if count < least and x not in added_to}
+    short = ", ".join(f"{x or 'the background'} has {count}" for x, count in too_few.items())
+    entries = [entry for entry in entries if entry.label not in too_few]
     cause = f"a label needs {least} (min_frames), and {short or 'none was marked for teaching'}."
     if not entries:
         raise JobError(Code.TOO_FEW_FRAMES, f"Too few frames: {cause}")

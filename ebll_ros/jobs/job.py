@@ -89,6 +89,8 @@ class Request:
     """A folder in which to write the cut-outs."""
     recorded: Callable[[], tuple[int, bool]] | None = None
     """For a camera: how many frames have been recorded, and whether that has ended."""
+    distinct: bool = False
+    """A new label may differ from a known one in nothing but case or spacing."""
 
 
 @dataclass(frozen=True)

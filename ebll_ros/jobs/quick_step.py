@@ -133,8 +133,8 @@ class QuickStep:
         )
         try:
             known = self._context.staged().catalog
-            batch = collect(job, request, image_size, self._context.check)
-            batch.knowing(known).write(self._spool.batch_file(number))
+            batch = collect(job, request, image_size, known, self._context.check)
+            batch.write(self._spool.batch_file(number))
         finally:
             request.release()
         self._make_quick_version(then=State.OPEN if request.more_follow else State.QUEUED)

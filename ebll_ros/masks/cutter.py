@@ -6,23 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebll_ros.images.boxes import Box, area, box_of
+from ebll_ros.images.boxes import area, box_of
 from ebll_ros.images.frame import Mask, Rgb
 from ebll_ros.images.preprocess import fit
-from ebll_ros.masks.advice import NO_OBJECT, advice, stands_out
+from ebll_ros.masks.advice import NO_OBJECT, TURN_IT, advice, stands_out
 from ebll_ros.masks.lesson import MaskedFrames, Scene, spread_out
+from ebll_ros.masks.marked import marked_mask
 from ebll_ros.masks.motion import SIDE, stillness
 from ebll_ros.masks.outliers import poor_cutouts
 from ebll_ros.masks.outline import Outliner
 from ebll_ros.masks.outlined import Outlined, outline_crop, outline_frames
 from ebll_ros.masks.rough import object_scores, refined_masks
-from ebll_ros.masks.selection import Candidates, Options, choose_masks
+from ebll_ros.masks.selection import Candidates, Options, Segment, choose_masks
 from ebll_ros.pretrained.shipped import Pretrained
 from ebll_ros.readout.cells import Outputs
 from ebll_ros.readout.statistics import BACKGROUND, Floats
-
-Segment = Callable[[Rgb, Floats, Box | None], Candidates]
-"""`Segmenter.candidates`."""
 
 _CROP_PEAK_SHARE = 0.5
 """The border of a crop is partly object, so its object stands out less."""
@@ -64,6 +62,8 @@ class Cutter(NamedTuple):
             empty = np.zeros((SIDE, SIDE), bool)
             return Masked(MaskedFrames(label, scenes, [empty] * len(scenes)), [])
         lesson = _Lesson(self, label, scenes)
+        if any(each.is_marked for each in scenes):
+            return lesson.marked()
         return lesson.segmented(self.segment) if self.segment else lesson.quick()
 
     def poor_cutouts(self, masked: MaskedFrames) -> list[int]:
@@ -83,6 +83,16 @@ class _Lesson:
         # Cameras give few shapes of picture. A detector's crops hardly ever have the same.
         shapes = {round(30 * np.log(len(each) / each.shape[1])) for each in self._frames}
         self._may_be_crops = len(shapes) > max(2, len(scenes) / 2) and not self._has_hints
+
+    def marked(self) -> Masked:
+        outliner, segment = self._cutter.outliner, self._cutter.segment
+        masks = [
+            marked_mask(scene, outliner, segment) if scene.is_marked else self._own_masks[row]
+            for row, scene in enumerate(self._scenes)
+        ]
+        # A close-up keeps its object in the middle and at one size, wherever that moves.
+        texts = [each for each in advice(self._frames, masks) if each == TURN_IT]
+        return Masked(MaskedFrames(self._label, self._scenes, masks), [] if segment else texts)
 
     def quick(self) -> Masked:
         if self._look_like_crops():

@@ -18,12 +18,15 @@ class Scene(NamedTuple):
     """A whole frame of a lesson.
 
     `region` is the part that the lesson was cropped to, and `hint` is a part that is known to hold
-    the object, from that region or from depth.
+    the object, from that region or from depth. If the scene `is_marked`, that is the object's own
+    box, and any `outline` is the object's mask within it.
     """
 
     pixels: Rgb
     region: Box | None = None
     hint: Box | None = None
+    is_marked: bool = False
+    outline: Mask | None = None
 
 
 class MaskedFrames(NamedTuple):

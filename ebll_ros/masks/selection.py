@@ -1,11 +1,12 @@
 """Chooses one mask for each frame of a lesson, from several that a network offers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import cv2
 import numpy as np
 
+from ebll_ros.images.boxes import Box
 from ebll_ros.images.frame import Mask, Rgb
 from ebll_ros.masks.motion import SIDE
 from ebll_ros.masks.rough import colour_bins, rough_mask
@@ -32,6 +33,10 @@ class Candidates(NamedTuple):
 
     logits: Floats
     quality: Floats
+
+
+Segment = Callable[[Rgb, Floats, Box | None], Candidates]
+"""`Segmenter.candidates`."""
 
 
 class Options(NamedTuple):

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import toy
 
-from ebll_ros.images.frame import Annotation, Frame, Level, Region
+from ebll_ros.images.close_up import close_up
+from ebll_ros.images.frame import Annotation, Frame, Level, MarkedObject, Region
 from ebll_ros.jobs.job import Code, Request
 from ebll_ros.store.spool import Spool, SpooledImages
 
@@ -72,3 +73,56 @@ def test_a_label_with_too_few_frames_is_left_out_and_named(robot):
 def test_a_frame_with_no_label_fails_the_job(robot):
     status = run(robot, Request("a", [Frame(toy.picture(1), "loose.jpg")]))
     assert status.error_code == Code.BAD_REQUEST and "loose.jpg has no label" in status.message
+
+
+def marked(thing, label, **marks):
+    scene = np.full((300, 400, 3), 90, np.uint8)
+    scene[200:232, 350:382] = toy.picture(thing)
+    mark = MarkedObject(Region(350, 200, 32, 32), **marks)
+    return Frame(scene, "a.png", Annotation(label), marked=mark)
+
+
+def test_a_marked_object_is_kept_as_a_close_up_without_its_neighbours():
+    frame = marked(1, "cup", others=(Region(300, 200, 45, 32), Region(0, 0, 9, 9)))
+    frame.pixels[200:232, 300:345] = 255 * (np.arange(45) % 2)[:, None]
+    near = close_up(frame)
+    x, y, width, height = near.marked.box
+    assert near.pixels.shape == (58, 78, 3)
+    assert np.array_equal(near.pixels[y : y + height, x : x + width], toy.picture(1))
+    assert np.abs(np.diff(near.pixels[y + 5, : x - 6, 0].astype(int))).max() < 20
+
+
+def test_an_outline_that_the_picture_cuts_off_stays_in_place():
+    outline = np.arange(20)[None].repeat(20, 0) < 10
+    frame = replace(marked(1, "cup"), marked=MarkedObject(Region(370, 0, 40, 40), outline))
+    cut = close_up(frame).marked.outline
+    assert cut.shape == (40, 30) and cut[:, :19].all() and not cut[:, 21:].any()
+
+
+def test_one_marked_photo_is_enough_for_a_known_label_only(robot):
+    assert run(robot, Request("a", [marked(1, "cup")])).error_code == Code.TOO_FEW_FRAMES
+    robot.teach("a", {"cup": 1})
+    assert run(robot, Request("a", [marked(1, "cup")])).quick_version
+    assert robot.frames() == {"cup": 9}
+
+
+@pytest.mark.parametrize("name", ["Red cup", "red_cup", "REDCUP"])
+def test_another_spelling_of_a_label_is_taught_only_if_it_is_said_to_be_distinct(robot, name):
+    robot.teach("a", {"red cup": 1})
+    frames = toy.request("b", {name: 3}).frames
+    status = run(robot, Request("b", frames))
+    assert status.error_code == Code.SIMILAR_LABEL and "same as 'red cup'" in status.message
+    assert run(robot, Request("b", frames, distinct=True)).quick_version
+    assert set(robot.frames()) == {"red cup", name}
+
+
+def test_unknown_is_no_label(robot):
+    assert "cannot be a label" in run(robot, toy.request("a", {"Unknown": 1})).message
+
+
+@pytest.mark.parametrize("region", [Region(5, 5, 1, 1), Region(30, 0, 200, 200)])
+def test_a_region_that_shows_nothing_is_refused(robot, region):
+    status = run(
+        robot, Request("a", [Frame(toy.picture(1), "a", Annotation("cup", region=region))] * 3)
+    )
+    assert status.error_code == Code.BAD_REQUEST and "too small" in status.message

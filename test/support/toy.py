@@ -25,6 +25,7 @@ from ebll_ros.readout.statistics import ClassStatistics, Drift
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.model import Architecture
 from ebll_ros.settings.serving import AnswerSettings
+from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.manifest import Manifest, Origin
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.spool import JobSpec, Spool
@@ -131,7 +132,7 @@ def spooled(store, asked):
     task, lesson, training = check_request(asked, {"find_objects": False})
     spool.create(JobSpec(task=task, rollbacks=store.pointer().rollbacks, settings=training))
     job = Job(spool, lesson, training, Status(spool.job, task, training.method), lambda _: None)
-    collect(job, asked, SIZE, lambda: None).write(spool.batch_file(1))
+    collect(job, asked, SIZE, Catalog(), lambda: None).write(spool.batch_file(1))
     return spool.job
 
 

@@ -51,8 +51,16 @@ class LabelTopicTeacher:
         timeout = self._node.settings.of(LessonSettings).frame_timeout
         frames = LiveFrames(timeout, lambda: f"{self._camera.topic} fell silent.", self._node.store)
         try:
+            # Nobody is there to be asked whether two spellings are one label.
             self._start(
-                Request(task, frames, video=True, skipped=frames.skipped, release=frames.end)
+                Request(
+                    task,
+                    frames,
+                    video=True,
+                    skipped=frames.skipped,
+                    release=frames.end,
+                    distinct=True,
+                )
             )
         except EbllError as error:
             self._node.warn_throttled(self._label_topic.topic, error)

@@ -32,7 +32,8 @@ def frames_by_label(
 def read_scene(spool: Spool, frame: SpooledFrame) -> Scene:
     assert frame.scene
     region, hint = (x and np.array(x, np.float32) for x in (frame.region, frame.hint))
-    return Scene(from_png(spool.scenes.get(frame.scene)), region, hint)
+    outline = from_png(spool.scenes.get(frame.outline))[..., 0] > 0 if frame.outline else None
+    return Scene(from_png(spool.scenes.get(frame.scene)), region, hint, frame.is_marked, outline)
 
 
 def draw_cutouts(

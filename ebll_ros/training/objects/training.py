@@ -11,9 +11,9 @@ from ebll_ros.images.boxes import Box, box_of
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.pasting import Composite, Paster
 from ebll_ros.images.png import from_png
-from ebll_ros.masks.cutter import Cutter, Segment
+from ebll_ros.masks.cutter import Cutter
 from ebll_ros.masks.lesson import MaskedFrames, spread_out
-from ebll_ros.masks.selection import Candidates
+from ebll_ros.masks.selection import Candidates, Segment
 from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.perception.perception import LoadedModel
 from ebll_ros.pretrained.shipped import Pretrained, pretrained_for
