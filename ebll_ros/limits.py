@@ -12,6 +12,7 @@ MAX_BLOB_BYTES = 2**30
 MAX_ROBOTS = 1000
 MAX_KEPT_SCENES = 30
 MAX_BOXES_FILE_BYTES = 64 * 2**20
+MAX_ANNOTATION_FILE_BYTES = 128 * 2**20
 
 LOW_DISK_MB = 500
 """With less free space than this, the manager and `ebll doctor` complain."""

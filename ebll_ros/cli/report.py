@@ -29,7 +29,8 @@ def command(
     data: Annotated[
         Path | None,
         typer.Option(
-            help="A labelled folder or bag, or scenes with boxes, to score in place of the holdout."
+            help="A labelled folder or bag, scenes with boxes, or a YOLO, COCO or Pascal VOC "
+            "folder, to score in place of the holdout."
         ),
     ] = None,
     topic: TopicOption = "",
@@ -92,8 +93,8 @@ def _report_here(
     from ebll_ros.images.errors import describe_skipped
     from ebll_ros.progress import counted
     from ebll_ros.settings.pixels import PixelSettings
+    from ebll_ros.sources.annotated.scenes import scenes_in
     from ebll_ros.sources.frames import open_test_source
-    from ebll_ros.sources.scenes import SceneSource, boxes_file_in
 
     values = overrides(settings, UnknownSettings, PixelSettings)
     strictness = UnknownSettings.pick(values).strictness
@@ -105,8 +106,7 @@ def _report_here(
             finder = BoxFinder(Evaluator(folder))
             return version_reports.holdout_report(folder, chosen, strictness, finder, progress)
         pixel_range = PixelSettings.pick(values).range_or(chosen.manifest.pixel_range)
-        file = boxes_file_in(data)
-        marked = SceneSource(file) if file else None
+        marked = scenes_in(data)
         report = None
         if not (marked and marked.is_all_of(data)):
             source = open_test_source(data, topic)
@@ -116,9 +116,9 @@ def _report_here(
             )
             warn([*source.warnings, *describe_skipped(source.skipped)])
         if marked:
-            scenes = counted(marked.scenes(pixel_range), "searching", len(marked.boxes), progress)
+            scenes = counted(marked.scenes(pixel_range), "searching", len(marked.names), progress)
             report = version_reports.with_boxes(
-                report, folder, chosen, scenes, str(data), strictness
+                report, folder, chosen, scenes, str(data), strictness, marked.notes
             )
     assert report
     return report

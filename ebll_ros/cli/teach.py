@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 Task = Annotated[
     str | None,
-    typer.Option(help="The task's name. Using it again adds to it. Default: the label."),
+    typer.Option(help="The task's name. Using it again adds to it. Default: the label or folder."),
 ]
 Background = Annotated[
     bool, typer.Option("--background", help="The frames show no object, and will read as unknown.")
@@ -45,7 +45,8 @@ def command(
     source: Annotated[
         Path | None,
         typer.Argument(
-            help="A folder of LABEL/ folders, a video or a bag. Default: the live camera."
+            help="A folder of LABEL/ folders, a YOLO, COCO or Pascal VOC folder, a video or a bag. "
+            "Default: the live camera."
         ),
     ] = None,
     task: Task = None,
@@ -77,6 +78,10 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Learn one task from photos, a video, a bag or the camera. Creates the store if absent."""
+    if source and task is None and label is None and not background:
+        from ebll_ros.sources.annotated.dataset import name_of
+
+        task = name_of(source) or None
     annotation = _annotation(task, label, background, region, condition or [])
     if quick_only and more:
         raise EbllError(

@@ -80,8 +80,12 @@ def with_boxes(
     scenes: Iterable[MarkedScene],
     data: str,
     strictness: float,
+    notes: Callable[[], list[str]] = list,
 ) -> Report:
-    """Add the version's boxes in `scenes`. `report` is None if the data has no labelled frames."""
+    """Add the version's boxes in `scenes`, and then their `notes`.
+
+    `report` is None if the data has no labelled frames.
+    """
     model = Recognizer(store, version, REFERENCE).model(AnswerSettings(strictness=strictness))
     boxes = box_report(
         scenes,
@@ -89,7 +93,7 @@ def with_boxes(
         set(version.manifest.catalog.labels.values()),
     )
     report = report or build_report([], [], version.number, data).model_copy(update={"notes": ()})
-    return report.model_copy(update={"boxes": boxes})
+    return report.model_copy(update={"boxes": boxes, "notes": (*report.notes, *notes())})
 
 
 def stress_report(

@@ -69,13 +69,18 @@ def is_upright(picture: Image.Image) -> bool:
     return picture.getexif().get(_ORIENTATION_TAG, 1) not in _ORIENTATIONS
 
 
+def orientation(picture: Image.Image) -> tuple[int, int]:
+    """Whether EXIF says to mirror the image, and then its quarter turns anticlockwise."""
+    return _ORIENTATIONS.get(picture.getexif().get(_ORIENTATION_TAG, 1), (0, 0))
+
+
 def upright(picture: Image.Image) -> Samples:
     """Return the image as `to_rgb` does, rotated and mirrored as its EXIF orientation says."""
     # Pillow's exif_transpose rewrites all tags, and so fails on some cameras' malformed values.
     pixels = to_rgb(picture)
     if picture.format == "TIFF":  # Pillow rotates TIFFs on loading, but may leave the tag.
         return pixels
-    mirror, turns = _ORIENTATIONS.get(picture.getexif().get(_ORIENTATION_TAG, 1), (0, 0))
+    mirror, turns = orientation(picture)
     return np.ascontiguousarray(np.rot90(pixels[:, ::-1] if mirror else pixels, turns))
 
 

@@ -1,4 +1,4 @@
-"""Requests to learn from a folder, video or bag."""
+"""Requests to learn from a folder, data set, video or bag."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -8,6 +8,8 @@ from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Annotation, Frame
 from ebll_ros.jobs.job import Request
 from ebll_ros.limits import MAX_FRAMES_PER_TASK
+from ebll_ros.sources.annotated.dataset import find_annotated
+from ebll_ros.sources.annotated.lessons import lesson_of
 from ebll_ros.sources.bags.reader import is_bag
 from ebll_ros.sources.frames import open_source
 from ebll_ros.sources.video import is_video
@@ -31,12 +33,18 @@ def from_source(
     16-bit frames are read with the pixel range of `store`.
     """
     annotation = annotation or Annotation()
-    source = open_source(path, topic, "_background" if annotation.background else label)
     video = is_bag(path) or is_video(path)
+    dataset = None if video or annotation.background else find_annotated(path)
+    if dataset and annotation.region:
+        raise EbllError(f"{path} is a data set that has its own boxes, so it takes no region.")
+    if dataset:
+        source = lesson_of(dataset, label)
+    else:
+        source = open_source(path, topic, "_background" if annotation.background else label)
     if not video and source.total > MAX_FRAMES_PER_TASK:
         raise EbllError(
-            f"{path} holds {source.total:,} photos; a task takes at most "
-            f"{MAX_FRAMES_PER_TASK:,} at a time."
+            f"{path} holds {source.total:,} {'objects' if dataset else 'photos'}; a task takes at "
+            f"most {MAX_FRAMES_PER_TASK:,} at a time."
         )
     # Refuses a name that is too long, or too many of them, before any frame is read.
     Catalog().taught(task, sorted(source.labels))

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from ebll_ros.errors import EbllError
 from ebll_ros.images.decode import unpacked
 from ebll_ros.images.errors import ImageError, Skipped, SplitsError
-from ebll_ros.images.frame import Annotation, Frame
+from ebll_ros.images.frame import Annotation, Frame, MarkedObject, Rgb
 from ebll_ros.images.preprocess import clip
 from ebll_ros.images.raw import DecodedImage
 from ebll_ros.settings.pixels import PixelRange
+from ebll_ros.sources.annotated.dataset import find_annotated
 from ebll_ros.sources.bags.reader import Bag, is_bag
 from ebll_ros.sources.folders.datasets import read_dataset
 from ebll_ros.sources.folders.label_table import list_labelled
@@ -28,13 +29,14 @@ from ebll_ros.sources.folders.photos import (
 from ebll_ros.sources.video import Video, is_video
 
 
-class _UndecodedFrame(NamedTuple):
-    """A frame that is not decoded yet."""
+class UndecodedFrame(NamedTuple):
+    """`objects` finds those that are marked in its pixels. Each then makes a frame of its own."""
 
     read: Callable[[PixelRange], DecodedImage]
     source: str
     annotation: Annotation
     stamp_ns: int = 0
+    objects: Callable[[Rgb], list[tuple[Annotation, MarkedObject]]] | None = None
 
 
 class FrameSource:
@@ -48,7 +50,7 @@ class FrameSource:
 
     def __init__(
         self,
-        pending: Callable[[], Iterator[_UndecodedFrame]],
+        pending: Callable[[], Iterator[UndecodedFrame]],
         total: int,
         skipped_in_listing: list[Skipped],
         labels: Collection[str] = (),
@@ -68,18 +70,20 @@ class FrameSource:
     def frames(self, pixel_range: PixelRange) -> Iterator[Frame]:
         self.skipped[:] = self._skipped_in_listing
         usable = False
-        for read, source, annotation, stamp_ns in self._pending():
+        for read, source, annotation, stamp_ns, objects in self._pending():
             try:
                 image = read(pixel_range)
                 pixels = image.owned_rgb()
                 clip(annotation.region, pixels.shape[1], pixels.shape[0])
+                shown = objects(pixels) if objects else [(annotation, None)]
             except ImageError as error:
                 self.skipped.append(Skipped(source, str(error)))
                 continue
             usable = True
             if image.warning and not self.warnings:
                 self.warnings.append(f"{source}: {image.warning}")
-            yield Frame(pixels, source, annotation, stamp_ns, warning=image.warning)
+            for own, marked in shown:
+                yield Frame(pixels, source, own, stamp_ns, warning=image.warning, marked=marked)
         failed = self.skipped[len(self._skipped_in_listing) :]
         if failed and not usable:
             count = f"None of {len(failed)} pictures can be used. " if len(failed) > 1 else ""
@@ -101,9 +105,16 @@ def open_source(path: Path, topic: str = "", label: str = "") -> FrameSource:
         if is_video(path):
             video = Video(path)
             return FrameSource(partial(_video_frames, video, label), video.total, [], is_video=True)
-        if path.is_file():
+        if path.suffix.lower() == ".zip" and path.is_file():
+            raise EbllError(f"{path} is an archive. Unzip it, and give its folder.")
+        if annotated := find_annotated(path):
+            if not label:
+                raise annotated.not_by_label()
+            photos = [Photo(each, annotate(label)) for each in annotated.files.photos]
+            skipped = annotated.files.skipped
+        elif path.is_file():
             photos = [Photo(path, annotate(label))]
-            skipped = list[Skipped]()
+            skipped = []
         else:
             photos, skipped = _list_folder(path, label)
     except OSError as error:
@@ -157,29 +168,29 @@ def _relabelled(annotation: Annotation, label: str) -> Annotation:
     return replace(annotate(label), task=annotation.task, condition=annotation.condition)
 
 
-def _photo_frames(photos: list[Photo]) -> Iterator[_UndecodedFrame]:
+def _photo_frames(photos: list[Photo]) -> Iterator[UndecodedFrame]:
     for path, annotation in photos:
-        yield _UndecodedFrame(partial(decode_photo, path), str(path), annotation)
+        yield UndecodedFrame(partial(decode_photo, path), str(path), annotation)
 
 
-def _video_frames(video: Video, label: str) -> Iterator[_UndecodedFrame]:
+def _video_frames(video: Video, label: str) -> Iterator[UndecodedFrame]:
     try:
         for time, pixels in video.frames():
             source = f"{video.path}@{time / 10**9:.3f}"
-            yield _UndecodedFrame(partial(unpacked, pixels), source, annotate(label), time)
+            yield UndecodedFrame(partial(unpacked, pixels), source, annotate(label), time)
     except ImageError as error:
         # The frames before the damage are still used.
-        yield _UndecodedFrame(partial(_fail, error), "the rest of the video", annotate(label))
+        yield UndecodedFrame(partial(_fail, error), "the rest of the video", annotate(label))
 
 
 def _fail(error: ImageError, pixel_range: PixelRange) -> DecodedImage:
     raise error
 
 
-def _bag_frames(bag: Bag, label: str) -> Iterator[_UndecodedFrame]:
+def _bag_frames(bag: Bag, label: str) -> Iterator[UndecodedFrame]:
     for time, stamp, message, recorded in bag.images():
         annotation = recorded if recorded and not label else annotate(label)
         if annotation.role in ("teach", "test"):
             seconds, nanoseconds = divmod(stamp or time, 10**9)
             source = f"{bag.path}:{bag.topic}@{seconds}.{nanoseconds:09d}"
-            yield _UndecodedFrame(partial(unpacked, message), source, annotation, stamp or time)
+            yield UndecodedFrame(partial(unpacked, message), source, annotation, stamp or time)

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, Any, NamedTuple, Protocol
 
 from pydantic import (
     AfterValidator,
@@ -32,13 +32,17 @@ _FOUR_NUMBERS = TypeAdapter(tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteF
 
 
 class TrueBox(BaseModel):
-    """`label` need not have been taught. `condition` has a level for any factors that are known."""
+    """`label` need not have been taught. `condition` has a level for any factors that are known.
+
+    An object that is `difficult` need not be found, and a box with its name on it is not false.
+    """
 
     model_config = ConfigDict(frozen=True, coerce_numbers_to_str=True)
 
     label: Annotated[str, AfterValidator(normalize_name), Field(pattern=r"^[^\x00-\x1f]+$")]
     box: Region
     condition: dict[str, str] = {}
+    difficult: bool = False
 
     @field_validator("box", mode="before")
     @classmethod
@@ -55,6 +59,19 @@ class MarkedScene(NamedTuple):
     boxes: tuple[TrueBox, ...]
 
 
+class Scenes(Protocol):
+    """Marked photos in any format."""
+
+    names: list[str]
+
+    def is_all_of(self, path: Path) -> bool: ...
+
+    def scenes(self, pixel_range: PixelRange = None) -> Iterator[MarkedScene]: ...
+
+    def notes(self) -> list[str]:
+        """What the reader of a report must know, once the scenes have been read."""
+
+
 def boxes_file_in(path: Path) -> Path | None:
     """`path` may be that file, its folder, or a data set with the folder `scenes` or `test`."""
     if path.is_file():
@@ -68,6 +85,7 @@ class SceneSource:
     def __init__(self, file: Path) -> None:
         self.file = file
         self.boxes = _read_boxes(file)
+        self.names = list(self.boxes)
         if not self.boxes:
             raise EbllError(f"{file} lists no photo. It must be of the form {_FORM}.")
         for name in self.boxes:
@@ -87,6 +105,9 @@ class SceneSource:
                 yield MarkedScene(name, pixels, tuple(inside(each, pixels) for each in boxes))
             except ImageError as error:
                 raise EbllError(f"{self.file} lists {name!r}. {error}") from error
+
+    def notes(self) -> list[str]:
+        return []
 
     def pixels(self, name: str, pixel_range: PixelRange = None) -> Rgb:
         return decode_photo(self.file.parent / name, pixel_range).owned_rgb()

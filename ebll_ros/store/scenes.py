@@ -17,7 +17,8 @@ from ebll_ros.images.frame import Rgb
 from ebll_ros.images.png import from_png, to_jpeg
 from ebll_ros.limits import MAX_KEPT_SCENES
 from ebll_ros.settings.base import check_names
-from ebll_ros.sources.scenes import BOXES_FILE, MarkedScene, SceneSource, TrueBox, boxes_file_in
+from ebll_ros.sources.annotated.scenes import scenes_in
+from ebll_ros.sources.scenes import BOXES_FILE, MarkedScene, TrueBox
 from ebll_ros.store.blobs import Blobs, Digest
 from ebll_ros.store.catalog import Catalog, clean_name
 from ebll_ros.store.files import DamagedError, Record, digest_of, list_folder, writing
@@ -80,11 +81,13 @@ class KeptScenes:
 
     def marked_in(self, path: Path, removed: Collection[str]) -> list[MarkedScene]:
         """Read the scenes at `path`, if there is room for them once the `removed` are gone."""
-        file = boxes_file_in(path)
-        if not file:
-            raise EbllError(f"{path} has no {BOXES_FILE}, which marks the objects in each photo.")
-        source = SceneSource(file)
-        self._check_room(source.boxes, removed)
+        source = scenes_in(path)
+        if not source:
+            raise EbllError(
+                f"{path} has no {BOXES_FILE}, which marks the objects in each photo, and is no "
+                "YOLO, COCO or Pascal VOC data set."
+            )
+        self._check_room(source.names, removed)
         return [_shrunk(each) for each in source.scenes(self._store.pixel_range())]
 
     def _check_room(self, added: Collection[str], removed: Collection[str]) -> None:

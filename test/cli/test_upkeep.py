@@ -124,7 +124,7 @@ def test_teach_takes_a_region_a_condition_and_a_count(store, tmp_path):
         (["correct", "cup"], "needs running nodes"),
         (["correct"], "right label"),
         (["teach", "--label", "cup"], "needs running nodes"),
-        (["teach", "photos"], "Give --task"),
+        (["teach"], "Give --task"),
         (["teach", "photos", "--task", ""], "task is empty"),
         (["teach", "photos", "--label", "cup", "--background"], "takes no label"),
         (["teach", "photos", "--task", "t", "--condition", "dim"], "FACTOR=LEVEL"),

@@ -76,6 +76,13 @@ def test_an_object_that_was_never_taught_is_not_missed_and_a_box_on_it_is_false(
     assert [(each.kind, each.box) for each in named.mistakes] == [("false", BALL[1])]
 
 
+def test_a_difficult_object_is_not_missed_and_only_its_own_name_on_it_is_not_false():
+    crowd = TrueBox(label="mug", box=Region(150, 0, 400, 110), difficult=True)
+    report = scored((640, [MUG, ("mug", BALL[1]), BALL], [MUG, crowd]), taught=["mug", "ball"])
+    assert (report.true_boxes, report.right) == (1, 1)
+    assert [(each.kind, each.label) for each in report.mistakes] == [("false", "ball")]
+
+
 def test_an_object_is_small_by_its_share_of_its_own_frames_width():
     report = scored((660, [MUG], [MUG]), (670, [MUG], [MUG]), (670, [], [MUG]))
     assert (report.recall, group(report, "size", "small").recall) == (0.6667, 0.5)

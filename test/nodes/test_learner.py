@@ -2,6 +2,7 @@ import itertools
 import threading
 from contextlib import contextmanager
 
+import exports
 import numpy as np
 import pytest
 from action_msgs.msg import GoalStatus
@@ -171,6 +172,19 @@ def test_a_folder_teaches_its_labels(robot, data):
         "007": ["shelf"],
         "Bananë (ripe)": ["shelf"],
     }
+
+
+def test_a_data_set_is_taught_under_its_own_name_and_scored(robot, data):
+    def shot(split, number):
+        pixels = robot.view(2)
+        box = (2, 2, pixels.shape[1] - 4, pixels.shape[0] - 4)
+        return exports.Shot(split, str(number), pixels, [("wedge", box)])
+
+    exports.cvat_coco(data / "workshop", [*(shot("train", n) for n in range(5)), shot("valid", 5)])
+    robot.client.wait(robot.client.teach(source="workshop"), trained=False)
+    assert list(labels(robot)["wedge"].tasks) == ["workshop"]
+    boxes = robot.client.evaluate("workshop").boxes
+    assert (boxes.scenes, boxes.true_boxes) == (1, 1)
 
 
 def test_a_region_outside_the_picture_is_named(robot):

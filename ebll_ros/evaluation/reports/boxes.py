@@ -120,7 +120,8 @@ def box_report(
 def _rows(
     scene: MarkedScene, found: Sequence[FoundBox], taught: Collection[str]
 ) -> Iterator[tuple[_Row, Region]]:
-    truth = [each for each in scene.boxes if each.label in taught]
+    truth = [each for each in scene.boxes if each.label in taught and not each.difficult]
+    difficult = [each for each in scene.boxes if each.difficult]
     pairs = pairing([each[:2] for each in found], [(each.label, each.box) for each in truth])
     scores = {index: each.score for index, each in zip(pairs, found, strict=True)}
     for index, true in enumerate(truth):
@@ -128,7 +129,11 @@ def _rows(
         levels = _levels(scene, true.label, true.box, given)
         yield _Row(levels, True, scores.get(index)), true.box
     for pair, each in zip(pairs, found, strict=True):
-        if pair is None:
+        # As in COCO, a box may lie anywhere within a crowd.
+        is_excused = any(
+            x.label == each.label and covered(each.box, x.box) >= 0.5 for x in difficult
+        )
+        if pair is None and not is_excused:
             yield _Row(_levels(scene, each.label, each.box, {}), False, each.score), each.box
 
 

@@ -28,6 +28,7 @@ from ebll_ros.nodes.learner.teach_action import TeachAction
 from ebll_ros.registry.decision import Decision
 from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.nodes import FolderSettings, FollowSettings
+from ebll_ros.sources.annotated.dataset import name_of
 from ebll_ros.sources.label_messages import condition_of, region_of
 from ebll_ros.srv import CancelJob, Correct, GetRecentFrames, LearnTask, SubmitCandidate
 from ebll_ros.store.catalog import clean_name
@@ -105,6 +106,8 @@ class Learner(Base):
 
     def _learn(self, message: Any) -> tuple[Job, int]:
         """Start or join a job, for a LearnTask request or a Teach goal."""
+        if message.source and not (message.task or message.label or message.background):
+            message.task = name_of(confined(message.source, self.settings.of(FolderSettings)))
         annotation = replace(
             _annotation(message),
             region=region_of(message.region),

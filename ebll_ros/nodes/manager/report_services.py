@@ -21,8 +21,8 @@ from ebll_ros.nodes.manager.online_accuracy import OnlineAccuracy
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import FolderSettings
 from ebll_ros.settings.serving import DecisionSettings
+from ebll_ros.sources.annotated.scenes import scenes_in
 from ebll_ros.sources.label_messages import condition_of, region_of
-from ebll_ros.sources.scenes import SceneSource, boxes_file_in
 from ebll_ros.srv import Evaluate, GetReport
 from ebll_ros.store.catalog import clean_name
 from ebll_ros.store.version import Version
@@ -74,14 +74,15 @@ class ReportServices:
             if request.source
             else None
         )
-        if path and not request.label and (file := boxes_file_in(path)):
-            marked = SceneSource(file)
+        if path and not request.label:
+            marked = scenes_in(path)
         if not (path and marked and marked.is_all_of(path)):
             report, response.message = self._score_frames(request, version, path)
         if marked:
             scenes = islice(marked.scenes(version.manifest.pixel_range), request.frames or None)
+            strictness = self._served().strictness
             report = version_reports.with_boxes(
-                report, self._store, version, scenes, request.source, self._served().strictness
+                report, self._store, version, scenes, request.source, strictness, marked.notes
             )
         assert report
         self._fill(request, response, report)

@@ -8,6 +8,7 @@ import numpy as np
 
 from ebll_ros.errors import EbllError
 from ebll_ros.images.errors import Skipped
+from ebll_ros.sources.annotated.dataset import find_annotated
 from ebll_ros.sources.folders.label_table import list_labelled
 from ebll_ros.sources.folders.openloris import find_parts, list_part
 from ebll_ros.sources.folders.photos import SPLITS, Listing, Photo, entries
@@ -36,6 +37,8 @@ def read_dataset(folder: Path) -> Dataset:
     """List a data set without decoding it. A plain folder of `LABEL/` folders is all `train`."""
     if not folder.is_dir():
         raise EbllError(f"There is no folder {folder}.")
+    if annotated := find_annotated(folder):
+        raise annotated.not_by_label()
     skipped: list[Skipped] = []
     layout, listings = _listings(folder, skipped)
     splits: dict[str, list[Photo]] = {"train": [], "validation": [], "test": []}

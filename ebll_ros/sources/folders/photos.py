@@ -18,7 +18,7 @@ SPLITS = {
     **dict.fromkeys(("validation", "valid", "val"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-_PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".heic", ".heif", ".webp", ".bmp", ".tif", ".tiff"}
+PHOTO_SUFFIXES = {".jpg", ".jpeg", ".png", ".heic", ".heif", ".webp", ".bmp", ".tif", ".tiff"}
 _SYSTEM_NAMES = {
     *("thumbs.db", "desktop.ini", "$recycle.bin", "system volume information"),
     *("__macosx", "icon\r", "@eadir", "lost+found"),
@@ -67,6 +67,7 @@ def list_photos(folder: Path, label: str = "") -> Listing:
     photos = [Photo(path, annotate(label)) for path in files if _is_photo(path, skipped)]
     for child in folders:
         if not label:
+            _refuse_image_folder(child)
             _refuse_wrapped_splits(child)
         background = child.name.casefold() == BACKGROUND_FOLDER
         annotation = annotate(child.name if background else label or child.name)
@@ -91,6 +92,10 @@ def is_text(name: str) -> bool:
     return all(unicodedata.category(character) not in ("Cc", "Cs") for character in name)
 
 
+def is_hidden(name: str) -> bool:
+    return name.startswith(".") or name.casefold() in _SYSTEM_NAMES
+
+
 def natural_key(name: str) -> tuple[str | int, ...]:
     """Return a key that sorts frame2 before frame10, ignoring case and Unicode form."""
     parts = re.split(r"([0-9]{1,255})", unicodedata.normalize("NFC", name).casefold())
@@ -106,7 +111,7 @@ def entries(folder: Path, skipped: list[Skipped]) -> tuple[list[Path], list[Path
     folders: list[Path] = []
     try:
         for path in sorted(folder.iterdir(), key=lambda path: (natural_key(path.name), path.name)):
-            if path.name.startswith(".") or path.name.casefold() in _SYSTEM_NAMES:
+            if is_hidden(path.name):
                 skipped.append(Skipped(str(path), "It is a hidden or system file."))
             elif path.is_file():
                 files.append(path)
@@ -140,7 +145,7 @@ def photos_below(
 
 
 def _is_photo(path: Path, skipped: list[Skipped]) -> bool:
-    if path.suffix.lower() in _PHOTO_SUFFIXES:
+    if path.suffix.lower() in PHOTO_SUFFIXES:
         return True
     try:
         with open_picture(path):
@@ -155,6 +160,16 @@ def _refuse_splits(folder: Path, folders: list[Path]) -> None:
     # A single folder named "train" with only photos in it is a label, such as a toy train.
     if len(splits) > 1 or (splits and splits == folders and entries(splits[0], [])[1]):
         raise splits_error(folder, splits)
+
+
+def _refuse_image_folder(folder: Path) -> None:
+    """Raise if a would-be label folder is where a tool puts the photos of all labels."""
+    if re.fullmatch(r"(jpeg)?images|imgs|obj_\w+_data", folder.name.casefold()):
+        raise EbllError(
+            f"{folder} seems to hold the photos of a data set, and not those of a label called "
+            f"{folder.name!r}, but no YOLO, COCO or Pascal VOC annotations lie beside it. Export "
+            "the set in one of those formats, or give its photos one label with --label."
+        )
 
 
 def _refuse_wrapped_splits(folder: Path) -> None:
