@@ -7,6 +7,7 @@ from ebll_ros.cli import (
     bench,
     classify,
     console,
+    correct,
     demo,
     detect,
     doctor,
@@ -34,7 +35,7 @@ app.command("classify")(classify.command)
 app.command("detect")(detect.command)
 app.command("report")(report.command)
 app.command("console")(console.command)
-app.command("correct")(teach.correct)
+app.command("correct")(correct.command)
 app.command("reject")(mistakes.reject)
 app.command("scenes")(mistakes.scenes)
 app.command("labels")(labels.labels)

@@ -49,7 +49,12 @@ class LocalInference:
     """The live version of a store, run in this process."""
 
     def __init__(
-        self, store: Path | str, sources: list[Path], topic: str, settings: list[str] | None
+        self,
+        store: Path | str,
+        sources: list[Path],
+        topic: str,
+        settings: list[str] | None,
+        needs_labels: bool = True,
     ) -> None:
         pairs = [f"threads={min(4, usable_cores())}", *(settings or ())]
         values = overrides(pairs, EngineSettings, AnswerSettings, PixelSettings)
@@ -59,7 +64,7 @@ class LocalInference:
                 "This command needs a store's folder. Running nodes publish boxes on `objects`."
             )
         self.version = open_version(folder)
-        if not self.version.manifest.catalog.labels:
+        if needs_labels and not self.version.manifest.catalog.labels:
             raise EbllError(f"Nothing has been taught to {store} yet.")
         self._pixel_range = PixelSettings.pick(values).range_or(self.version.manifest.pixel_range)
         self._files = InputFiles(sources, topic)

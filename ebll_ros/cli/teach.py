@@ -1,4 +1,4 @@
-"""`ebll teach` and `ebll correct`"""
+"""`ebll teach`"""
 
 import fcntl
 from dataclasses import replace
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ebll_ros.child import usable_cores
+from ebll_ros.cli.aiming import Box, Distinct, Point, Track, agreed, aim_of, labels_of
 from ebll_ros.cli.common import JsonFlag, SetOption, err, new_folder, overrides, progress_bars
 from ebll_ros.cli.following import conclude, follow, watcher
 from ebll_ros.cli.target import Nodes, StoreOrNodes, owner, refuse_settings, running
@@ -60,6 +61,10 @@ def command(
         tuple[int, int, int, int] | None,
         typer.Option(metavar="X Y WIDTH HEIGHT", help="The part of each frame to learn."),
     ] = None,
+    point: Point = None,
+    box: Box = None,
+    track: Track = 0,
+    distinct: Distinct = False,
     condition: Annotated[
         list[str] | None, typer.Option(metavar="FACTOR=LEVEL", help="Such as room=kitchen.")
     ] = None,
@@ -78,11 +83,15 @@ def command(
     as_json: JsonFlag = False,
 ) -> None:
     """Learn one task from photos, a video, a bag or the camera. Creates the store if absent."""
-    if source and task is None and label is None and not background:
-        from ebll_ros.sources.annotated.dataset import name_of
+    from ebll_ros.images.aim import check_aimed_lesson
+    from ebll_ros.sources.annotated.dataset import name_of
 
+    if source and task is None and label is None and not background:
         task = name_of(source) or None
-    annotation = _annotation(task, label, background, region, condition or [])
+    annotation = annotation_of(task, label, background, region, condition or [])
+    aim = aim_of(point, box, track)
+    if any(aim):
+        check_aimed_lesson(annotation, bool(source), aim)
     if quick_only and more:
         raise EbllError(
             "--quick-only ends the task, so give it with the last label, without --more."
@@ -99,6 +108,7 @@ def command(
         with found.connect() as client:
             if image_size is not None:
                 _check_image_size(client, image_size)
+            annotation, distinct = agreed(annotation, distinct, lambda: labels_of(client))
             start = partial(
                 client.teach,
                 annotation.label,
@@ -112,12 +122,17 @@ def command(
                 source=found.path(source) if source else "",
                 more_labels_follow=more,
                 robot=robot,
+                point=aim.point,
+                box=aim.box,
+                track=aim.track,
+                distinct=distinct,
             )
             status = follow(client, start, trained=not (no_wait or quick_only))
             conclude(_skip_training(client, status) if quick_only else status, as_json)
     elif source:
         from ebll_ros.jobs.requests import from_source
 
+        annotation, distinct = agreed(annotation, distinct, lambda: _labels_in(found))
         request = from_source(
             source,
             topic,
@@ -127,45 +142,21 @@ def command(
             annotation=annotation,
             store=found,
         )
+        if any(aim):
+            from ebll_ros.jobs.aiming import Aiming
+
+            request = Aiming(found).request(request, aim)
         sized = [] if image_size is None else [f"image_size={image_size}"]
         folder = str(new_folder(draw, "--draw").resolve()) if draw else ""
         status = _teach_here(
             found,
-            replace(request, wanted=frames, quick_only=quick_only, draw=folder),
+            replace(request, wanted=frames, quick_only=quick_only, draw=folder, distinct=distinct),
             [*(settings or ()), *sized],
         )
         conclude(status, as_json)
 
 
-def correct(
-    store: StoreOrNodes,
-    label: Annotated[str | None, typer.Argument(help="What the camera really showed.")] = None,
-    background: Background = False,
-    task: Task = None,
-    camera: Annotated[str, typer.Option(help="One of several cameras. Default: the first.")] = "",
-    robot: Robot = "",
-    frames: Frames = 0,
-    no_wait: NoWait = False,
-    as_json: JsonFlag = False,
-) -> None:
-    """Teach the frames that the classifier has just answered under the right label."""
-    if label is None and not background:
-        raise EbllError("Give the right label, or --background.")
-    annotation = _annotation(task, label, background, None, [])
-    with running(store).connect() as client:
-        start = partial(
-            client.correct,
-            annotation.label,
-            background=background,
-            task=annotation.task,
-            camera=camera,
-            robot=robot,
-            frames=frames,
-        )
-        conclude(follow(client, start, trained=not no_wait), as_json)
-
-
-def _annotation(
+def annotation_of(
     task: str | None,
     label: str | None,
     background: bool,
@@ -173,6 +164,7 @@ def _annotation(
     condition: list[str],
 ) -> "Annotation":
     from ebll_ros.images.frame import Annotation, Level, Region
+    from ebll_ros.images.preprocess import check_region
     from ebll_ros.store.catalog import clean_name
 
     if background and label is not None:
@@ -184,6 +176,7 @@ def _annotation(
             raise EbllError("Give --task, --label or --background.")
     if box and min(box) < 0:
         raise EbllError("--region takes no negative numbers.")
+    check_region(Region(*box) if box else None)
     levels = {}
     for pair in condition:
         factor, equals, level = pair.partition("=")
@@ -197,6 +190,12 @@ def _annotation(
         region=Region(*box) if box else None,
         background=background,
     )
+
+
+def _labels_in(store: "Store") -> list[str]:
+    if not store.exists():
+        return []
+    return list(store.version(store.pointer().staged).manifest.catalog.labels.values())
 
 
 def _check_image_size(client: "Client", wanted: int) -> None:

@@ -16,7 +16,7 @@ _SLACK = 1.15
 """A mask may reach so far beyond its box."""
 _FIT = 6
 """What it counts that a mask has the given box, beside the merits in `Options`."""
-_LEAST_FIT = 0.45
+_LEAST_FIT = 0.3
 """A mask whose box has a lower IoU with the given one is of a part, or of something else."""
 _LEAST_FILL = 0.3
 """Of its box. The scenery around an object has the same box as the object."""

@@ -2,18 +2,22 @@
 
 import math
 import time
+from collections.abc import Callable, Iterator
+from itertools import count
 
 import numpy as np
 
 from ebll_ros.images.boxes import Box, in_pixels, scaled
 from ebll_ros.images.frame import Region
+from ebll_ros.masks.outline import WHOLE
 from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.perception.detection import Detection
 from ebll_ros.perception.main_object import ClassifiedRegion
 from ebll_ros.perception.object_naming import namer_of
-from ebll_ros.perception.search import Search
+from ebll_ros.perception.search import Namer, Search
 from ebll_ros.perception.suppression import Finding, including, one_for_each_object
 from ebll_ros.perception.tracking import Tracker
+from ebll_ros.perception.unknown_objects import UNNAMED, AnyObject, apart_from
 
 _MARGIN = 0.08
 """Added on each side, as a share of the box, since a mask often lacks an object's thin parts."""
@@ -22,32 +26,30 @@ _AMPLE_SECONDS = 1
 """A frame that has so long, as the first one has, is searched to its end."""
 
 
-class ObjectFinder:
-    def __init__(self) -> None:
-        self._tracker = Tracker()
+class _LiveSearch:
+    """A `Search` that goes on from frame to frame, and the tracks of what it finds."""
+
+    def __init__(self, ids: Iterator[int], namer: Callable[[LabelDecoder], Namer]) -> None:
+        self.tracker = Tracker(ids)
+        self._namer = namer
         self._search: Search | None = None
         self._searched: tuple[LabelDecoder, Region] | None = None
         self._last_frame = -math.inf
         self._overrun = 0.0
 
-    def find(
+    def findings(
         self, classified: ClassifiedRegion, now: float, share: float | None
-    ) -> list[Detection]:
-        """The known objects in the `classified` region of a frame, by the model that classified it.
-
-        The search takes that `share` of the time since the last frame, or with None all it needs.
-        """
+    ) -> list[Finding]:
         region, decoder = classified.region, classified.decoder
-        if not decoder.locator:
-            return []
         frame = classified.pyramid
         if not self._search or self._searched != (decoder, region):
-            self._search = Search(classified.engine, namer_of(decoder), decoder.image_size, frame)
+            namer = self._namer(decoder)
+            self._search = Search(classified.engine, namer, decoder.image_size, frame)
             self._searched = decoder, region
-            self._tracker.forget_appearances()
+            self.tracker.forget_appearances()
         search = self._search
         search.show(frame, now)
-        for expected in self._tracker.expected(now):
+        for expected in self.tracker.expected(now):
             box = _without_margin(expected, region)
             if (box[2:] > box[:2]).all():
                 search.follow(box)
@@ -56,19 +58,68 @@ class ObjectFinder:
         if seconds > 0:
             search.run(classified.first_pass.outputs, seconds)
         self._overrun = max(time.perf_counter() - start - seconds, 0)
-
-        findings = one_for_each_object([x for x in search.findings() if not classified.is_part(x)])
-        findings = [x for x in findings if decoder.may_name(x.answer.guesses[0].label_id)]
-        if (main := classified.finding) and main.answer.known:
-            findings = including(findings, main)
-        detections = [_detection(each, region) for each in findings if each.answer.known]
-        return self._tracker.update(detections, now, decoder.model.catalog.labels)
+        return search.findings()
 
     def _budget(self, now: float, share: float | None) -> float:
         elapsed, self._last_frame = abs(now - self._last_frame), now
         if share is None or share * elapsed > _AMPLE_SECONDS:
             return math.inf
         return share * elapsed - self._overrun
+
+
+class ObjectFinder:
+    """It searches the `classified` region of a frame, with the model that classified it.
+
+    A search takes that `share` of the time since the last frame, or with None all it needs.
+    """
+
+    def __init__(self) -> None:
+        ids = count(1)
+        self._known = _LiveSearch(ids, namer_of)
+        self._unknown = _LiveSearch(ids, AnyObject)
+
+    def find(
+        self, classified: ClassifiedRegion, now: float, share: float | None
+    ) -> list[Detection]:
+        """The known objects."""
+        decoder = classified.decoder
+        if not decoder.locator:
+            return []
+        findings = self._known.findings(classified, now, share)
+        findings = one_for_each_object([x for x in findings if not classified.is_part(x)])
+        findings = [x for x in findings if decoder.may_name(x.answer.guesses[0].label_id)]
+        if (main := classified.finding) and main.answer.known:
+            findings = including(findings, main)
+        detections = [_detection(x, classified.region) for x in findings if x.answer.known]
+        return self._known.tracker.update(detections, now, decoder.model.catalog.labels)
+
+    def find_unknown(
+        self, classified: ClassifiedRegion, known: list[Detection], now: float, share: float | None
+    ) -> list[Detection]:
+        """The things that are none of the `known` objects of this frame."""
+        region = classified.region
+        taken = [_without_margin(each.region, region) for each in known]
+        findings = apart_from(self._unknown.findings(classified, now, share), taken)
+        detections = [_detection(each, region) for each in findings]
+        return self._unknown.tracker.update(detections, now, UNNAMED)
+
+    def identify(
+        self, detections: list[Detection], then: float, labels: dict[int, str]
+    ) -> list[Detection]:
+        """What another finder found in one of this camera's frames, with this one's IDs."""
+        known = [each for each in detections if each.answer.known]
+        unknown = [each for each in detections if not each.answer.known]
+        return [
+            *self._known.tracker.identify(known, then, labels),
+            *self._unknown.tracker.identify(unknown, then, UNNAMED),
+        ]
+
+
+def own_box(detection: Detection) -> Region:
+    """The object's own extent, without the margin of its `region`."""
+    x, y, width, height = detection.region
+    inside = in_pixels(scaled(WHOLE, 1 / (1 + 2 * _MARGIN)), width, height)
+    return inside._replace(x=x + inside.x, y=y + inside.y)
 
 
 def _detection(finding: Finding, searched: Region) -> Detection:

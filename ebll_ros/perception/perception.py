@@ -7,7 +7,7 @@ The classifier node, `ebll classify`, `ebll detect`, the reports and the gate al
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from typing import NamedTuple
 
 from ebll_ros.engines.plans import Engine
@@ -77,6 +77,7 @@ class Result:
     classified: list[ClassifiedRegion]
     """One for each of those regions, with the network's input and output. Empty with no model."""
     _find_objects: Callable[[], list[Detection]]
+    _find_unknown: Callable[[list[Detection]], list[Detection]] = lambda known: []
 
     @cached_property
     def objects(self) -> list[Detection]:
@@ -87,6 +88,11 @@ class Result:
         than the frame, give it and these to `with_positions`.
         """
         return self._find_objects()
+
+    @cached_property
+    def unknown_objects(self) -> list[Detection]:
+        """As `objects`, of the things that are none of the taught ones. That is another search."""
+        return self._find_unknown(self.objects)
 
 
 class Perception:
@@ -117,7 +123,23 @@ class Perception:
         classified = _classify(observation, observation.regions, model)
         answers = [each.answer() for each in classified]
         answer = answers[0] if answers else NOTHING
-        find_objects = cache(partial(self._objects, observation, model, classified, search_share))
+        share = None if model.engine.on_gpu else search_share
+
+        @cache
+        def searched() -> ClassifiedRegion:
+            # With a detector, the passes so far are of its boxes, and not of the whole region.
+            if observation.boxes is None:
+                return classified[0]
+            return _classify(observation, [observation.region], model)[0]
+
+        @cache
+        def find_objects() -> list[Detection]:
+            return _placed(self._finder.find(searched(), observation.time, share), observation)
+
+        def find_unknown(known: list[Detection]) -> list[Detection]:
+            unknown = self._finder.find_unknown(searched(), known, observation.time, share)
+            return _placed(unknown, observation)
+
         is_searched = searching == Searching.ALWAYS or (
             searching == Searching.IF_UNKNOWN and not answer.known
         )
@@ -126,24 +148,20 @@ class Perception:
         if smoothing:
             source = (model.version, model.decoder.settings)
             answer = self._smoother.smoothed(answer, observation.time, smoothing, source)
-        return Result(answer, answers, classified, find_objects)
+        return Result(answer, answers, classified, find_objects, find_unknown)
 
-    def _objects(
-        self,
-        observation: Observation,
-        model: LoadedModel,
-        classified: list[ClassifiedRegion],
-        search_share: float | None,
+    def identify(
+        self, objects: list[Detection], time: float, model: LoadedModel
     ) -> list[Detection]:
-        if observation.boxes is not None:
-            # The passes so far are of a detector's boxes, and not of the whole region.
-            classified = _classify(observation, [observation.region], model)
-        share = None if model.engine.on_gpu else search_share
-        objects = self._finder.find(classified[0], observation.time, share)
-        if observation.depth is None:
-            return objects
-        height, width = observation.decoded.pixels.shape[:2]
-        return with_positions(objects, (width, height), observation.depth)
+        """Give this camera's IDs to what a new `Perception` has found in its frame of `time`."""
+        return self._finder.identify(objects, time, model.decoder.model.catalog.labels)
+
+
+def _placed(objects: list[Detection], observation: Observation) -> list[Detection]:
+    if observation.depth is None:
+        return objects
+    height, width = observation.decoded.pixels.shape[:2]
+    return with_positions(objects, (width, height), observation.depth)
 
 
 def _main_among(objects: list[Detection], first: Answer) -> Answer:

@@ -12,6 +12,7 @@ from ebll_ros.images.frame import Depth, Mask
 from ebll_ros.images.windows import from_window
 from ebll_ros.perception.camera_model import ASPECT_TOLERANCE, Intrinsics
 from ebll_ros.perception.detection import Detection, Position
+from ebll_ros.readout.statistics import Floats
 
 _CORE, _INNER, _OUTER = 0.25, 0.8, 1.2
 """Shares of a box's sides. With no mask the inner part is read: the rest is mostly background."""
@@ -27,6 +28,7 @@ _FRONT_QUANTILE = 0.2
 _LEAST_VALID_SHARE = 0.05
 _FEWEST_PIXELS = 4
 _THINNEST = 0.01
+_MOST_POINTS = 20_000
 
 
 class AlignedDepth(NamedTuple):
@@ -53,6 +55,31 @@ def with_positions(
         position = position_of(box, depth.metres, depth.camera, each.mask)
         placed.append(each._replace(position=position))
     return placed
+
+
+def points_of(placed: Detection, size: tuple[int, int], depth: AlignedDepth) -> Floats:
+    """Rows of x, y and z on the visible surface of an object that has a position."""
+    assert placed.position
+    height, width = depth.metres.shape
+    x, y, wide, high = in_pixels(relative(placed.region, *size), width, height)
+    metres = depth.metres[y : y + high, x : x + wide]
+    # A mask is never exact, so what is seen past the object's rim is left out by its depth.
+    is_own = np.abs(metres - placed.position.centre[2]) <= _depth_range(placed.position)
+    if placed.mask is not None and placed.mask.any():
+        is_own &= cv2.resize(placed.mask.astype(np.uint8) * 255, (wide, high)) > 127
+    rows, columns = np.nonzero(is_own)
+    step = len(rows) // _MOST_POINTS + 1
+    rows, columns = rows[::step], columns[::step]
+    camera, distances = depth.camera, metres[rows, columns]
+    across = ((x + columns + 0.5) / width - camera.cx) / camera.fx
+    down = ((y + rows + 0.5) / height - camera.cy) / camera.fy
+    return np.stack([across * distances, down * distances, distances], 1).astype(np.float32)
+
+
+def _depth_range(position: Position) -> float:
+    """How far before or behind its position an object's points may lie."""
+    wide, high, deep = position.size
+    return max(deep, min(wide, high) / 2)
 
 
 def position_of(

@@ -10,17 +10,19 @@ import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
+from typing import Protocol
 
 import numpy as np
 
 from ebll_ros.engines.plans import Engine
 from ebll_ros.images.boxes import Box, area, intersection, iou
 from ebll_ros.images.windows import Pyramid, from_window, search_windows, window_around
-from ebll_ros.masks.outline import Outliner
+from ebll_ros.masks.outline import BoxSource, Outline, Outliner
 from ebll_ros.perception.changes import Thumbnail
-from ebll_ros.perception.object_naming import ObjectNamer
 from ebll_ros.perception.suppression import Finding
 from ebll_ros.readout.cells import Outputs
+from ebll_ros.readout.locator import Proposal
+from ebll_ros.readout.statistics import Floats
 
 _PROPOSALS_IN_A_WINDOW = 6
 _MOST_NAMED = 20
@@ -46,6 +48,19 @@ _LOST_FILL = 0.25
 """The share of the window in which it is sought that a lost object spans."""
 
 
+class Namer(Protocol):
+    """Says what is sought. `ObjectNamer` seeks the taught objects."""
+
+    @property
+    def box_source(self) -> BoxSource: ...
+
+    def priorities(self, cells: Floats, proposals: Sequence[Proposal]) -> Floats: ...
+
+    def name(self, outline: Outline, frame: Box) -> Finding: ...
+
+    def box(self, outline: Outline) -> Box: ...
+
+
 @dataclass
 class _Candidate:
     box: Box
@@ -65,7 +80,7 @@ class _Window:
 class Search:
     """For one model, and frames of one size. Boxes are in the frames' pixels."""
 
-    def __init__(self, engine: Engine, namer: ObjectNamer, size: int, frame: Pyramid) -> None:
+    def __init__(self, engine: Engine, namer: Namer, size: int, frame: Pyramid) -> None:
         self._namer = namer
         self._outliner = Outliner(namer.box_source, engine.run, size)
         self._frame = frame

@@ -2,6 +2,7 @@
 
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
 
@@ -113,11 +114,11 @@ def _distance(old: Region, new: Region) -> float:
 
 
 class Tracker:
-    """For one camera. IDs start at 1, and are not used again."""
+    """For one camera. IDs start at 1, and are not used again. Trackers may share their `ids`."""
 
-    def __init__(self) -> None:
+    def __init__(self, ids: Iterator[int] | None = None) -> None:
         self._tracks: list[_Track] = []
-        self._ids = count(1)
+        self._ids = ids or count(1)
 
     def expected(self, now: float) -> list[Region]:
         """Where each tracked object should be by now. It may lie outside the frame."""
@@ -135,24 +136,40 @@ class Tracker:
 
         `now` is in seconds. `labels` are the live version's, which may have changed.
         """
+        pairs = self._paired(detections, now, labels)
+        for track in self._tracks:
+            track.missed += 1
+        return [track.follow(detection, now) for track, detection in pairs]
+
+    def identify(
+        self, detections: list[Detection], then: float, labels: dict[int, str]
+    ) -> list[Detection]:
+        """As `update`, for a frame that was searched on the side, while later ones went by."""
+        pairs = self._paired(detections, then, labels)
+        for track, detection in pairs:
+            if track.seen <= then:
+                track.follow(detection, then)
+        return [detection._replace(track=track.id) for track, detection in pairs]
+
+    def _paired(
+        self, detections: list[Detection], now: float, labels: dict[int, str]
+    ) -> list[tuple[_Track, Detection]]:
+        """Each detection with the track that it continues or begins, in the order of the IDs."""
         for track in self._tracks:
             track.relabel(labels)
         self._tracks = [x for x in self._tracks if x.scores and not x.has_ended(now)]
-        for track in self._tracks:
-            track.missed += 1
         unmatched = dict(enumerate(detections))
-        pairs = [
+        costs = [
             (track.cost(each, now), track, index)
             for track in self._tracks
             for index, each in unmatched.items()
         ]
-        found = []
-        for cost, track, index in sorted(pairs, key=lambda pair: pair[0]):
-            are_both_free = track.missed > 0 and index in unmatched
-            if math.isfinite(cost) and are_both_free:
-                found.append(track.follow(unmatched.pop(index), now))
+        pairs: dict[int, tuple[_Track, Detection]] = {}
+        for cost, track, index in sorted(costs, key=lambda each: each[0]):
+            if math.isfinite(cost) and track.id not in pairs and index in unmatched:
+                pairs[track.id] = track, unmatched.pop(index)
         for detection in unmatched.values():
             track = _Track(next(self._ids), detection.region, now)
             self._tracks.append(track)
-            found.append(track.follow(detection, now))
-        return sorted(found, key=lambda each: each.track)
+            pairs[track.id] = track, detection
+        return [pairs[key] for key in sorted(pairs)]

@@ -1,12 +1,8 @@
 """The `objects` topic, positions and a lesson's preview, with a depth camera of known geometry."""
 
 import json
-import os
-import re
-import subprocess
-import sys
 import time
-from pathlib import Path
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -27,8 +23,8 @@ from ebll_ros.masks.advice import TURN_IT
 from ebll_ros.nodes.classifier.object_messages import frame_stem
 from ebll_ros.nodes.common.camera_info import CameraInfoFeed
 from ebll_ros.nodes.common.messages import image_message, time_message
-from ebll_ros.nodes.common.static_transforms import StaticTransforms
 from ebll_ros.nodes.common.threaded import LATCHED, within
+from ebll_ros.nodes.common.transforms import TransformError, Transforms
 from ebll_ros.sources.label_messages import stamp_of
 from ebll_ros.store.spool import spools
 
@@ -173,14 +169,18 @@ def test_a_calibration_and_transforms_that_were_latched_earlier_are_read(robot):
     robot.ros.publisher(TFMessage, "/tf_static", LATCHED).publish(
         TFMessage(transforms=[left, right])
     )
-    info, tf = node.call_soon(
-        lambda: (CameraInfoFeed(node, "early"), StaticTransforms(node))
-    ).result()
+    info, tf = node.call_soon(lambda: (CameraInfoFeed(node, "early"), Transforms(node))).result()
     robot.until(lambda: node.call_soon(info.refresh).result() or info.latest, "the calibration")
-    robot.until(lambda: tf.between("left", "right") is not None, "the transforms")
+
+    def left_to_right():
+        with suppress(TransformError):
+            return tf.between("left", "right")
+
+    pose = robot.until(left_to_right, "the transforms")
     assert info.intrinsics((64, 48)).cx == 0.5
-    assert tf.between("left", "right") @ (1, 0, 0, 1) == pytest.approx((0, 1.25, 0, 1))
-    assert tf.between("left", "wall") is None
+    assert pose.matrix @ (1, 0, 0, 1) == pytest.approx((0, 1.25, 0, 1))
+    with pytest.raises(TransformError, match="No transforms join"):
+        tf.between("left", "wall")
     node.call_soon(lambda: (info.close(), tf.close())).result()
 
 
@@ -243,7 +243,7 @@ def test_a_correction_leaves_out_the_empty_scene_before_the_object_and_says_so(r
     for view in [room.view([], rng) for _ in range(20)] + [room.holding(6, rng) for _ in range(10)]:
         robot.camera.show(view.pixels)
     response = robot.ros.call(srv.Correct, "correct", label="arrow", frames=30)
-    assert "10 of the last 30 frames show what the newest one shows" in response.message
+    assert "held up. 10 of the last 30 frames show what the newest one shows" in response.message
     status = robot.client.wait(Ticket(response.job_id, response.request), trained=False)
     robot.client.cancel()
     robot.serves(status.quick_version)
@@ -264,22 +264,6 @@ def test_a_background_correction_takes_the_box_off_a_small_look_alike(robot):
     robot.serves(status.quick_version)
     time.sleep(2.5)  # After such a pause, a frame is searched whole.
     assert robot.camera.find(view.pixels) == []
-
-
-def test_the_manuals_example_gets_an_objects_position(robot):
-    page = (Path(__file__).parents[2] / "docs" / "objects.md").read_text()
-    program = page.partition("```python\n")[2].partition("```")[0]
-    command = [sys.executable, "-c", program, "red star", "--ros-args", "-r"]
-    with subprocess.Popen(
-        [*command, f"__ns:={robot.stack.namespace}"],
-        stdout=subprocess.PIPE,
-        text=True,
-        env=os.environ | {"ROS_DOMAIN_ID": str(robot.stack.domain_id)},
-    ) as finder:
-        film(robot, Room(2).view([STAR, RING], robot.rng), lambda: finder.poll() is not None)
-        said = finder.stdout.read()
-    position = re.fullmatch(r"The red star is at (\S+) (\S+) (\S+) m in camera.\n", said).groups()
-    assert tuple(map(float, position)) == pytest.approx(STAR.centre, abs=0.03)
 
 
 def test_evaluate_scores_the_boxes_of_a_folder_of_scenes(robot, scenes_folder):

@@ -8,19 +8,19 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 from std_msgs.msg import String
 from vision_msgs.msg import LabelInfo, VisionClass, VisionInfo
 
-from ebll_ros.engines.plans import Engine
 from ebll_ros.errors import EbllError
 from ebll_ros.images.decode import unpacked
-from ebll_ros.images.frame import Rgb
 from ebll_ros.msg import ModelStatus, RobotStatus
+from ebll_ros.nodes.classifier.find_action import FindAction
+from ebll_ros.nodes.classifier.requests import RequestContext
 from ebll_ros.nodes.classifier.stream import RecentFrame, Stream, recognition_message
+from ebll_ros.nodes.classifier.track_service import TrackService
 from ebll_ros.nodes.common.base import Base, Health, run
 from ebll_ros.nodes.common.camera import camera_names
 from ebll_ros.nodes.common.messages import image_message
@@ -29,8 +29,6 @@ from ebll_ros.perception.live_model import LiveModel
 from ebll_ros.perception.perception import Observation, Perception, Searching
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.perception.view_change import last_change
-from ebll_ros.readout.cells import Outputs
-from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import CameraSettings
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.sources.label_messages import region_of, stamp_of
@@ -41,18 +39,6 @@ _SHORT_ANSWER_SECONDS = 0.02
 _IDLE_SECONDS = 0.004
 _COMMIT_SECONDS = 0.3
 _RATE_REPORTS = 5
-
-
-class _TakingTurns(Engine):
-    """Holds the lock for one pass at a time, so that a long search does not stall the cameras."""
-
-    def __init__(self, engine: Engine, lock: AbstractContextManager[bool]) -> None:
-        self.name = engine.name
-        self._engine, self._lock = engine, lock
-
-    def run(self, images: Rgb) -> Outputs:
-        with self._lock:
-            return self._engine.run(images)
 
 
 class Classifier(Base):
@@ -68,6 +54,9 @@ class Classifier(Base):
         self._streams = {
             name: Stream(self, name, self._on_frame) for name in camera_names(of(CameraSettings))
         }
+        self._requests = RequestContext(
+            self._streams, self._recognizer, lambda: of(AnswerSettings), self._engine_in_use
+        )
         self._label_info = self.create_publisher(LabelInfo, "label_info", LATCHED)
         self._vision_info = self.create_publisher(VisionInfo, "vision_info", LATCHED)
         self._status = self.create_publisher(RobotStatus, "classifier_status", 1)
@@ -90,9 +79,12 @@ class Classifier(Base):
         recent = Pool(1, "recent")
         self.serve(GetRecentFrames, "matching_frames", self._matching_frames, recent)
         self.serve(GetRecentFeatures, "recent_features", self._recent_features, recent)
+        TrackService(self, self._requests)
+        self._find = FindAction(self, self._requests)
         threading.Thread(target=self._serve_frames, name="serving", daemon=True).start()
 
     def close(self) -> None:
+        self._find.close()
         self._live.close()
         self._engine_in_use.acquire(timeout=2)
 
@@ -108,6 +100,11 @@ class Classifier(Base):
             yield Health("model", fault or "No model is loaded yet.", {}, grave=bool(fault))
         for stream in self._streams.values():
             yield stream.health()
+
+    def _recognizer(self) -> Recognizer:
+        if current := self._live.current:
+            return current
+        raise EbllError(f"No model is loaded yet. {self._fault}".strip())
 
     def _model_fault(self) -> str:
         return " ".join([self._fault, *self._live.faults]).strip()
@@ -204,18 +201,15 @@ class Classifier(Base):
 
     def _classify(self, request: Any, response: Any) -> None:
         arrived = time.monotonic()
-        current = self._live.current
-        if not current:
-            raise EbllError(f"No model is loaded yet. {self._fault}".strip())
+        current = self._recognizer()
         is_compressed = request.compressed.data and not request.image.data
         image = request.compressed if is_compressed else request.image
         settings = self.settings.of(AnswerSettings).model_copy(update={"task": request.task})
-        model = current.model(settings)
+        model = self._requests.model(current, settings)
         # Decoded here, so that the cameras' frames do not wait for it.
         decoded = unpacked(image, current.pixel_range)
         response.message = decoded.warning
         observation = Observation(decoded, region=region_of(request.region))
-        model = model._replace(engine=_TakingTurns(model.engine, self._engine_in_use))
         answer = Perception().process(observation, model, searching=Searching.IF_UNKNOWN).answer
         response.recognition = recognition_message(
             answer, image.header, current, request.task, arrived
@@ -239,9 +233,7 @@ class Classifier(Base):
         )
 
     def _recent(self, request: Any) -> list[RecentFrame]:
-        name = request.camera or next(iter(self._streams))
-        check_names([name], self._streams, "camera")
-        frames = list(self._streams[name].recent)
+        frames = list(self._requests.stream(request.camera).recent)
         until = request.until.sec * 10**9 + request.until.nanosec
         if until:
             frames = [each for each in frames if stamp_of(each.header) <= until]

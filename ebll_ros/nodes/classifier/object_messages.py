@@ -1,21 +1,30 @@
 """Detected objects as ROS messages. Each message has the header of its colour image."""
 
+import array
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from geometry_msgs.msg import Point, Pose, Transform, TransformStamped, Vector3
+import numpy as np
+from geometry_msgs.msg import Point, Pose, Quaternion, Transform, TransformStamped, Vector3
 from rclpy.duration import Duration
-from std_msgs.msg import ColorRGBA
+from sensor_msgs.msg import PointCloud2, PointField
+from std_msgs.msg import ColorRGBA, Header
 from tf2_msgs.msg import TFMessage
 from vision_msgs import msg as vision
 from visualization_msgs.msg import Marker, MarkerArray
 
+from ebll_ros.msg import FoundObject
+from ebll_ros.nodes.common.messages import region_message
+from ebll_ros.nodes.common.transforms import Pose as FramePose
 from ebll_ros.perception.detection import Detection, Position
+from ebll_ros.readout.statistics import Floats
 
 _MARKER_SECONDS = 2
 _TEXT_METRES = 0.04
+_POINT = np.dtype([("xyz", "<f4", 3), ("label", "<u4")])
+"""As PCL's PointXYZL."""
 
 
 class Placed(NamedTuple):
@@ -86,10 +95,62 @@ def markers(header: Any, objects: Sequence[Placed]) -> Any:
         above = _pose((x, y - position.size[1] / 2 - _TEXT_METRES, z))
         name = Marker(ns="names", type=Marker.TEXT_VIEW_FACING, pose=above, **shared)
         name.scale.z = _TEXT_METRES
+        # RViz takes the width of a space from x, and makes it a metre if that is 0.
+        name.scale.x = _TEXT_METRES / 2
         name.color = ColorRGBA(r=1.0, g=1.0, b=1.0, a=1.0)
         name.text = detection.answer.label
         found += [box, name]
     return MarkerArray(markers=found)
+
+
+def found_object(
+    header: Any,
+    detection: Detection,
+    points: Floats | None,
+    target: tuple[str, FramePose] | None,
+) -> Any:
+    """`target` is the frame for the pose and the points, and the pose of the image's in that."""
+    frame, pose = target or (header.frame_id, FramePose())
+    header = Header(stamp=header.stamp, frame_id=frame)
+    best = detection.answer.guesses[0]
+    message = FoundObject(
+        label=best.label,
+        score=best.score,
+        track=detection.track,
+        box=region_message(detection.region),
+    )
+    message.pose.header = header
+    if detection.position and points is not None:
+        message.has_pose = True
+        message.pose.pose = _pose(pose.applied_to(np.array(detection.position.centre)).tolist())
+        x, y, z, w = pose.rotation.tolist()
+        message.pose.pose.orientation = Quaternion(x=x, y=y, z=z, w=w)
+        message.size = _vector(detection.position.size)
+        moved = pose.applied_to(points).astype(np.float32)
+        message.points = point_cloud(header, {detection.track: moved})
+    return message
+
+
+def point_cloud(header: Any, points: Mapping[int, Floats]) -> Any:
+    """`points` are rows of x, y and z, by their object's ID, which becomes the field `label`."""
+    cloud = np.zeros(sum(map(len, points.values())), _POINT)
+    if points:
+        cloud["xyz"] = np.concatenate(list(points.values()))
+        cloud["label"] = np.repeat(list(points), [len(each) for each in points.values()])
+    kinds = dict.fromkeys("xyz", PointField.FLOAT32) | {"label": PointField.UINT32}
+    return PointCloud2(
+        header=header,
+        height=1,
+        width=len(cloud),
+        fields=[
+            PointField(name=name, offset=4 * index, datatype=kind, count=1)
+            for index, (name, kind) in enumerate(kinds.items())
+        ],
+        point_step=cloud.itemsize,
+        row_step=cloud.nbytes,
+        data=array.array("B", cloud.tobytes()),
+        is_dense=True,
+    )
 
 
 def _results(detection: Detection, pose: Any) -> list[Any]:

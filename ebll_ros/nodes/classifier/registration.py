@@ -1,5 +1,6 @@
 """Gives depth from the colour camera's point of view, also if another lens has measured it."""
 
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,8 @@ import numpy as np
 from ebll_ros.errors import EbllError
 from ebll_ros.nodes.common.camera_info import CameraInfoFeed
 from ebll_ros.nodes.common.depth import DepthFeed
-from ebll_ros.nodes.common.static_transforms import StaticTransforms, frame_of
 from ebll_ros.nodes.common.threaded import ThreadedNode
+from ebll_ros.nodes.common.transforms import TransformError, Transforms, frame_of
 from ebll_ros.perception.camera_model import Intrinsics, registered
 from ebll_ros.perception.positions import AlignedDepth
 
@@ -26,13 +27,13 @@ class Registration:
         image_topic = feed.subscription.topic.removesuffix("/compressedDepth")
         self._info_topic = f"{image_topic.rpartition('/')[0]}/camera_info"
         self._is_needed = False
-        self._sources: tuple[CameraInfoFeed, StaticTransforms] | None = None
+        self._sources: tuple[CameraInfoFeed, Transforms] | None = None
 
     def refresh(self) -> None:
         if self._is_needed and not self._sources:
             self._sources = (
                 CameraInfoFeed(self._node, self._info_topic),
-                StaticTransforms(self._node),
+                Transforms(self._node),
             )
         if self._sources:
             self._sources[0].refresh()
@@ -58,8 +59,8 @@ class Registration:
         if self._sources:
             info, transforms = self._sources
             if info.latest and frame_of(info.latest.header) == source:
-                pose = transforms.between(source, target)
-                if pose is not None:
+                with suppress(TransformError):
+                    pose = transforms.between(source, target).matrix
                     own = info.intrinsics((metres.shape[1], metres.shape[0]))
                     return AlignedDepth(
                         registered(metres, own, colour, pose, size[0] / size[1]), colour

@@ -17,10 +17,13 @@ from vision_msgs.msg import (
     ObjectHypothesisWithPose,
 )
 
+from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Region, Rgb
 from ebll_ros.images.png import scene_sized
 from ebll_ros.images.preprocess import crop
 from ebll_ros.msg import Guess, Recognition
+from ebll_ros.nodes.classifier.camera_depth import CameraDepth
+from ebll_ros.nodes.classifier.last_seen import LastSeen, Seen
 from ebll_ros.nodes.classifier.objects import ObjectTopics
 from ebll_ros.nodes.common.base import Base, Health
 from ebll_ros.nodes.common.camera import Camera, SyncedFrame, topic_of
@@ -30,7 +33,7 @@ from ebll_ros.perception.decoder import NOTHING, Answer
 from ebll_ros.perception.detection import Detection
 from ebll_ros.perception.main_object import FirstPass
 from ebll_ros.perception.overlay import overlaid
-from ebll_ros.perception.perception import Observation, Perception, Result, Searching
+from ebll_ros.perception.perception import LoadedModel, Observation, Perception, Result, Searching
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.nodes import CameraSettings, RegionSettings, StreamSettings
@@ -106,7 +109,11 @@ class Stream:
         self._fault = self._warning = ""
         self.recent: deque[RecentFrame] = deque()
         """Oldest first."""
+        self.latest: SyncedFrame | None = None
+        # What a program was told in answer to a request must outlast the many tracks of the topics.
+        self._on_topics, self._on_request = LastSeen(), LastSeen()
         cameras = node.settings.of(CameraSettings)
+        self.depth = CameraDepth(node, name, cameras) if cameras.use_depth else None
         self._camera_count = max(len(cameras.cameras), 1)
 
         def publisher(kind: Any, topic: str, depth: int = 10) -> Any:
@@ -117,7 +124,7 @@ class Stream:
         self._debug = publisher(Image, "debug_image", 1)
         if cameras.use_detections:
             self._labelled = publisher(Detection2DArray, "labelled_detections")
-        self._objects = ObjectTopics(node, name, cameras)
+        self._objects = ObjectTopics(node, name, self.depth)
         self._camera = Camera(node, name, cameras, _DEPTH, self._offer)
 
     @property
@@ -151,7 +158,35 @@ class Stream:
         values = {"camera": self._name, **self._counts, "latency_ms": latency}
         return Health(self._camera.topic, fault, values)
 
+    def why_silent(self) -> str:
+        return self._camera.why_silent()
+
+    def observation(self, synced: SyncedFrame, recognizer: Recognizer | None) -> Observation:
+        """Without any detector's boxes."""
+        region = self._node.settings.of(RegionSettings).region
+        return Observation(
+            synced.image,
+            time=synced.arrived,
+            region=Region(*region) if region else None,
+            pixel_range=recognizer.pixel_range if recognizer else None,
+        )
+
+    def identify(
+        self, synced: SyncedFrame, objects: list[Detection], model: LoadedModel
+    ) -> list[Detection]:
+        """Give the topics' IDs to the objects of another search. No frame may be in `answer`."""
+        objects = self._perception.identify(objects, synced.arrived, model)
+        self._on_request.add(synced.image, objects)
+        return objects
+
+    def last_seen(self, track: int) -> Seen | None:
+        seen = (each.get(track) for each in (self._on_topics, self._on_request))
+        return max(filter(None, seen), key=lambda each: each.time, default=None)
+
     def _offer(self, synced: SyncedFrame) -> None:
+        if self.depth:
+            self.depth.follow_time(synced.image.header)
+        self.latest = synced
         self._counts["received"] += 1
         self._counts["dropped"] += len(self._newest)
         self._newest.append(synced)
@@ -162,17 +197,15 @@ class Stream:
         settings = of(AnswerSettings)
         header = synced.image.header
         boxes = dict(islice(synced.boxes().items(), MOST_BOXES)) if synced.detections else {}
-        fixed_region = of(RegionSettings).region
-        observation = Observation(
-            synced.image,
-            time=synced.arrived,
-            region=Region(*fixed_region) if fixed_region else None,
-            boxes=list(boxes.values()) if synced.detections else None,
-            pixel_range=recognizer.pixel_range if recognizer else None,
-        )
+        observation = self.observation(synced, recognizer)
+        if synced.detections:
+            observation.boxes = list(boxes.values())
         model = recognizer.model(settings) if recognizer else None
         stream = of(StreamSettings)
         search_share = stream.search_cpu_share / self._camera_count
+        finds_unknown = self._objects.are_unknown_wanted()
+        if finds_unknown:
+            search_share /= 2
         if time.monotonic() - synced.arrived > _LATE_SECONDS:
             search_share *= _SHARE_WHEN_LATE
         is_watched = self._debug.get_subscription_count() > 0
@@ -201,8 +234,20 @@ class Stream:
         if finds_objects:
             self._objects.publish(synced.image, objects)
             self._keep_scene(header, result)
+            self._on_topics.add(synced.image, objects)
+        if finds_unknown:
+            self._publish_unknown(synced.image, result)
         if is_watched:
             self._debug.publish(image_message(_debug_picture(observation, result, objects), header))
+
+    def _publish_unknown(self, image: Any, result: Result) -> None:
+        try:
+            unknown = result.unknown_objects
+        except EbllError as error:
+            self._warning = str(error)
+            return
+        self._on_topics.add(image, unknown)
+        self._objects.publish_unknown(image.header, unknown)
 
     def _remember(self, header: Any, first_pass: FirstPass, recognizer: Recognizer) -> None:
         # A copy, so that the rest of the batch can be freed.

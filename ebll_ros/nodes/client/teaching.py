@@ -19,7 +19,7 @@ from ebll_ros.nodes.common.messages import (
 
 
 class Cutout(NamedTuple):
-    """What a correction would learn. `box` is in the camera's pixels."""
+    """What a correction would learn. `box` is in the frame's pixels."""
 
     id: str
     pixels: Rgb

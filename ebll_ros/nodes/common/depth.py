@@ -8,8 +8,8 @@ from typing import Any
 from ebll_ros.images.depth import unpack_depth
 from ebll_ros.images.frame import Depth
 from ebll_ros.nodes.common.camera import ImageSubscription, topic_of
-from ebll_ros.nodes.common.static_transforms import frame_of
 from ebll_ros.nodes.common.threaded import ThreadedNode
+from ebll_ros.nodes.common.transforms import frame_of
 from ebll_ros.settings.nodes import CameraSettings
 from ebll_ros.sources.label_messages import stamp_of
 

@@ -1,6 +1,7 @@
 """The learner node: turns requests into jobs, and publishes how they go."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
@@ -10,12 +11,15 @@ from std_msgs.msg import Bool
 from std_srvs.srv import SetBool
 
 from ebll_ros.errors import EbllError
-from ebll_ros.images.frame import Annotation
+from ebll_ros.images.aim import check_aimed_lesson
+from ebll_ros.images.frame import Aim, Annotation
+from ebll_ros.images.preprocess import check_region
+from ebll_ros.jobs.aiming import Aiming
 from ebll_ros.jobs.job import Code, Job, JobError, Request, State, Status, code_of
 from ebll_ros.jobs.scheduler import JobScheduler, check_request
 from ebll_ros.msg import JobStatus
 from ebll_ros.nodes.common.base import Base, Health, run
-from ebll_ros.nodes.common.capture import Capture, recent_frames, sources_of
+from ebll_ros.nodes.common.capture import Capture, sources_of
 from ebll_ros.nodes.common.data_folders import confined
 from ebll_ros.nodes.common.failures import failure_of
 from ebll_ros.nodes.common.label_topic import LabelTopic
@@ -23,15 +27,17 @@ from ebll_ros.nodes.common.messages import job_message
 from ebll_ros.nodes.common.robot_capture import RobotCapture
 from ebll_ros.nodes.common.robots import Robots
 from ebll_ros.nodes.common.threaded import JOB_STATUS, LATCHED, Pool
+from ebll_ros.nodes.learner.corrections import Corrections
 from ebll_ros.nodes.learner.label_topic_teacher import LabelTopicTeacher
 from ebll_ros.nodes.learner.teach_action import TeachAction
+from ebll_ros.nodes.learner.tracks import Tracked, aim_of, camera_of, tracked
 from ebll_ros.registry.decision import Decision
 from ebll_ros.settings.lessons import LessonSettings
 from ebll_ros.settings.nodes import FolderSettings, FollowSettings
 from ebll_ros.sources.annotated.dataset import name_of
 from ebll_ros.sources.label_messages import condition_of, region_of
-from ebll_ros.srv import CancelJob, Correct, GetRecentFrames, LearnTask, SubmitCandidate
-from ebll_ros.store.catalog import clean_name
+from ebll_ros.srv import CancelJob, Correct, CutOut, LearnTask, SubmitCandidate
+from ebll_ros.store.catalog import Catalog, check_distinct, clean_name
 
 log = logging.getLogger(__name__)
 _GOAL_SECONDS = 1
@@ -48,9 +54,9 @@ class Learner(Base):
         self._paused = self.create_publisher(Bool, "training_paused", LATCHED)
         self._paused.publish(Bool(data=self._scheduler.restore_pause()))
         self._manager = self.create_client(SubmitCandidate, "submit_candidate")
-        self._classifier = self.create_client(GetRecentFrames, "matching_frames")
         self._label_topic = LabelTopic(self)
         self._robots = Robots(self)
+        self._corrections = Corrections(self, self._label_topic, self._robots)
         self._captures: list[Capture | RobotCapture] = []
         self._failure = ""
         self._logged: dict[str, set[str]] = {}
@@ -61,6 +67,7 @@ class Learner(Base):
         pool = Pool(1, "requests")
         self.serve(LearnTask, "learn_task", self._service_for(self._begin), pool)
         self.serve(Correct, "correct", self._service_for(self._correct), pool)
+        self.serve(CutOut, "cut_out", self._corrections.cut_out, pool)
         self.serve(CancelJob, "cancel_job", self._cancel)
         self.serve(SetBool, "pause_training", self._pause)
         self._action = TeachAction(self, pool, self._learn)
@@ -115,6 +122,15 @@ class Learner(Base):
         )
         request = Request(annotation.task, None, annotation.label, message.method, message.frames)
         check_request(request, self.settings.given)
+        check_region(annotation.region)
+        self._check_label(annotation.label, message.distinct)
+        aim, start = aim_of(message), None
+        if aim:
+            check_aimed_lesson(annotation, bool(message.source), aim)
+            if len(message.image_topics) > 1:
+                raise EbllError("An object is aimed at in one camera, so give one image topic.")
+            if aim.track:
+                start = self._tracked(message.image_topics, aim.track, annotation)
         named = annotation.label or annotation.background
         if message.source:
             # Imported on first use, since the bag library would slow the node's start.
@@ -150,8 +166,13 @@ class Learner(Base):
                 release=capture.release,
                 recorded=capture.frames.recorded,
             )
+        if aim:
+            request = self._aimed(request, aim, start, is_live=not message.source)
+        request = replace(
+            request, more_follow=message.more_labels_follow, distinct=message.distinct
+        )
         try:
-            return self._scheduler.start(replace(request, more_follow=message.more_labels_follow))
+            return self._scheduler.start(request)
         except Exception:
             request.release()
             raise
@@ -176,27 +197,37 @@ class Learner(Base):
         if not message.background:
             clean_name(message.label, "label")
         annotation = _annotation(message)
-        settings = self.settings.of(LessonSettings)
-        count = message.frames or settings.frames
-        until = message.until
-        if cameras := self._robots.cameras_for([message.camera] if message.camera else []):
-            capture = RobotCapture(self, cameras, annotation, settings, count, until)
-            frames = list(filter(None, capture))
-        else:
-            request = GetRecentFrames.Request(camera=message.camera, frames=count, until=until)
-            frames = recent_frames(self, self._classifier, request, annotation)
-        used = frames[0].warning
-        if len(frames) < settings.min_frames <= count:
-            raise JobError(
-                Code.TOO_FEW_FRAMES,
-                f"{used} A label needs {settings.min_frames} (min_frames): hold the object in "
-                "view for longer.",
-            )
-        if len(frames) == count:
-            frames = [replace(frame, warning="") for frame in frames]
-        lesson = Request(annotation.task, frames, annotation.label, wanted=len(frames))
+        self._check_label(annotation.label, message.distinct)
+        frames, remark = self._corrections.of(message, annotation)
+        lesson = Request(
+            annotation.task, frames, annotation.label, wanted=len(frames), distinct=message.distinct
+        )
         job, number = self._scheduler.start(lesson)
-        return job, number, f"{used} "
+        return job, number, f"{remark} "
+
+    def _check_label(self, label: str, distinct: bool) -> None:
+        """Before any frame is collected, since someone is holding the object."""
+        if label:
+            exists = self.store.exists()
+            staged = self.store.version(self.store.pointer().staged) if exists else None
+            known = staged.manifest.catalog if staged else Catalog()
+            known.taught(label, [label])
+            if not distinct:
+                check_distinct([label], known.labels.values())
+
+    def _aimed(self, request: Request, aim: Aim, start: Tracked | None, is_live: bool) -> Request:
+        patience = self.settings.of(LessonSettings).frame_timeout if is_live else math.inf
+        if start:
+            return Aiming(self.store).request(request, start.aim, start.frame, patience)
+        return Aiming(self.store).request(request, aim, None, patience)
+
+    def _tracked(self, topics: list[str], track: int, annotation: Annotation) -> Tracked | None:
+        if cameras := self._robots.cameras_for(topics):
+            return tracked(self, cameras.robot, camera_of(cameras.topics[0]), track, annotation)
+        ((camera, other_topic),) = sources_of(self, topics).values()
+        if other_topic:
+            raise EbllError(f"{other_topic} is none of the classifier's cameras, so has no tracks.")
+        return tracked(self, "", camera, track, annotation)
 
     def _cancel(self, request: Any, response: Any) -> None:
         count = self._scheduler.cancel(request.job_id, "Cancelled on request.")
