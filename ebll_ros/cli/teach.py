@@ -139,6 +139,7 @@ def command(
             task=annotation.task,
             label=annotation.label,
             method=method,
+            wanted=frames,
             annotation=annotation,
             store=found,
         )

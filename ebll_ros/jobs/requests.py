@@ -16,6 +16,9 @@ from ebll_ros.sources.video import is_video
 from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.store import Store
 
+_MOST_VIDEO_FRAMES = 600
+"""For each label. More of one recording would only make its training longer."""
+
 
 def from_source(
     path: Path,
@@ -24,13 +27,15 @@ def from_source(
     task: str,
     label: str = "",
     method: str = "",
+    wanted: int = 0,
     annotation: Annotation | None = None,
     store: Store | None = None,
 ) -> Request:
     """Lists the source at once, so that a bad one is refused before a job begins.
 
     `annotation` gives a region and a condition to frames that have none, or makes them background.
-    16-bit frames are read with the pixel range of `store`.
+    16-bit frames are read with the pixel range of `store`. A long video or bag is thinned out,
+    unless only its first frames are `wanted`.
     """
     annotation = annotation or Annotation()
     video = is_bag(path) or is_video(path)
@@ -40,7 +45,8 @@ def from_source(
     if dataset:
         source = lesson_of(dataset, label)
     else:
-        source = open_source(path, topic, "_background" if annotation.background else label)
+        name = "_background" if annotation.background else label
+        source = open_source(path, topic, name, 0 if wanted else _MOST_VIDEO_FRAMES)
     if not video and source.total > MAX_FRAMES_PER_TASK:
         raise EbllError(
             f"{path} holds {source.total:,} {'objects' if dataset else 'photos'}; a task takes at "
@@ -55,5 +61,12 @@ def from_source(
             yield replace(frame, annotation=frame.annotation.with_defaults(annotation))
 
     return Request(
-        task, frames(), label, method, video=video, skipped=source.skipped, total=source.total
+        task,
+        frames(),
+        label,
+        method,
+        wanted,
+        video=video,
+        skipped=source.skipped,
+        total=source.total,
     )

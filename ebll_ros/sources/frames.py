@@ -14,7 +14,7 @@ from ebll_ros.images.preprocess import clip
 from ebll_ros.images.raw import DecodedImage
 from ebll_ros.settings.pixels import PixelRange
 from ebll_ros.sources.annotated.dataset import find_annotated
-from ebll_ros.sources.bags.reader import Bag, is_bag
+from ebll_ros.sources.bags.reader import Bag, ImageRecord, is_bag
 from ebll_ros.sources.folders.datasets import read_dataset
 from ebll_ros.sources.folders.label_table import list_labelled
 from ebll_ros.sources.folders.openloris import find_parts, list_part
@@ -26,6 +26,7 @@ from ebll_ros.sources.folders.photos import (
     list_photos,
     splits_error,
 )
+from ebll_ros.sources.thinning import thinned, thinned_by_label
 from ebll_ros.sources.video import Video, is_video
 
 
@@ -90,21 +91,25 @@ class FrameSource:
             raise ImageError(f"{count}{failed[0].source}: {failed[0].reason}")
 
 
-def open_source(path: Path, topic: str = "", label: str = "") -> FrameSource:
+def open_source(path: Path, topic: str = "", label: str = "", most: int = 0) -> FrameSource:
     """Open the photo, folder, video or bag at `path`.
 
     `topic` chooses a bag's image topic. If `label` is given, it overrides the labels from folder
-    names and `label` messages.
+    names and `label` messages. A video or bag is thinned out to `most` frames for each label.
     """
     try:
         if not path.exists():
             raise EbllError(f"There is no photo, folder or bag {path}.")
         if is_bag(path):
             bag = Bag(path, topic)
-            return FrameSource(partial(_bag_frames, bag, label), bag.total, [], is_video=True)
+            if most and bag.labels and not label:
+                pending = partial(_bag_frames, bag, partial(thinned_by_label, bag, most), label)
+                return FrameSource(pending, bag.total, [], is_video=True)
+            pending = partial(_bag_frames, bag, partial(thinned, bag, most), label)
+            return _recording(path, pending, bag.total, most)
         if is_video(path):
             video = Video(path)
-            return FrameSource(partial(_video_frames, video, label), video.total, [], is_video=True)
+            return _recording(path, partial(_video_frames, video, label, most), video.total, most)
         if path.suffix.lower() == ".zip" and path.is_file():
             raise EbllError(f"{path} is an archive. Unzip it, and give its folder.")
         if annotated := find_annotated(path):
@@ -137,6 +142,15 @@ def open_test_source(path: Path, topic: str = "") -> FrameSource:
         if not (dataset.test or dataset.validation):
             raise
         return _photo_source(dataset.test or dataset.validation, dataset.skipped)
+
+
+def _recording(
+    path: Path, pending: Callable[[], Iterator[UndecodedFrame]], total: int, most: int
+) -> FrameSource:
+    if not 0 < most < total:
+        return FrameSource(pending, total, [], is_video=True)
+    reason = f"It has {total:,}, and up to {most:,} from all through it are used."
+    return FrameSource(pending, most, [Skipped(f"frames of {path}", reason)], is_video=True)
 
 
 def _photo_source(photos: list[Photo], skipped: list[Skipped]) -> FrameSource:
@@ -173,9 +187,9 @@ def _photo_frames(photos: list[Photo]) -> Iterator[UndecodedFrame]:
         yield UndecodedFrame(partial(decode_photo, path), str(path), annotation)
 
 
-def _video_frames(video: Video, label: str) -> Iterator[UndecodedFrame]:
+def _video_frames(video: Video, label: str, most: int) -> Iterator[UndecodedFrame]:
     try:
-        for time, pixels in video.frames():
+        for time, pixels in video.frames(most):
             source = f"{video.path}@{time / 10**9:.3f}"
             yield UndecodedFrame(partial(unpacked, pixels), source, annotate(label), time)
     except ImageError as error:
@@ -187,8 +201,10 @@ def _fail(error: ImageError, pixel_range: PixelRange) -> DecodedImage:
     raise error
 
 
-def _bag_frames(bag: Bag, label: str) -> Iterator[UndecodedFrame]:
-    for time, stamp, message, recorded in bag.images():
+def _bag_frames(
+    bag: Bag, images: Callable[[], Iterator[ImageRecord]], label: str
+) -> Iterator[UndecodedFrame]:
+    for time, stamp, message, recorded in images():
         annotation = recorded if recorded and not label else annotate(label)
         if annotation.role in ("teach", "test"):
             seconds, nanoseconds = divmod(stamp or time, 10**9)

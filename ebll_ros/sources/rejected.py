@@ -16,6 +16,6 @@ def rejected_frames(
     path: Path, topic: str, region: Region | None, pixel_range: PixelRange
 ) -> list[Frame]:
     """A few, from all through the source."""
-    source = open_source(path, topic, label="any")
+    source = open_source(path, topic, label="any", most=_MOST_FRAMES)
     frames = islice(source.frames(pixel_range), 0, None, ceil(source.total / _MOST_FRAMES) or 1)
     return [replace(x, annotation=Annotation(region=region)) for x in islice(frames, _MOST_FRAMES)]

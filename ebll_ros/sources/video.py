@@ -4,7 +4,7 @@ PyAV's wheel loads x265, which is under the GPL, so it is imported only when a v
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +12,7 @@ import numpy as np
 
 from ebll_ros.images.errors import ImageError, check_size
 from ebll_ros.images.frame import Rgb
+from ebll_ros.sources.thinning import is_chosen
 
 if TYPE_CHECKING:
     from av.container import InputContainer
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from av.video.stream import VideoStream
 
 SUFFIXES = (".avi", ".m4v", ".mkv", ".mov", ".mp4", ".webm")
+_ENOUGH_KEYFRAMES = 0.25
+"""As a share of the frames that are wanted."""
 
 
 def is_video(path: Path) -> bool:
@@ -37,13 +40,28 @@ class Video:
             seconds = (container.duration or 0) / av.time_base
             self.total = stream.frames or round(seconds * (stream.average_rate or 0))
 
-    def frames(self) -> Iterator[tuple[int, Rgb]]:
-        """Each frame, upright, after its time in nanoseconds."""
+    def frames(self, most: int = 0) -> Iterator[tuple[int, Rgb]]:
+        """Each frame, upright, after its time in nanoseconds. Or `most`, from all through it."""
+        total, keyframes = self._count() if most and not 0 < self.total <= most else (0, 0)
         with self._open() as (container, stream):
-            for frame in container.decode(stream):
+            if total > most and keyframes >= _ENOUGH_KEYFRAMES * most:
+                frames = _keyframes(container, stream, keyframes, most)
+            else:
+                every = enumerate(container.decode(stream))
+                frames = (frame for index, frame in every if is_chosen(index, total, most))
+            for frame in frames:
                 check_size(frame.width, frame.height)
                 pixels = _as_shown(frame)
                 yield round((frame.time or 0) * 10**9), np.ascontiguousarray(pixels, np.uint8)
+
+    def _count(self) -> tuple[int, int]:
+        """Its frames and keyframes up to any damage. A browser's recording has no length in it."""
+        total = keyframes = 0
+        with suppress(ImageError), self._open() as (container, stream):
+            for packet in container.demux(stream):
+                total += bool(packet.size)
+                keyframes += packet.is_keyframe
+        return total, keyframes
 
     @contextmanager
     def _open(self) -> Iterator[tuple["InputContainer", "VideoStream"]]:
@@ -64,6 +82,18 @@ class Video:
                 "cannot be read" if isinstance(error, PermissionError) else "is cut off or damaged"
             )
             raise ImageError(f"{self.path} {fault}: {error.strerror}.") from error
+
+
+def _keyframes(
+    container: "InputContainer", stream: "VideoStream", count: int, most: int
+) -> Iterator["VideoFrame"]:
+    """`most` of its `count`. Any other frame needs all since the last keyframe to be decoded."""
+    stream.codec_context.skip_frame = "NONKEY"
+    packets = (each for each in container.demux(stream) if each.is_keyframe)
+    for index, packet in enumerate(packets):
+        if is_chosen(index, count, most):
+            yield from stream.decode(packet)
+    yield from stream.decode()
 
 
 def _as_shown(frame: "VideoFrame") -> Rgb:

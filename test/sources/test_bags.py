@@ -67,6 +67,16 @@ def test_definitions_equal_the_msg_files():
         assert numbers == list(range(len(words)))
 
 
+def test_a_long_bag_is_thinned_out_but_a_brief_label_loses_nothing(record):
+    long, brief = map(image, range(1, 201)), map(image, range(201, 206))
+    path = record(label(1, "cup"), *long, label(201, "pen"), *brief)
+    stamps = [frame.stamp_ns for frame in open_source(path, most=10)]
+    assert stamps == [*range(1, 201, 20), *range(201, 206)]
+    source = open_source(path, label="mug", most=5)
+    assert [frame.stamp_ns for frame in source] == [1, 42, 83, 124, 165]
+    assert source.total == 5 and "It has 205" in source.skipped[0].reason
+
+
 def test_labels_match_by_stamp_not_by_arrival(record):
     path = record(image(5), image(10), label(10, "cup"), label(30, "pen"), image(29), image(30))
     assert labels(path) == ["", "cup", "cup", "pen"]

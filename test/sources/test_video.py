@@ -117,3 +117,25 @@ def test_a_mirrored_video_is_read_as_it_is_shown(tmp_path, matrix, stored):
     struct.pack_into(">5i", data, data.rindex(b"tkhd") + 44, *(each << 16 for each in matrix))
     path.write_bytes(data)
     assert np.array_equal(next(iter(open_source(path, label="mug"))).pixels > 127, shown > 127)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "keyframe_every", "count"),
+    [
+        ("a.mp4", "libx264", 4, 20),
+        ("a.mov", "libx265", 24, 10),
+        ("a.mp4", "libx264", 240, 20),
+        ("live.webm", "libvpx", 24, 10),
+    ],
+)
+def test_a_long_video_is_thinned_out_to_its_end(tmp_path, name, codec, keyframe_every, count):
+    options = {"x265-params": "log-level=none:pools=1:scenecut=0", "sc_threshold": "0"}
+    with av.open(tmp_path / name, "w", options={"live": "1"}) as container:
+        stream = container.add_stream(codec, 10, options, width=32, height=32)
+        stream.codec_context.gop_size = keyframe_every
+        for level in range(240):
+            pixels = np.full((32, 32, 3), level, np.uint8)
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
+        container.mux(stream.encode())
+    levels = [each.pixels.mean() for each in open_source(tmp_path / name, label="mug", most=20)]
+    np.testing.assert_allclose(levels, np.arange(0, 240, 240 // count), atol=4)

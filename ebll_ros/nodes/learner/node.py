@@ -145,10 +145,11 @@ class Learner(Base):
                 topic,
                 task=annotation.task,
                 label=annotation.label,
+                wanted=message.frames,
                 annotation=annotation,
                 store=self.store,
             )
-            request = replace(request, method=message.method, wanted=message.frames)
+            request = replace(request, method=message.method)
         elif (
             named
             or self._label_topic.has_publisher()

@@ -75,6 +75,7 @@ class Bag:
             )
             chosen = [connection for connection in images if connection.topic == self.topic]
             self.total: int = sum(connection.msgcount for connection in chosen)
+            self.span_ns: tuple[int, int] = reader.start_time, reader.end_time
             self.compressed: bool = chosen[0].msgtype == COMPRESSED_IMAGE
             # Read all labels first, since one may be recorded after frames that it applies to.
             topics = sorted(

@@ -19,7 +19,7 @@ _ZSTD = b"\x28\xb5\x2f\xfd"
 
 @contextmanager
 def open_ros2(path: Path) -> Iterator[Any]:
-    """Gives a reader with `connections` and `messages`, for a bag's folder or one of its files."""
+    """Gives a reader like that of `rosbag1`, for a bag's folder or one of its files."""
     metadata = path / METADATA
     with ExitStack() as stack:
         if metadata.exists() and metadata.stat().st_size:
@@ -38,6 +38,14 @@ class _Folder(DirectoryReader):
         "": rosbag2.Reader,
         None: rosbag2.Reader,
     }
+
+    @property
+    def start_time(self) -> int:
+        return self.metadata.start_time
+
+    @property
+    def end_time(self) -> int:
+        return self.metadata.end_time
 
 
 def _files(path: Path) -> list[Path]:
@@ -58,6 +66,8 @@ class _Files:
     def __init__(self, readers: list[rosbag2.Reader]) -> None:
         self._readers = readers
         self.connections = [each for reader in readers for each in reader.connections]
+        self.start_time = min((each.start_time for each in readers), default=0)
+        self.end_time = max((each.end_time for each in readers), default=0)
 
     def messages(self, wanted: Collection[Connection]) -> Iterator[tuple[Connection, int, bytes]]:
         for reader in self._readers:
