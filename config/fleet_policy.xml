@@ -38,6 +38,8 @@
             <service>forget_label</service>
             <service>list_labels</service>
             <service>list_versions</service>
+            <service>list_lessons</service>
+            <service>undo_lesson</service>
             <service>import_model</service>
             <service>export_model</service>
             <service>merge_model</service>
@@ -114,6 +116,8 @@
             <service>forget_label</service>
             <service>list_labels</service>
             <service>list_versions</service>
+            <service>list_lessons</service>
+            <service>undo_lesson</service>
             <service>set_canaries</service>
             <service>get_report</service>
             <service>reject</service>
@@ -153,6 +157,8 @@
             <service>forget_label</service>
             <service>list_labels</service>
             <service>list_versions</service>
+            <service>list_lessons</service>
+            <service>undo_lesson</service>
             <service>import_model</service>
             <service>export_model</service>
             <service>merge_model</service>

@@ -3,7 +3,7 @@
 uint32 version
 uint32 parent     # the version that it was made from; 0: none
 builtin_interfaces/Time created
-string kind       # initial, quick, trained, rename, forget, import, merge, reject or setting
+string kind       # initial, quick, trained, rename, forget, import, merge, reject, undo or setting
 string task
 string method
 bool accepted     # whether it passed the gate, the accuracy check before going live

@@ -14,6 +14,7 @@ from ebll_ros.cli import (
     fleet,
     jobs,
     labels,
+    lessons,
     mistakes,
     play,
     report,
@@ -41,6 +42,8 @@ app.command("scenes")(mistakes.scenes)
 app.command("labels")(labels.labels)
 app.command("rename")(labels.rename)
 app.command("forget")(labels.forget)
+app.command("lessons")(lessons.lessons)
+app.command("undo")(lessons.undo)
 app.command("versions")(versions.versions)
 app.command("promote")(versions.promote)
 app.command("rollback")(versions.rollback)

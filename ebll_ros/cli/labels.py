@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 
 from ebll_ros.cli.common import JsonFlag, SetOption, open_version, out, print_json, print_table
+from ebll_ros.cli.lessons import lessons_in
+from ebll_ros.cli.losses import YesFlag, confirm, dropping
 from ebll_ros.cli.target import StoreOrNodes, change, folder_of, owner, running
 
 Label = Annotated[str, typer.Argument(help="The label's name.")]
@@ -32,19 +34,34 @@ def rename(
     store: StoreOrNodes,
     label: Label,
     new_label: Annotated[str, typer.Argument(help="Its new name.")],
+    distinct: Annotated[
+        bool,
+        typer.Option("--distinct", help="Allow a name that is another's but for case or spacing."),
+    ] = False,
     settings: SetOption = None,
 ) -> None:
     """Rename a label. Its ID does not change."""
     change(
         owner(store),
         settings,
-        lambda client: client.rename(label, new_label),
-        lambda registry: registry.rename(label, new_label),
+        lambda client: client.rename(label, new_label, distinct=distinct),
+        lambda registry: registry.rename(label, new_label, distinct),
     )
 
 
-def forget(store: StoreOrNodes, label: Label, settings: SetOption = None) -> None:
+def forget(
+    store: StoreOrNodes, label: Label, yes: YesFlag = False, settings: SetOption = None
+) -> None:
     """Remove a label, as a new version. A rollback brings the label back."""
+
+    def loss() -> str:
+        from ebll_ros.store.catalog import clean_name
+
+        name = clean_name(label, "label")
+        lessons = [each for each in lessons_in(store) if name in each.labels]
+        return dropping(f"This removes {name!r}, and its part of:", lessons)
+
+    confirm(yes, loss)
     change(
         owner(store),
         settings,

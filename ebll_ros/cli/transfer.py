@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from ebll_ros.cli.common import SetOption, open_version, out, progress_bars, warn
+from ebll_ros.cli.lessons import lessons_in
+from ebll_ros.cli.losses import YesFlag, confirm, dropping
 from ebll_ros.cli.target import Nodes, StoreOrNodes, change, folder_of, owner, running
 from ebll_ros.errors import EbllError
 
@@ -62,10 +64,13 @@ def export(
 def import_(
     store: StoreOrNodes,
     file: Annotated[Path, typer.Argument(help="A file from `ebll export`.")],
+    yes: YesFlag = False,
     settings: SetOption = None,
 ) -> None:
     """Verify an exported model, and replace the current model with it. Creates a missing store."""
     found = owner(store)
+    if isinstance(found, Nodes) or found.exists():
+        confirm(yes, lambda: dropping("The import takes the place of:", lessons_in(store)))
     path = found.path(file) if isinstance(found, Nodes) else file
     change(
         found,

@@ -12,7 +12,7 @@ from ebll_ros.settings.pixels import PixelRange
 Samples = NDArray[Any]
 """Height x width x channels, of uint8 or uint16."""
 
-_FULL = (0, 2**16 - 1)
+FULL_RANGE = (0, 2**16 - 1)
 _DARK = 2**14
 _FLAT = 2**12
 _SAMPLED_SIDE = 64
@@ -22,7 +22,7 @@ def to_8_bit(samples: Samples, pixel_range: PixelRange) -> Rgb:
     """`pixel_range` becomes 0 to 255, and the rest is clipped. 8-bit samples are not copied."""
     if samples.itemsize == 1:
         return samples
-    pixels: Rgb = _table(*pixel_range or _FULL).take(samples)
+    pixels: Rgb = _table(*pixel_range or FULL_RANGE).take(samples)
     return pixels
 
 
@@ -59,5 +59,5 @@ def _likely_range(low: int, high: int) -> list[int]:
     if low > 2 * span:
         # A thermal camera's values lie in a narrow band, far from zero.
         margin = span // 4 + 1
-        return [max(0, low - margin), min(_FULL[1], high + margin)]
+        return [max(0, low - margin), min(FULL_RANGE[1], high + margin)]
     return [0, next(2**bits - 1 for bits in (10, 12, 14, 16) if high < 2**bits)]

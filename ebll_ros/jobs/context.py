@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from ebll_ros.jobs.job import Job, State
 from ebll_ros.registry.decision import Decision
+from ebll_ros.registry.submissions import UNDONE
 from ebll_ros.store.files import StoreError, UnreadableError
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.spool import JobSpec
@@ -37,6 +38,7 @@ class JobContext:
         self.spec: JobSpec | None = None
         self._submit = submit
         self._checked_at = 0.0
+        self._undone_in = 0, False
 
     def staged(self) -> Manifest:
         """The version that the job's next one builds on."""
@@ -48,6 +50,8 @@ class JobContext:
             self._checked_at = time.monotonic()
             if self.was_rolled_back():
                 self.job.cancel(ROLLED_BACK)
+            elif self.was_undone():
+                self.job.cancel(UNDONE)
         if self.job.cancel_reason or self.job.suspended:
             raise StoppedError
 
@@ -55,6 +59,15 @@ class JobContext:
         with suppress(StoreError):
             return bool(self.spec and self.spec.rollbacks != self.store.pointer().rollbacks)
         return False
+
+    def was_undone(self) -> bool:
+        """Each version is read only once."""
+        with suppress(StoreError):
+            staged = self.store.pointer().staged
+            if self.spec and staged != self._undone_in[0]:
+                undone = self.store.version(staged).manifest.undone
+                self._undone_in = staged, self.job.spool.job in undone
+        return self._undone_in[1]
 
     def wait(self, until: Callable[[], bool]) -> None:
         while not until():

@@ -18,6 +18,7 @@ from ebll_ros.readout.calibration import (
     probability,
 )
 from ebll_ros.readout.cell_samples import sampled
+from ebll_ros.readout.negatives import in_force
 from ebll_ros.readout.open_set import AS_A_CROP, IN_A_SCENE, OpenSetScorer
 from ebll_ros.readout.readout import OBJECT
 from ebll_ros.readout.scores import Answers, softmax
@@ -76,7 +77,7 @@ class ObjectJudge:
     def __init__(self, model: ModelState, lda: StreamingLDA) -> None:
         readout, pretrained = model.readout(OBJECT), pretrained_of(model)
         general = pretrained.general_objects if pretrained else _scenery(model)
-        self.similarity = Similarity(readout.statistics, general, model.memory.negatives)
+        self.similarity = Similarity(readout.statistics, general, in_force(model.memory.negatives))
         self._in_scenes = self._as_crops = None
         if pretrained:
             self._bank = self.similarity.directions(pretrained.bank.features)

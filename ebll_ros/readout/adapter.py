@@ -7,6 +7,8 @@ textures that a plain average blends away. A unit never changes once it has been
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -70,6 +72,21 @@ class CellMoments(NamedTuple):
         within = (1 - share) * self.covariance + share * other.covariance
         between = share * (1 - share) * np.outer(gap, gap)
         return CellMoments(frames, self.mean + share * gap, within + between)
+
+    def less(self, parts: Sequence[CellMoments]) -> CellMoments | None:
+        """The inverse of `merged`. None if `parts` are all of it."""
+        if not parts:
+            return self
+        other = reduce(CellMoments.merged, parts)
+        frames = self.frames - other.frames
+        if frames < 1e-3 * self.frames:
+            return None
+        share = np.float32(other.frames / self.frames)
+        gap = (other.mean - self.mean) / (1 - share)
+        covariance = (self.covariance - share * other.covariance) / (1 - share)
+        # Stored covariances are rounded, which can leave a negative variance in their difference.
+        variances, axes = np.linalg.eigh(covariance - share * np.outer(gap, gap))
+        return CellMoments(frames, self.mean - share * gap, axes * variances.clip(0) @ axes.T)
 
     def expected(self, adapter: Adapter) -> Floats:
         """The label's mean in each unit."""

@@ -17,6 +17,7 @@ from ebll_ros.images.boxes import box_of, cell_centres, coverage
 from ebll_ros.images.frame import Mask
 from ebll_ros.readout.heads import Arrays
 from ebll_ros.readout.locator import OFFSET_SCALE
+from ebll_ros.readout.origins import ORIGIN, origins_in
 from ebll_ros.readout.statistics import BACKGROUND, Drift, Floats, Ids
 
 _KEPT_OF_LABEL, _KEPT_OF_BACKGROUND = 384, 4096
@@ -36,14 +37,16 @@ class CellSamples(NamedTuple):
         rows = rng.permutation(len(self.features))[:count]
         return CellSamples(self.features[rows], self.targets[rows])
 
-    def packed(self, label: int, lessons: int = 1) -> Arrays:
+    def packed(self, label: int, lessons: int = 1, origins: Ids | None = None) -> Arrays:
         """The share that is kept for `label`, with one byte for each feature."""
-        features, targets = self.sample(_kept(label), np.random.default_rng(0))
+        rows = np.random.default_rng(0).permutation(len(self.features))[: _kept(label)]
+        features, targets = self.features[rows], self.targets[rows]
         low = features.min(0)
         step = (features.max(0) - low) / 255 + np.float32(1e-12)
         steps = np.rint((features - low) / step).astype(np.uint8)
         scale = {"low": low, "step": step, "lessons": np.array([lessons])}
-        return {"steps": steps, "targets": targets.astype(np.float16), **scale}
+        arrays = {"steps": steps, "targets": targets.astype(np.float16), **scale}
+        return arrays if origins is None else {**arrays, ORIGIN: origins[rows]}
 
 
 def _kept(label: int) -> int:
@@ -67,7 +70,10 @@ class MergedCells(Mapping[str, NDArray[Any]]):
         room = _kept(self._label)
         new = unpacked(later, slice(max(round(share * room), room - len(earlier["steps"]))))
         old = unpacked(earlier, slice(room - len(new.features)))
-        return joined([old, new]).packed(self._label, lessons)
+        origins = np.r_[
+            _origins(earlier)[: len(old.features)], _origins(later)[: len(new.features)]
+        ]
+        return joined([old, new]).packed(self._label, lessons, origins)
 
     def half_from_each(self, count: int) -> CellSamples:
         """At most `count` cells, half of them from the later lesson. It needs no merge."""
@@ -103,8 +109,25 @@ def moved_cells(cells: Mapping[int, Arrays], drift: Drift | None) -> Mapping[int
     for label, arrays in cells.items():
         features, targets = unpacked(arrays)
         samples = CellSamples(features @ drift.matrix + drift.offset, targets)
-        moved[label] = samples.packed(label, int(arrays["lessons"][0]))
+        moved[label] = samples.packed(label, int(arrays["lessons"][0]), _origins(arrays))
     return moved
+
+
+def cells_from(arrays: Arrays, origin: int) -> Arrays:
+    return {**arrays, ORIGIN: np.full(len(arrays["steps"]), origin, np.int64)}
+
+
+def cells_without(arrays: Arrays, origin: int) -> Arrays:
+    """If all are of this origin, they stay: the locator needs some, and a later lesson has more."""
+    rows = _origins(arrays) != origin
+    if rows.all() or not rows.any():
+        return arrays
+    kept = {name: arrays[name][rows] for name in ("steps", "targets", ORIGIN)}
+    return {**arrays, **kept, "lessons": np.maximum(arrays["lessons"] - 1, 1)}
+
+
+def _origins(arrays: Arrays) -> Ids:
+    return origins_in(arrays, len(arrays["steps"]))
 
 
 def channels_of(arrays: Arrays) -> int:

@@ -2,15 +2,34 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import reduce
+from functools import partial, reduce
 
-from ebll_ros.readout.cell_samples import channels_of, merged_cells, moved_cells
+from ebll_ros.readout.cell_samples import (
+    cells_from,
+    cells_without,
+    channels_of,
+    merged_cells,
+    moved_cells,
+)
+from ebll_ros.readout.contributions import (
+    Contributions,
+    Key,
+    contributions_of,
+    subtracted,
+    transformed,
+)
 from ebll_ros.readout.heads import Arrays
-from ebll_ros.readout.negatives import merged_negatives, moved_negatives
+from ebll_ros.readout.negatives import (
+    merged_negatives,
+    moved_negatives,
+    negatives_from,
+    without_origin,
+)
+from ebll_ros.readout.origins import origin_of
 from ebll_ros.readout.readout import OBJECT, ReadoutKind
-from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift
+from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift, Floats
 
 Drifts = Mapping[ReadoutKind, Sequence[Drift]]
 """For each readout, the changes of its features in the order in which they happened."""
@@ -28,6 +47,8 @@ class LabelMemory:
     """The labels with a lesson of mostly scenery, whose whole-picture features thus mislead."""
     negatives: Mapping[int, Arrays] = field(default_factory=dict)
     """For some labels, things that resemble them and are not them."""
+    contributions: Mapping[ReadoutKind, Contributions] = field(default_factory=dict)
+    """Each lesson's part in `statistics`. They are read only to make a new version."""
 
     @property
     def object_labels(self) -> list[int]:
@@ -45,19 +66,83 @@ class LabelMemory:
             statistics[kind] = statistics[kind] + more if kind in statistics else more
         cells = merged_cells(self.cells, later.cells)
         negatives = merged_negatives(self.negatives, later.negatives)
-        return LabelMemory(statistics, cells, self.in_scenes | later.in_scenes, negatives)
+        contributions = {
+            kind: self.contributions.get(kind, ()) + later.contributions.get(kind, ())
+            for kind in self.contributions.keys() | later.contributions.keys()
+        }
+        in_scenes = self.in_scenes | later.in_scenes
+        return LabelMemory(statistics, cells, in_scenes, negatives, contributions)
 
     def with_statistics(self, kind: ReadoutKind, statistics: ClassStatistics) -> LabelMemory:
         return replace(self, statistics={**self.statistics, kind: statistics})
 
+    def transformed(
+        self, kind: ReadoutKind, transform: Callable[[ClassStatistics], ClassStatistics]
+    ) -> LabelMemory:
+        """With other features for one readout. See `contributions.transformed`."""
+        statistics, own = transformed(
+            self.statistics[kind], self.contributions.get(kind, ()), transform
+        )
+        contributions = {**self.contributions, kind: own} if own else self.contributions
+        return replace(self.with_statistics(kind, statistics), contributions=contributions)
+
+    def with_mean(self, kind: ReadoutKind, label: int, mean: Floats) -> LabelMemory:
+        def shifted(statistics: ClassStatistics) -> ClassStatistics:
+            means = statistics.means.copy()
+            means[statistics.labels == label] = mean
+            return replace(statistics, means=means)
+
+        return self.transformed(kind, shifted)
+
+    def attributed_to(
+        self, lesson: str, moments: Mapping[ReadoutKind, Mapping[int, Arrays]] | None = None
+    ) -> LabelMemory:
+        """One lesson's memory, marked so that it can be taken out of a sum again."""
+        origin = origin_of(lesson)
+        return replace(
+            self,
+            cells={label: cells_from(arrays, origin) for label, arrays in self.cells.items()},
+            negatives=negatives_from(self.negatives, origin),
+            contributions={
+                kind: contributions_of(lesson, each, (moments or {}).get(kind, {}))
+                for kind, each in self.statistics.items()
+            },
+        )
+
+    def without_contributions(
+        self, removed: Collection[Key], remainders: Collection[int]
+    ) -> LabelMemory:
+        """See `contributions.subtracted`. A label that is left with no object loses its cells."""
+        statistics = {
+            kind: subtracted(each, self.contributions.get(kind, ()), removed, remainders)
+            for kind, each in self.statistics.items()
+        }
+        contributions = {
+            kind: tuple(each for each in own if each.key not in removed)
+            for kind, own in self.contributions.items()
+        }
+        after = replace(self, statistics=statistics, contributions=contributions)
+        gone = set(self.object_labels) - set(after.object_labels)
+        return replace(after, cells={x: own for x, own in self.cells.items() if x not in gone})
+
+    def without_origin(self, origin: int, labels: Collection[int] | None) -> LabelMemory:
+        """Without one lesson's cells and negative examples: for `labels`, or for all."""
+        cells = {
+            label: cells_without(arrays, origin) if labels is None or label in labels else arrays
+            for label, arrays in self.cells.items()
+        }
+        return replace(self, cells=cells, negatives=without_origin(self.negatives, origin, labels))
+
     def keeping(self, labels: Collection[int]) -> LabelMemory:
         """Forget all other labels. The background stays."""
         kept = {BACKGROUND, *labels}
-        return LabelMemory(
-            {kind: each.keeping(kept) for kind, each in self.statistics.items()},
-            {label: arrays for label, arrays in self.cells.items() if label in kept},
-            self.in_scenes & kept,
-            {label: arrays for label, arrays in self.negatives.items() if label in kept},
+        gone = {x for each in self.statistics.values() for x in each.labels.tolist()} - kept
+        keys = {x.key for own in self.contributions.values() for x in own if x.label in gone}
+        return replace(
+            self.without_contributions(keys, gone) if gone else self,
+            cells={label: arrays for label, arrays in self.cells.items() if label in kept},
+            in_scenes=self.in_scenes & kept,
+            negatives={label: arrays for label, arrays in self.negatives.items() if label in kept},
         )
 
     def relabelled(self, ids: Mapping[int, int]) -> LabelMemory:
@@ -67,14 +152,19 @@ class LabelMemory:
             {ids[label]: arrays for label, arrays in self.cells.items()},
             frozenset(ids[label] for label in self.in_scenes),
             {ids[label]: arrays for label, arrays in self.negatives.items()},
+            {
+                kind: tuple(each._replace(label=ids[each.label]) for each in own)
+                for kind, own in self.contributions.items()
+            },
         )
 
     def moved(self, drifts: Drifts, cell_drift: Drift | None = None) -> LabelMemory:
         """An estimate of this memory on a network that has been trained since."""
-        statistics = {
-            kind: reduce(ClassStatistics.moved, drifts.get(kind, ()), each)
-            for kind, each in self.statistics.items()
-        }
+        memory = self
+        for kind in self.statistics:
+            if drifts.get(kind):
+                memory = memory.transformed(
+                    kind, partial(reduce, ClassStatistics.moved, drifts[kind])
+                )
         cells = moved_cells(self.cells, cell_drift)
-        negatives = moved_negatives(self.negatives, cell_drift)
-        return LabelMemory(statistics, cells, self.in_scenes, negatives)
+        return replace(memory, cells=cells, negatives=moved_negatives(self.negatives, cell_drift))

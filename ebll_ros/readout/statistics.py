@@ -76,7 +76,7 @@ class ClassStatistics:
         np.add.at(sums, rows, features * weights)
         means = (sums / counts[:, None]).astype(np.float32)
         centred = (features - means[rows]) * np.sqrt(weights, dtype=np.float32)
-        triangle = _lower_triangle(centred.T @ centred)
+        triangle = lower_triangle(centred.T @ centred)
         factor = _stacked(centred)
         return cls(ids.astype(np.int64), counts.astype(np.float32), means, triangle, factor)
 
@@ -120,7 +120,7 @@ class ClassStatistics:
         gaps = ((means[0] - means[1]) * np.sqrt(counts.prod(0) / total))[is_in_both]
         triangle = self.triangle + other.triangle
         if len(gaps):
-            triangle += _lower_triangle(gaps.T @ gaps)
+            triangle += lower_triangle(gaps.T @ gaps)
         pooled = (counts / total * means).sum(0)
         factor = _stacked(self.factor, other.factor, gaps)
         return ClassStatistics(labels, total[:, 0], pooled, triangle, factor)
@@ -152,11 +152,11 @@ class ClassStatistics:
         means = self.means @ drift.matrix + drift.offset
         for label, shift in zip(drift.labels, drift.shifts, strict=True):
             means[self.labels == label] += shift
-        return replace(self, means=means, triangle=_lower_triangle(scatter), factor=None)
+        return replace(self, means=means, triangle=lower_triangle(scatter), factor=None)
 
     def only(self, columns: Ids) -> ClassStatistics:
         """The statistics of only these features."""
-        triangle = _lower_triangle(self.scatter[np.ix_(columns, columns)])
+        triangle = lower_triangle(self.scatter[np.ix_(columns, columns)])
         return replace(self, means=self.means[:, columns], triangle=triangle, factor=None)
 
     def first(self, count: int) -> ClassStatistics:
@@ -186,10 +186,10 @@ class ClassStatistics:
         """Reads a scatter that is stored as a factor, as a triangle or, as in format 1, whole."""
         if "factor" in arrays:
             factor = arrays["factor"]
-            triangle = _lower_triangle(factor.T @ factor)
+            triangle = lower_triangle(factor.T @ factor)
             return cls(arrays["labels"], arrays["counts"], arrays["means"], triangle, factor)
         scatter, size = arrays["scatter"], arrays["means"].shape[1]
-        triangle = scatter if scatter.ndim == 1 else _lower_triangle(scatter)
+        triangle = scatter if scatter.ndim == 1 else lower_triangle(scatter)
         triangle = triangle.reshape(size * (size + 1) // 2)
         return cls(arrays["labels"], arrays["counts"], arrays["means"], triangle)
 
@@ -203,6 +203,6 @@ def _stacked(*factors: Floats | None) -> Floats | None:
     return np.vstack(known) if is_small else None
 
 
-def _lower_triangle(matrix: Floats) -> Floats:
+def lower_triangle(matrix: Floats) -> Floats:
     triangle: Floats = matrix[np.tri(len(matrix), dtype=bool)]
     return triangle

@@ -1,6 +1,8 @@
 """Builds the content of the next version from the staged one. Nothing here judges or commits."""
 
-from collections.abc import Collection, Mapping, Sequence
+import time
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, TypeVar
 
 import numpy as np
@@ -11,21 +13,31 @@ from ebll_ros.images.frame import ELSEWHERE
 from ebll_ros.images.png import to_png
 from ebll_ros.progress import Progress
 from ebll_ros.readout.memory import LabelMemory
-from ebll_ros.readout.negatives import merged_negatives, without_shown
+from ebll_ros.readout.negatives import merged_negatives, overruled
+from ebll_ros.readout.origins import origin_of
 from ebll_ros.readout.readout import OBJECT, PICTURE
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
 from ebll_ros.registry.quick_objects import QuickObjectLearner
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.blobs import StoredArrays
+from ebll_ros.store.catalog import Catalog
+from ebll_ros.store.contents import Contents
 from ebll_ros.store.files import DamagedError
-from ebll_ros.store.manifest import Manifest, Pointer, QuickLesson, Sample, StoredObjects
-from ebll_ros.store.model_state import Arrays, ModelState, is_finite, is_needed
+from ebll_ros.store.history import History, taught_in, with_history, with_lesson
+from ebll_ros.store.manifest import (
+    LessonRecord,
+    Manifest,
+    Pointer,
+    QuickLesson,
+    Sample,
+    StoredObjects,
+)
+from ebll_ros.store.model_state import Arrays, ModelState, is_finite
 from ebll_ros.store.spool import CaptureBatch, Spool, SpooledFrame, lesson_frames, running_jobs
 from ebll_ros.store.store import Store
 from ebll_ros.store.stored_memory import put_memory, read_memory
 from ebll_ros.store.version import (
     Version,
-    holding,
     model_of,
 )
 from ebll_ros.training.objects.locator_schedule import adapted_locator
@@ -33,6 +45,7 @@ from ebll_ros.training.update import Update
 
 Learned = TypeVar("Learned", Manifest, QuickLesson)
 
+DIVERGED = "Training diverged: its weights are not finite."
 _FRAMES_AT_A_TIME = 2048
 _MOST_ENDED_LESSONS = 16
 
@@ -59,7 +72,7 @@ class Candidates:
 
         It also gives advice on the lesson. The labels that are `left_out` are not learned.
         """
-        base = self._settled(base, _MOST_ENDED_LESSONS)
+        base = self._settled(with_history(base, self._blobs), _MOST_ENDED_LESSONS)
         model = model_of(base, self._blobs)
         task = spool.spec().task
         batch = max(spool.batches(), default=0)
@@ -82,7 +95,7 @@ class Candidates:
         found = self.quick_objects.learn_newest(model, spool, taught, taught_labels, progress)
         memory += found.memory
         if model.memory.negatives.keys() & set(memory.object_labels):
-            base = self._without_negatives(base, model, memory)
+            base = self._overruling(base, model, memory, spool.job)
             earlier = base.lessons.get(spool.job)
         if earlier:
             memory = read_memory(self._blobs, [earlier]) + memory
@@ -97,6 +110,7 @@ class Candidates:
                 task=lesson.task,
                 label=labels[frame.label],
                 condition=frame.condition,
+                lesson=spool.job,
             )
             for frame in captured.entries
             if frame.held and frame.label in labels
@@ -106,6 +120,7 @@ class Candidates:
             catalog=catalog,
             calibrated=True,
             lessons=base.lessons | {spool.job: lesson},
+            history=_with_taught(base, spool.job, lesson.task, memory),
             holdout=(*base.holdout, *samples),
         )
         if found.locator:
@@ -136,17 +151,28 @@ class Candidates:
     def _trained(
         self, base: Manifest, job: str, update: Update, others: set[str], progress: Progress
     ) -> Manifest:
-        learned = update.apply(model_of(base, self._blobs, without={job, *others}))
+        before = Contents.of(base, self._blobs, without={job, *others})
+        own = update.lesson.keeping(base.catalog.labels)
+        if not is_finite(replace(before.model, parts=update.parts, memory=own)):
+            raise EbllError(DIVERGED)
+        learned = replace(update, lesson=own.attributed_to(job, update.moments)).apply(before.model)
         if not is_finite(learned):
-            raise EbllError("Training diverged: its weights are not finite.")
+            raise EbllError(DIVERGED)
         task = base.lessons[job].task
         elsewhere = (
-            Sample(image=self._blobs.put(to_png(x)), task=task, label=label, condition=(ELSEWHERE,))
-            for label, x in update.elsewhere
+            Sample(
+                image=self._blobs.put(to_png(pixels)),
+                task=task,
+                label=label,
+                condition=(ELSEWHERE,),
+                lesson=job,
+            )
+            for label, pixels in update.elsewhere
             if label in base.catalog.labels
         )
-        candidate = holding(base, learned, self._blobs)
-        candidate = _changed(candidate, holdout=(*base.holdout, *elsewhere))
+        history = _with_taught(_changed(base, history=before.history), job, task, own)
+        after = Contents(learned, (*before.holdout, *elsewhere), history)
+        candidate = after.stored_as(base, self._blobs)
         model, lessons = model_of(candidate, self._blobs), {}
         # The locator has yet to see the objects of lessons that came during its training.
         unseen = learned.memory.cells.keys() - update.located
@@ -170,28 +196,20 @@ class Candidates:
         locator = adapted_locator(start, objects.cells, labels)
         return _changed(draft, locator=self._blobs.put_arrays(locator))
 
-    def renamed(self, base: Manifest, old: str, new: str) -> Manifest:
-        return _changed(base, catalog=base.catalog.renamed(old, new))
-
     def forgotten(self, base: Manifest, name: str) -> Manifest:
-        """Remove a label's statistics, cells, parts and holdout frames, and any task left empty."""
-        catalog = base.catalog.without(base.catalog.label_id(name))
-        base = self._settled(base, 1)
-        kept = {BACKGROUND, *catalog.labels}
-        draft = _changed(
-            base,
-            catalog=catalog,
-            parts={name: x for name, x in base.parts.items() if is_needed(name, catalog)},
-            **self._keeping(base, kept),
-            lessons={
-                job: lesson.model_copy(update=self._keeping(lesson, kept))
-                for job, lesson in base.lessons.items()
-            },
-            holdout=tuple(
-                each for each in base.holdout if each.label in kept and each.task in catalog.tasks
-            ),
-        )
-        return self._locating(draft, ())
+        return self.keeping(base, base.catalog.without(base.catalog.label_id(name)))
+
+    def keeping(self, base: Manifest, catalog: Catalog) -> Manifest:
+        """Remove all that belongs to the labels and the tasks that `catalog` lacks."""
+        if catalog == base.catalog:
+            return self._locating(base, ())
+        contents = Contents.of(base, self._blobs, without=running_jobs(self._store, base))
+        draft = contents.keeping(catalog).stored_as(base, self._blobs)
+        lessons = {
+            job: lesson.model_copy(update=self._keeping(lesson, catalog.labels))
+            for job, lesson in draft.lessons.items()
+        }
+        return self._locating(_changed(draft, lessons=lessons), ())
 
     def rejecting(self, base: Manifest, negatives: Mapping[int, Arrays]) -> Manifest:
         """With more negative examples. They go with the settled labels, which no job replaces."""
@@ -203,19 +221,24 @@ class Candidates:
         known = read_memory(self._blobs, [base], []).negatives
         return _changed(base, objects=self._holding(objects, merged_negatives(known, negatives)))
 
-    def _without_negatives(
-        self, base: Manifest, model: ModelState, lesson: LabelMemory
+    def _overruling(
+        self, base: Manifest, model: ModelState, lesson: LabelMemory, job: str
     ) -> Manifest:
         """A thing that was rejected as a label may be taught as that label after all."""
         similarity = self._evaluator.decoder(model, DecisionSettings()).judge.similarity
         shown = lesson.statistics[OBJECT]
+        return self.with_negatives(base, lambda x: overruled(x, shown, origin_of(job), similarity))
+
+    def with_negatives(
+        self, base: Manifest, change: Callable[[Mapping[int, Arrays]], Mapping[int, Arrays]]
+    ) -> Manifest:
+        """Change the negative examples of the settled labels, and those of each quick lesson."""
 
         def changed(record: Learned) -> Learned:
             if not record.objects:
                 return record
-            negatives = read_memory(self._blobs, [record], []).negatives
-            kept = without_shown(negatives, shown, similarity)
-            return record.model_copy(update={"objects": self._holding(record.objects, kept)})
+            negatives = change(read_memory(self._blobs, [record], []).negatives)
+            return record.model_copy(update={"objects": self._holding(record.objects, negatives)})
 
         return _changed(changed(base), lessons={job: changed(x) for job, x in base.lessons.items()})
 
@@ -228,12 +251,7 @@ class Candidates:
         running = running_jobs(self._store, base)
         if len(base.lessons) - len(running) < fewest:
             return base
-        model = model_of(base, self._blobs, without=running)
-        return _changed(
-            base,
-            **put_memory(self._blobs, model.memory),
-            lessons={job: each for job, each in base.lessons.items() if job in running},
-        )
+        return Contents.of(base, self._blobs, without=running).stored_as(base, self._blobs)
 
     def _pictures(
         self,
@@ -253,7 +271,7 @@ class Candidates:
             statistics = statistics + more if start else more
         return LabelMemory({PICTURE: statistics})
 
-    def _keeping(self, learned: Manifest | QuickLesson, labels: Collection[int]) -> dict[str, Any]:
+    def _keeping(self, learned: QuickLesson, labels: Collection[int]) -> dict[str, Any]:
         """The fields of `learned` that change when all other labels are dropped."""
         return put_memory(self._blobs, read_memory(self._blobs, [learned]).keeping(labels))
 
@@ -262,6 +280,11 @@ def with_unused_ids(base: Version, pointer: Pointer) -> Manifest:
     """The manifest of `base`, set to give new labels IDs that no rolled-back version has used."""
     ids = {"next_label": pointer.next_label, "next_task": pointer.next_task}
     return _changed(base.manifest, catalog=base.manifest.catalog.model_copy(update=ids))
+
+
+def _with_taught(base: Manifest, job: str, task: int, memory: LabelMemory) -> History:
+    lesson = LessonRecord(id=job, created=time.time(), task=task, taught=taught_in(memory))
+    return with_lesson(base.history, lesson)
 
 
 def _changed(base: Manifest, **changes: Any) -> Manifest:

@@ -105,14 +105,14 @@ class SetPixelRange(Change):
 
 @dataclass
 class Rename(Change):
-    candidates: Candidates
     old: str
     new: str
+    distinct: bool
 
     def onto(self, base: Version, pointer: Pointer, progress: Progress) -> Draft:
         origin = Origin(kind="rename", reason=f"Renamed {self.old!r} to {self.new!r}.")
-        manifest = self.candidates.renamed(base.manifest, self.old, self.new)
-        return Draft(with_origin(manifest, origin))
+        catalog = base.manifest.catalog.renamed(self.old, self.new, self.distinct)
+        return Draft(base.manifest.model_copy(update={"catalog": catalog, "origin": origin}))
 
 
 @dataclass
@@ -152,7 +152,7 @@ class Import(Change):
 
 @dataclass
 class MergeIn(Change):
-    """The labels of another store, or of an export. `choices` are as for `choices_for`."""
+    """The labels of another store, or of an export. `choices` are as for `parse_choices`."""
 
     store: Store
     evaluator: Evaluator

@@ -17,6 +17,8 @@ from ebll_ros.store.manifest import Manifest, Pointer
 from ebll_ros.store.spool import Spool
 from ebll_ros.store.version import Version
 
+_ATTEMPTS_WITHOUT_LOCK = 3
+
 
 class _Candidate(NamedTuple):
     """A scored draft, and the version that it builds on. A store's first version has none."""
@@ -62,20 +64,22 @@ class Committer:
         """Optimistic concurrency: the slow part runs without the lock, and is checked under it.
 
         If another version was committed meanwhile, the candidate is built again on top of it.
-        The lock is kept for that only if no picture has to go through the network.
+        The lock is kept for that only if no picture has to go through the network, or if the
+        change has been overtaken so often that it might never end.
         """
-        is_rebuilt = False
+        attempt = 0
         while True:
+            attempt += 1
             with self._shared.lock:
                 base = self._shared.staged()
                 pointer = self._writer.pointer
-            candidate = self._build(change, base, pointer, progress, is_rebuilt)
-            is_rebuilt = True
+            candidate = self._build(change, base, pointer, progress, attempt > 1)
             with self._shared.lock, suppress(_SlowWorkError):
                 if _draft_inputs(self._writer.pointer) != _draft_inputs(pointer):
                     base = self._shared.staged()
                     pointer = self._writer.pointer
-                    candidate = self._build(change, base, pointer, _forbid_slow_work, is_rebuilt)
+                    locked = _forbid_slow_work if attempt < _ATTEMPTS_WITHOUT_LOCK else progress
+                    candidate = self._build(change, base, pointer, locked, is_rebuilt=True)
                 return self._write(candidate, change.spool)
 
     def _build(

@@ -1,6 +1,6 @@
 """Checks a version from elsewhere, and gives its labels and tasks this store's IDs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -19,23 +19,25 @@ from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.archive import unpack_archive
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.catalog import PRETRAINED_TASK, Catalog, listed
+from ebll_ros.store.contents import Contents
 from ebll_ros.store.label_parts import kind_of, label_of, label_part, task_of
-from ebll_ros.store.manifest import Manifest, Origin, Sample
-from ebll_ros.store.model_state import Arrays, ModelState, is_finite
+from ebll_ros.store.manifest import Manifest, Origin
+from ebll_ros.store.model_state import Arrays, is_finite
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import holding, model_of
+from ebll_ros.store.version import model_of
 
 
 def imported(path: Path, store: Store, known: Catalog, evaluator: Evaluator) -> Manifest:
     """Unpack the export at `path`. Names in `known` keep their IDs, and others get new ones."""
     foreign = unpack_archive(path, store.blobs)
     with blaming(path):
-        model, holdout = renumbered(model_of(foreign, store.blobs), foreign.holdout, known)
-        draft = holding(foreign, model, store.blobs).model_copy(update={"holdout": holdout})
+        contents = renumbered(Contents.of(foreign, store.blobs), known)
+        draft = contents.stored_as(foreign, store.blobs)
         try_out(draft, store.blobs, evaluator)
-    reason = f"Imported {len(model.catalog.labels)} labels from {path.name}."
+    labels = draft.catalog.labels
+    reason = f"Imported {len(labels)} labels from {path.name}."
     if known.labels:
-        lost = [name for key, name in known.labels.items() if key not in model.catalog.labels]
+        lost = [name for key, name in known.labels.items() if key not in labels]
         reason += f" They replace the {len(known.labels)} that were known"
         reason += f", of which {listed(lost)} {'are' if lost[1:] else 'is'} gone." if lost else "."
         reason += " A rollback undoes this, and `ebll merge` keeps the labels of both."
@@ -52,10 +54,9 @@ def blaming(path: Path) -> Iterator[None]:
         raise EbllError(f"{path} cannot be used. {cause}") from error
 
 
-def renumbered(
-    model: ModelState, holdout: Sequence[Sample], known: Catalog
-) -> tuple[ModelState, tuple[Sample, ...]]:
+def renumbered(contents: Contents, known: Catalog) -> Contents:
     """Names in `known` get their IDs there, and others get IDs that it has never used."""
+    model = contents.model
     catalog, labels, tasks = known.replaced_by(model.catalog)
     labels[BACKGROUND], tasks[PRETRAINED_TASK] = BACKGROUND, PRETRAINED_TASK
     parts = {}
@@ -75,10 +76,22 @@ def renumbered(
         parts[name] = arrays
     samples = tuple(
         sample.model_copy(update={"task": tasks[sample.task], "label": labels[sample.label]})
-        for sample in holdout
+        for sample in contents.holdout
+    )
+    history = tuple(
+        lesson.model_copy(
+            update={
+                # The task of a lesson's background may have gone with its labels.
+                "task": tasks.get(lesson.task, PRETRAINED_TASK),
+                "taught": tuple(
+                    each.model_copy(update={"label": labels[each.label]}) for each in lesson.taught
+                ),
+            }
+        )
+        for lesson in contents.history
     )
     memory = model.memory.relabelled(labels)
-    return replace(model, catalog=catalog, parts=parts, memory=memory), samples
+    return Contents(replace(model, catalog=catalog, parts=parts, memory=memory), samples, history)
 
 
 def _relabelled(arrays: Arrays, ids: dict[int, int]) -> Arrays:

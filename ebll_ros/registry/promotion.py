@@ -7,8 +7,9 @@ from ebll_ros.registry.decision import Decision
 from ebll_ros.registry.shared_writer import SharedWriter
 from ebll_ros.store.catalog import listed
 from ebll_ros.store.files import StoreError
+from ebll_ros.store.history import with_history
 from ebll_ros.store.manifest import Manifest
-from ebll_ros.store.rollout import Rollout
+from ebll_ros.store.rollout import Rollout, is_on_the_way
 from ebll_ros.store.spool import spools
 
 
@@ -56,10 +57,7 @@ class Promoter:
         if number <= pointer.live:
             return False
         parents = {manifest.number: manifest.parent for manifest in self._store.manifests()}
-        step = pointer.staged
-        while step > number:
-            step = parents.get(step, 0)
-        return step == number
+        return is_on_the_way(number, pointer.staged, parents)
 
     def _what_is_lost(self, chosen: Manifest) -> str:
         """Sentences for the reply, if `chosen` takes the place of the staged version."""
@@ -70,6 +68,9 @@ class Promoter:
             lost = [name for key, name in labels.items() if key not in chosen.catalog.labels]
             if lost:
                 sentences += f" It lacks {listed(lost)}, from version {staged.number}."
+            kept = {each.id for each in with_history(chosen, self._store.blobs).history}
+            if ids := [each.id for each in staged.history if each.id not in kept]:
+                sentences += f" These lessons are dropped: {listed(ids)}."
             if any(spools(self._store)):
                 sentences += " The jobs in progress are cancelled."
         return sentences

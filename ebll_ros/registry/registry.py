@@ -22,6 +22,7 @@ from ebll_ros.registry.promotion import Promoter
 from ebll_ros.registry.rejection import Reject
 from ebll_ros.registry.shared_writer import SharedWriter
 from ebll_ros.registry.submissions import Submissions
+from ebll_ros.registry.undoing import Undo
 from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.pixels import PixelSettings
@@ -89,13 +90,17 @@ class ModelRegistry:
         """Make a job's quick version or, given a `method`, its trained version."""
         return self._submissions.submit(job, method, progress)
 
-    def rename(self, old: str, new: str) -> Decision:
+    def rename(self, old: str, new: str, distinct: bool = False) -> Decision:
         with self.shared.lock:
             self.scenes.note_ids(self.shared.staged().manifest.catalog)
-        return self._committer.commit(changes.Rename(self._candidates, old, new))
+        return self._committer.commit(changes.Rename(old, new, distinct))
 
     def forget(self, label: str) -> Decision:
         return self._committer.commit(changes.Forget(self._candidates, self.writer, label))
+
+    def undo(self, lesson: str, progress: Progress = silent) -> Decision:
+        """Take the lesson with this ID out. If its job is in progress, that is cancelled."""
+        return self._committer.commit(Undo(self._candidates, lesson), progress)
 
     def reject(self, frames: Sequence[Frame], label: str = "") -> Decision:
         """Learn that what lies in each frame's region is not `label`, or with none, no object."""
@@ -117,7 +122,7 @@ class ModelRegistry:
     def merge(
         self, path: Path, choices: Sequence[str] = (), progress: Progress = silent
     ) -> Decision:
-        """Add the labels of another store, or of an export. `choices` are as for `choices_for`."""
+        """Add the labels of another store, or of an export. See `parse_choices` for `choices`."""
         parse_choices(choices)
         merge = changes.MergeIn(self.store, self.evaluator, self._candidates, path, choices)
         return self._commit_or_tidy(merge, progress)

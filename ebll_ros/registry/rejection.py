@@ -1,5 +1,7 @@
 """The change that teaches "this is not X" and "this is none of mine". It needs no training."""
 
+import time
+import uuid
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -13,11 +15,14 @@ from ebll_ros.perception.main_object import classify_regions
 from ebll_ros.perception.perception import LoadedModel
 from ebll_ros.perception.suppression import Finding
 from ebll_ros.progress import Progress
+from ebll_ros.readout.negatives import negatives_from
+from ebll_ros.readout.origins import origin_of
 from ebll_ros.registry.candidates import Candidates
 from ebll_ros.registry.changes import Change, Draft, with_origin
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.catalog import listed
-from ebll_ros.store.manifest import Origin, Pointer
+from ebll_ros.store.history import ID_LENGTH, with_history
+from ebll_ros.store.manifest import LessonRecord, Origin, Pointer, Taught
 from ebll_ros.store.version import Version, model_of
 from ebll_ros.training.objects.negatives import negatives_among, search_all
 
@@ -37,7 +42,8 @@ class Reject(Change):
     settings: DecisionSettings
 
     def onto(self, base: Version, pointer: Pointer, progress: Progress) -> Draft:
-        manifest, model = base.manifest, base.model
+        manifest, model = with_history(base.manifest, base.blobs), base.model
+        lesson = uuid.uuid4().hex[:ID_LENGTH]
         labels = [manifest.catalog.label_id(self.label)] if self.label else None
         if not (model.locator and set(labels or ()) <= set(model.memory.object_labels)):
             raise EbllError(
@@ -53,11 +59,16 @@ class Reject(Change):
             if not negatives:
                 break
             rejected.update(negatives)
-            manifest = self.candidates.rejecting(manifest, negatives)
+            manifest = self.candidates.rejecting(
+                manifest, negatives_from(negatives, origin_of(lesson))
+            )
             model = model_of(manifest, base.blobs)
         if not rejected:
             name = repr(self.label) if self.label else "a taught object"
             raise EbllError(f"Nothing there is taken for {name}. Is the thing still in view?")
+        taught = (Taught(label=x, first_id=x, frames=len(self.frames)) for x in sorted(rejected))
+        record = LessonRecord(id=lesson, kind="reject", created=time.time(), taught=tuple(taught))
+        manifest = manifest.model_copy(update={"history": (*manifest.history, record)})
         names = listed([manifest.catalog.labels[label] for label in sorted(rejected)])
         return Draft(with_origin(manifest, Origin(kind="reject", reason=f"This is not {names}.")))
 

@@ -22,6 +22,7 @@ from ebll_ros.training.update import Update
 
 QUICK = ""
 """The method that a job submits to ask for its quick version."""
+UNDONE = "The lesson was undone."
 
 
 class _JobChange(Change):
@@ -40,6 +41,10 @@ class _JobChange(Change):
             raise EbllError(f"Job {self.spool.job} has ended.")
         if self._spec.rollbacks != pointer.rollbacks:
             raise EbllError("The model was rolled back since this job began.")
+
+    def check_not_undone(self, base: Version) -> None:
+        if self.spool.job in base.manifest.undone:
+            raise EbllError(UNDONE)
 
     def lesson_in(self, manifest: Manifest, batches: Collection[int]) -> LessonFrames:
         """The frames of those `batches` that the job's quick lesson in `manifest` holds."""
@@ -87,6 +92,7 @@ class _QuickChange(_JobChange):
 
     def onto(self, base: Version, pointer: Pointer, progress: Progress) -> Draft:
         self.check_job(pointer)
+        self.check_not_undone(base)
         start = with_unused_ids(base, pointer)
         manifest, advice = self._candidates.quick(start, self.spool, progress, self._left_out)
         lesson = self.lesson_in(manifest, [self._batch])
@@ -120,6 +126,7 @@ class _TrainedChange(_JobChange):
 
     def onto(self, base: Version, pointer: Pointer, progress: Progress) -> Draft:
         self.check_job(pointer)
+        self.check_not_undone(base)
         manifest = self._candidates.trained(base.manifest, self.spool.job, self._update, progress)
         lesson = self.lesson_in(base.manifest, self.spool.batches())
         return Draft(with_origin(manifest, self.origin), self._update.notes, lesson)

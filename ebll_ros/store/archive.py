@@ -20,7 +20,7 @@ def export_archive(
 
     It contains camera images only `with_holdout`, and feature maps for rehearsal only `with_maps`.
     """
-    manifest = version.manifest.without_maps(lambda x: with_maps and version.blobs.holds(x))
+    manifest = version.manifest.without_lost(version.blobs.holds).without_maps(lambda _: with_maps)
     if not with_holdout:
         manifest = manifest.model_copy(update={"holdout": ()})
     with creating(path) as file, zipfile.ZipFile(file, "w") as archive:

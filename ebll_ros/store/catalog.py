@@ -57,8 +57,12 @@ def check_distinct(names: Iterable[str], known: Collection[str]) -> None:
             )
 
 
+def is_reserved(name: str) -> bool:
+    return _spelling_aside(name) == "unknown"
+
+
 def _check_new_label(name: str) -> None:
-    if name.casefold() == "unknown":
+    if is_reserved(name):
         raise EbllError(f"{name!r} cannot be a label, since it is the answer for a stranger.")
 
 
@@ -127,13 +131,22 @@ class Catalog(BaseModel):
             next_task=max(self.next_task, key + 1),
         )
 
-    def renamed(self, old: str, new: str) -> Catalog:
-        """A task that has only this label, and is named after it, takes the new name too."""
+    def renamed(self, old: str, new: str, distinct: bool = True) -> Catalog:
+        """A task that has only this label, and is named after it, takes the new name too.
+
+        Unless `distinct`, the name must not be another spelling of another label.
+        """
         label = self.label_id(old)
         new = clean_name(new, "new label")
         _check_new_label(new)
         if new in self.labels.values():
             raise EbllError(f"There is already a label named {new!r}.")
+        others = [name for key, name in self.labels.items() if key != label]
+        if not distinct and (other := similar_label(new, others)):
+            raise SimilarLabelError(
+                f"Is {new!r} the same as {other!r}? If so, forget {old!r}, and teach it as "
+                f"{other!r}. If they are two things, set distinct (--distinct)."
+            )
         namesake = Task(name=self.labels[label], labels=(label,))
         is_free = new not in self.task_names()
         tasks = {

@@ -1,7 +1,13 @@
-"""The rows of the label list and the version list, which the nodes and the CLI both show."""
+"""The rows of the lists of labels, lessons and versions, which the nodes and the CLI both show."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from ebll_ros.errors import EbllError
+from ebll_ros.readout.statistics import BACKGROUND
+from ebll_ros.store.blobs import Blobs
+from ebll_ros.store.catalog import listed
+from ebll_ros.store.history import cannot_undo, lessons_by_label, with_history
 from ebll_ros.store.kinds import Kind
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import ModelState
@@ -17,10 +23,15 @@ class LabelEntry(NamedTuple):
 
 
 class LessonEntry(NamedTuple):
-    """One lesson. `created` is Unix time. Undoing it removes the labels in `only_lesson_of`."""
+    """One lesson. Undoing it removes the labels in `only_lesson_of`.
+
+    `kind` is teach, reject, or earlier: all that an earlier release taught of one label. `created`
+    is Unix time, or 0 if it is not known. A lesson of only the background has no `labels`.
+    """
 
     id: str
     created: float
+    kind: str
     task: str
     labels: list[str]
     frames: int
@@ -53,6 +64,46 @@ def labels_of(model: ModelState) -> list[LabelEntry]:
         for label in task.labels:
             entries[label].tasks.append(task.name)
     return list(entries.values())
+
+
+def lessons_of(manifest: Manifest, blobs: Blobs) -> list[LessonEntry]:
+    """Oldest first."""
+    manifest = with_history(manifest, blobs)
+    names, tasks = manifest.catalog.labels, manifest.catalog.tasks
+    lessons, stuck = lessons_by_label(manifest.history), cannot_undo(manifest, blobs)
+    entries = []
+    for each in manifest.history:
+        labels = [x.label for x in each.taught if x.label != BACKGROUND]
+        counts = [x.frames for x in each.taught]
+        entries.append(
+            LessonEntry(
+                id=each.id,
+                created=each.created,
+                kind=each.kind,
+                task=tasks[each.task].name if each.task in tasks else "",
+                labels=[names[x] for x in labels],
+                frames=max(counts) if each.kind == "reject" else sum(counts),
+                can_undo=each.id not in stuck,
+                only_lesson_of=[names[x] for x in labels if lessons[x] == {each.id}],
+            )
+        )
+    return entries
+
+
+def lesson_named(given: str, entries: Sequence[LessonEntry]) -> LessonEntry:
+    for each in entries:
+        if each.id == given.strip().lower():
+            return each
+    raise EbllError(f"There is no lesson {given[:64]!r}. `ebll lessons` lists their IDs.")
+
+
+def describe_lesson(entry: LessonEntry) -> str:
+    """A phrase for a message."""
+    labels = listed(entry.labels) or "the background"
+    if entry.kind == "reject":
+        return f"lesson {entry.id}, a rejection of {labels}"
+    frames = f"{entry.frames} {'frame' if entry.frames == 1 else 'frames'}"
+    return f"lesson {entry.id}, {frames} of {labels}"
 
 
 def entry_of(manifest: Manifest, live: int) -> VersionEntry:

@@ -6,7 +6,16 @@ To add a kind, add its name and its row here, and a `Change` in `registry/change
 from typing import Literal, NamedTuple
 
 Kind = Literal[
-    "initial", "quick", "trained", "rename", "forget", "import", "merge", "reject", "setting"
+    "initial",
+    "quick",
+    "trained",
+    "rename",
+    "forget",
+    "import",
+    "merge",
+    "reject",
+    "undo",
+    "setting",
 ]
 
 
@@ -36,5 +45,6 @@ RULES: dict[Kind, Rules] = {
     "reject": Rules(gate="reject"),
     "rename": Rules(),
     "forget": Rules(),
+    "undo": Rules(),
     "setting": Rules(),
 }

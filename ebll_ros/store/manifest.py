@@ -1,9 +1,9 @@
 """The JSON records of a store. Their field names are the stored format, and must not change."""
 
 from collections.abc import Callable
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from ebll_ros.images.frame import Condition
 from ebll_ros.readout.readout import OBJECT, PICTURE, ReadoutKind
@@ -27,6 +27,32 @@ class Sample(Record):
     task: int
     label: int
     condition: Condition = ()
+    lesson: str = ""
+
+
+class Taught(Record):
+    """One label of a lesson, or the background. `first_id` was its ID when it was taught.
+
+    That stays through imports and merges, so two stores can tell which labels they share.
+    """
+
+    label: int
+    first_id: int
+    frames: int
+    in_scenes: bool = False
+
+
+class LessonRecord(Record):
+    """A lesson has the same `id` in every version and store. It is its job's, if it had one.
+
+    One of the kind "earlier" is all that an earlier release taught of one label.
+    """
+
+    id: Annotated[str, StringConstraints(pattern=r"^[0-9A-Za-z]{1,64}$")]
+    kind: Literal["teach", "reject", "earlier"] = "teach"
+    created: float = 0.0
+    task: int = 0
+    taught: tuple[Taught, ...]
 
 
 class StoredObjects(Record):
@@ -74,12 +100,14 @@ class Manifest(Record):
     `parts` are the weights (see `ModelState`), `lessons` are keyed by job ID, and `report` is the
     accuracy report as JSON. `founding` holds the model settings that the store was created with.
     `pixel_range` is how every reader of the store turns 16-bit images into pictures.
+    `history` has all its lessons, `contributions` is each one's part in the statistics, and
+    `undone` are the IDs of those that were taken out, which a merge must not bring back.
     A candidate has the default `number` and `report` until it is committed.
     """
 
     # From format 2 on, the statistics hold only one triangle of the symmetric scatter matrix.
     # Format 3 adds `objects`, `locator`, `calibrated`, and statistics that are stored as a factor.
-    # Format 4 adds the `negatives` of `objects`.
+    # Format 4 adds the `negatives` of `objects`, `history`, `contributions` and `undone`.
     format: ClassVar[int] = 4
 
     number: int = 0
@@ -96,12 +124,15 @@ class Manifest(Record):
     locator: Digest | None = None
     calibrated: bool = False
     lessons: dict[str, QuickLesson] = Field(default_factory=dict)
+    history: tuple[LessonRecord, ...] = ()
+    contributions: Digest | None = None
+    undone: tuple[str, ...] = ()
     holdout: tuple[Sample, ...] = ()
     report: Digest = "0" * 64
     accuracy: float | None = None
 
     def essential_blobs(self) -> set[str]:
-        """The blobs without which the version is unusable: all but holdout images and maps."""
+        """The blobs without which the version is unusable: not images, maps or contributions."""
         digests = {*self.without_maps().parts.values(), self.report, *filter(None, [self.locator])}
         learned: list[Manifest | QuickLesson] = [self, *self.lessons.values()]
         for each in learned:
@@ -111,7 +142,16 @@ class Manifest(Record):
         return digests
 
     def blobs(self) -> set[str]:
-        return {*self.essential_blobs(), *self.parts.values(), *(x.image for x in self.holdout)}
+        optional = {*(x.image for x in self.holdout), *filter(None, [self.contributions])}
+        return {*self.essential_blobs(), *self.parts.values(), *optional}
+
+    def without_lost(self, is_held: Callable[[str], bool]) -> "Manifest":
+        """A copy that names none of the blobs which it can do without, unless they are held."""
+        changes = {
+            "holdout": tuple(each for each in self.holdout if is_held(each.image)),
+            "contributions": next(filter(is_held, filter(None, [self.contributions])), None),
+        }
+        return self.without_maps(is_held).model_copy(update=changes)
 
     def without_maps(self, spared: Callable[[str], bool] = lambda digest: False) -> "Manifest":
         """A copy with no feature maps for rehearsal, other than the `spared` ones."""

@@ -1,5 +1,6 @@
 """Who is to serve which version. Every change of that is one of the methods here."""
 
+from collections.abc import Mapping
 from typing import TypeVar
 
 from ebll_ros.store.files import Record
@@ -88,3 +89,10 @@ class Rollout(Record):
         training has to replace.
         """
         return self.with_only(number).model_copy(update={"rollbacks": self.rollbacks + 1})
+
+
+def is_on_the_way(number: int, staged: int, parents: Mapping[int, int]) -> bool:
+    """Whether the staged version is this one, or builds on it."""
+    while staged > number:
+        staged = parents.get(staged, 0)
+    return staged == number

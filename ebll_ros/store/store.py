@@ -139,6 +139,12 @@ class Store:
             raise self.no_usable_version(found)
         return found.version, found.damage + found.unreadable
 
+    def open_staged(self) -> Version:
+        """The version that the next one builds on, or else the one that `open_live` gives."""
+        with suppress(DamagedError):
+            return self.version(self.pointer().staged)
+        return self.open_live()[0]
+
     def find_live(self, pointer: Pointer | None = None) -> LiveSearch:
         """Try the live version, then those that were live before it, and note what goes wrong."""
         found = LiveSearch(pointer=pointer)

@@ -1,17 +1,28 @@
 """Reads and writes a `LabelMemory`. A version's is the sum of its own and its quick lessons'."""
 
+import logging
 from collections import deque
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import Any
 
 from ebll_ros.readout.cell_samples import merged_cells
+from ebll_ros.readout.contributions import (
+    Contributions,
+    contributions_from_arrays,
+    contributions_to_arrays,
+    worth_keeping,
+)
 from ebll_ros.readout.memory import LabelMemory
 from ebll_ros.readout.negatives import merged_negatives
 from ebll_ros.readout.readout import OBJECT, PICTURE, READOUT_KINDS, ReadoutKind
 from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.store.blobs import Blobs, StoredArrays
+from ebll_ros.store.files import DamagedError, is_present
 from ebll_ros.store.manifest import Manifest, QuickLesson, StoredObjects, statistics_digests
 from ebll_ros.store.model_state import Arrays
+
+log = logging.getLogger(__name__)
 
 _latest: deque[tuple[Blobs, tuple[str, ...], ClassStatistics]]
 _latest = deque(maxlen=2 * len(READOUT_KINDS))
@@ -33,6 +44,38 @@ def put_memory(blobs: Blobs, memory: LabelMemory) -> dict[str, Any]:
             negatives={label: blobs.put_arrays(x) for label, x in memory.negatives.items()},
         )
     return {"statistics": digests[PICTURE], "objects": objects}
+
+
+def put_contributions(blobs: Blobs, memory: LabelMemory) -> str | None:
+    """The value of `Manifest.contributions`."""
+    keys = worth_keeping(memory.contributions.get(PICTURE, ()))
+    arrays = {}
+    for kind, own in memory.contributions.items():
+        kept = tuple(each for each in own if each.key in keys)
+        arrays.update(contributions_to_arrays(kept, kind.name))
+    return blobs.put_arrays(arrays) if arrays else None
+
+
+def read_contributions(blobs: Blobs, manifest: Manifest) -> dict[ReadoutKind, Contributions]:
+    """A version can do without them, as a robot's replica does."""
+    if not (manifest.contributions and is_present(blobs.folder / manifest.contributions)):
+        return {}
+    arrays = StoredArrays(blobs, manifest.contributions)
+    try:
+        return {kind: contributions_from_arrays(arrays, kind.name) for kind in READOUT_KINDS}
+    except DamagedError as error:
+        log.warning("STORE DAMAGED: some lessons can no longer be undone. %s", error)
+        return {}
+
+
+def attributed_memory(blobs: Blobs, manifest: Manifest, without: Collection[str]) -> LabelMemory:
+    """A version's memory with its contributions, and `without` the quick lessons of these jobs."""
+    memory = read_memory(blobs, [manifest])
+    memory = replace(memory, contributions=read_contributions(blobs, manifest))
+    for job, lesson in manifest.lessons.items():
+        if job not in without:
+            memory += read_memory(blobs, [lesson]).attributed_to(job)
+    return memory
 
 
 def read_memory(

@@ -9,12 +9,13 @@ from pathlib import Path
 
 from ebll_ros.pretrained.shipped import Pretrained, pretrained_for
 from ebll_ros.readout.cells import Outputs
+from ebll_ros.readout.memory import LabelMemory
 from ebll_ros.readout.readout import READOUT_KINDS
 from ebll_ros.store.blobs import Blobs, StoredArrays, arrays_digest
 from ebll_ros.store.files import DamagedError, digest_of, reading
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState
-from ebll_ros.store.stored_memory import put_memory, read_memory
+from ebll_ros.store.stored_memory import put_contributions, put_memory, read_memory
 
 _PRETRAINED: dict[str, Pretrained | None] = {}
 
@@ -62,7 +63,10 @@ def no_such_version(number: int) -> DamagedError:
 def model_of(manifest: Manifest, blobs: Blobs, without: Collection[str] = ()) -> ModelState:
     """Load the model of a manifest, leaving out the quick lessons of the job IDs in `without`."""
     lessons = [lesson for job, lesson in manifest.lessons.items() if job not in without]
-    memory = read_memory(blobs, [manifest, *lessons])
+    return model_with(read_memory(blobs, [manifest, *lessons]), manifest, blobs)
+
+
+def model_with(memory: LabelMemory, manifest: Manifest, blobs: Blobs) -> ModelState:
     digests = manifest.without_maps(spared=blobs.holds).parts
     parts = {name: StoredArrays(blobs, digest) for name, digest in digests.items()}
     locator = StoredArrays(blobs, manifest.locator) if memory.cells and manifest.locator else None
@@ -78,6 +82,7 @@ def holding(manifest: Manifest, model: ModelState, blobs: Blobs) -> Manifest:
         "parts": {name: blobs.put_arrays(arrays) for name, arrays in model.parts.items()},
         "locator": blobs.put_arrays(model.locator) if model.locator else None,
         "lessons": {},
+        "contributions": put_contributions(blobs, model.memory),
     }
     return manifest.model_copy(update=changes | put_memory(blobs, model.memory))
 

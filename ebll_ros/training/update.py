@@ -53,6 +53,8 @@ class Update:
     elsewhere: Sequence[tuple[int, Rgb]] = ()
     """The lesson's holdout objects with their labels, pasted over other scenery."""
     notes: tuple[str, ...] = ()
+    moments: Mapping[ReadoutKind, Mapping[int, Arrays]] = field(default_factory=dict)
+    """The lesson's own `CellMoments`, by label. Those in `parts` include earlier lessons'."""
     started_from: Mapping[str, str] = field(default_factory=dict)
     """The checksums of the network before the training, and of the parts that it replaces. A part
     that did not exist has an empty one."""
@@ -116,18 +118,21 @@ class Update:
         }
         for kind, drifts in self.drifts.items():
             sections[f"{kind.name} drifts"] = {str(i): vars(each) for i, each in enumerate(drifts)}
+        for kind, moments in self.moments.items():
+            sections[f"{kind.name} moments"] = {str(label): x for label, x in moments.items()}
         return sections
 
     @classmethod
     def load(cls, path: Path) -> Update:
         sections, record = _read(path)
         objects = sections["objects"]
-        statistics, drifts = {}, {}
+        statistics, drifts, moments = {}, {}, {}
         for kind in READOUT_KINDS:
             if kind.name in sections["statistics"]:
                 statistics[kind] = ClassStatistics.from_arrays(sections["statistics"][kind.name])
             stored = sections[f"{kind.name} drifts"]
             drifts[kind] = [Drift(**stored[str(index)]) for index in range(len(stored))]
+            moments[kind] = {int(x): own for x, own in sections[f"{kind.name} moments"].items()}
         cells = {int(label): arrays for label, arrays in sections["cells"].items()}
         negatives = {int(label): arrays for label, arrays in sections["negatives"].items()}
         return cls(
@@ -142,6 +147,7 @@ class Update:
                 for index, label in enumerate(record["elsewhere"])
             ],
             notes=tuple(record["notes"]),
+            moments=moments,
             started_from=record["started_from"],
         )
 

@@ -3,7 +3,13 @@ import pytest
 
 from ebll_ros.readout.adapter import CellMoments
 from ebll_ros.readout.memory import LabelMemory
-from ebll_ros.readout.negatives import MOST_OF_LABEL, negatives_of, without_shown
+from ebll_ros.readout.negatives import (
+    MOST_OF_LABEL,
+    in_force,
+    negatives_of,
+    overruled,
+    without_origin,
+)
 from ebll_ros.readout.open_set import (
     FALSE_NAME_RATE,
     IN_A_SCENE,
@@ -61,9 +67,10 @@ def test_a_negative_counts_against_its_own_label_until_it_is_taught_as_that():
     assert (leads > 0).tolist() == [[False, False], [True, False]]
 
     def after(thing, label):
-        return without_shown(
-            negatives, ClassStatistics.of(thing[None], np.array([label])), similarity
-        )
+        lesson = ClassStatistics.of(thing[None], np.array([label]))
+        return in_force(overruled(negatives, lesson, 5, similarity))
 
     assert after(mug, 1).keys() == after(jar, 2).keys() == after(bowl, 2).keys() == {1}
     assert not after(jar, 1)
+    marked = overruled(negatives, ClassStatistics.of(jar[None], np.array([1])), 5, similarity)
+    assert in_force(without_origin(marked, 5)).keys() == {1}

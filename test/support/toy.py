@@ -136,11 +136,12 @@ def spooled(store, asked):
     return spool.job
 
 
-def answers(store, things):
-    """What a classifier that starts now calls a new view of each object."""
+def answers(store, things, guessing=True):
+    """What a classifier that starts now calls a new view of each object. A stranger may be ""."""
     recognizer = Recognizer(store, store.open_live()[0], REFERENCE)
     views = [picture(thing, 10**6) for thing in things]
-    return [answer.label for answer in recognizer.recognise(views, AnswerSettings())]
+    found = recognizer.recognise(views, AnswerSettings())
+    return [each.label if guessing or each.known else "" for each in found]
 
 
 def wait_until(condition, seconds=120):

@@ -28,9 +28,10 @@ class VersionCalls:
         response = self.ros.call(srv.ListVersions, "list_versions")
         return list(map(version_of, response.versions))
 
-    def rename(self, label: str, new_label: str) -> Change:
-        """Rename a label. Its ID does not change."""
-        return self._change(srv.RenameLabel, "rename_label", label=label, new_label=new_label)
+    def rename(self, label: str, new_label: str, *, distinct: bool = False) -> Change:
+        """Rename a label. With `distinct`, it may differ from another only in case or spacing."""
+        fields = {"label": label, "new_label": new_label, "distinct": distinct}
+        return self._change(srv.RenameLabel, "rename_label", **fields)
 
     def forget(self, label: str) -> Change:
         """Remove a label, as a new version. A rollback brings the label back."""

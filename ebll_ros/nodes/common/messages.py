@@ -15,7 +15,7 @@ from ebll_ros.images.frame import Annotation, Level, Region, Rgb
 from ebll_ros.jobs.job import Status
 from ebll_ros.nodes.common.threaded import printable
 from ebll_ros.sources.label_messages import ROLES, SOURCES
-from ebll_ros.store.entries import entry_of, labels_of
+from ebll_ros.store.entries import LessonEntry, entry_of, labels_of
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import ModelState
 
@@ -80,6 +80,12 @@ def version_message(manifest: Manifest, live: int) -> msg.VersionEntry:
         "accuracy": math.nan if entry.accuracy is None else entry.accuracy,
     }
     return msg.VersionEntry(**entry._asdict() | plain)
+
+
+def lesson_message(entry: LessonEntry) -> msg.LessonEntry:
+    return msg.LessonEntry(
+        **entry._asdict() | {"created": time_message(round(entry.created * 1e9))}
+    )
 
 
 def label_entries(model: ModelState) -> list[msg.LabelEntry]:

@@ -9,13 +9,14 @@ from ebll_ros import srv
 from ebll_ros.errors import EbllError
 from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.data_folders import confined
-from ebll_ros.nodes.common.messages import label_entries, version_message
+from ebll_ros.nodes.common.messages import label_entries, lesson_message, version_message
 from ebll_ros.nodes.common.threaded import Pool, printable
 from ebll_ros.registry.decision import Decision
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import FolderSettings
 from ebll_ros.store.archive import export_archive
+from ebll_ros.store.entries import lessons_of
 from ebll_ros.store.files import writing
 
 
@@ -42,8 +43,9 @@ class VersionServices:
         changes: dict[str, tuple[Any, Callable[[Any], Decision]]] = {
             "promote": (srv.SelectVersion, lambda request: registry.promote(request.version)),
             "rollback": (srv.SelectVersion, lambda request: registry.rollback(request.version)),
-            "rename_label": (srv.RenameLabel, lambda r: registry.rename(r.label, r.new_label)),
+            "rename_label": (srv.RenameLabel, self._rename),
             "forget_label": (srv.ForgetLabel, lambda request: registry.forget(request.label)),
+            "undo_lesson": (srv.UndoLesson, lambda request: registry.undo(request.lesson)),
         }
         # Short requests are served in the order in which they came. Files can take minutes.
         short = Pool(1, "versions")
@@ -52,9 +54,13 @@ class VersionServices:
             offer(kind, name, partial(_change, change), short)
         offer(srv.ListVersions, "list_versions", self._list_versions, short)
         offer(srv.ListLabels, "list_labels", self._list_labels, short)
+        offer(srv.ListLessons, "list_lessons", self._list_lessons, short)
         offer(srv.ImportModel, "import_model", partial(_change, self._import), files)
         offer(srv.MergeModel, "merge_model", partial(_change, self._merge), files)
         offer(srv.ExportModel, "export_model", self._export, files)
+
+    def _rename(self, request: Any) -> Decision:
+        return self._registry.rename(request.label, request.new_label, request.distinct)
 
     def _import(self, request: Any) -> Decision:
         return self._registry.import_model(confined(request.path, self._folders))
@@ -72,6 +78,11 @@ class VersionServices:
     def _list_labels(self, request: Any, response: Any) -> None:
         live = self._registry.shared.version(self._registry.writer.pointer.live)
         response.labels = label_entries(live.model)
+
+    def _list_lessons(self, request: Any, response: Any) -> None:
+        shared = self._registry.shared
+        version = shared.version(request.version or shared.pointer.staged)
+        response.lessons = list(map(lesson_message, lessons_of(version.manifest, version.blobs)))
 
     def _export(self, request: Any, response: Any) -> None:
         check_names([request.format or "ebll"], ["ebll", "ebll-with-maps", "onnx"], "format")

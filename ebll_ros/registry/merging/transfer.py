@@ -7,6 +7,7 @@ exactly from their cell moments.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -72,13 +73,24 @@ def on_our_network(
     }
     parts |= {name: ours.parts[name] for name in network_parts(ours)}
     memory = theirs.memory.moved({}, cell_drift)
-    for kind in theirs.memory.statistics:
-        readout = theirs.readout(kind).without_adapter().moved(drifts.get(kind))
+    if not moments_hold:
+        contributions = {
+            kind: tuple(each._replace(moments={}) for each in own)
+            for kind, own in memory.contributions.items()
+        }
+        memory = replace(memory, contributions=contributions)
+
+    def carried(kind: ReadoutKind, statistics: ClassStatistics) -> ClassStatistics:
+        readout = replace(theirs.readout(kind), statistics=statistics)
+        readout = readout.without_adapter().moved(drifts.get(kind))
         if ours.adapter(kind).units:
             own, stored = ours.readout(kind), label_parts(parts, kind.moments_part)
             moments = _moments(readout.statistics, stored, memory.cells, len(own.adapter.weight))
             readout = readout.with_adapter_of(own, moments)
-        memory = memory.with_statistics(kind, readout.statistics)
+        return readout.statistics
+
+    for kind in theirs.memory.statistics:
+        memory = memory.transformed(kind, partial(carried, kind))
     return replace(theirs, parts=parts, memory=memory)
 
 

@@ -59,12 +59,13 @@ class AdapterGrowth:
         """
         kind, stored = self._lesson.kind, self._lesson.moments
         new = self._cells.moments()
+        own = {**self._update.moments, kind: {label: x.to_arrays() for label, x in new.items()}}
         needed = [label for label in stored if most_units or label in new]
         old = {**estimates} | {label: CellMoments.from_arrays(stored[label]) for label in needed}
         for label in new.keys() & old.keys():
             new[label] = old[label].merged(new[label])
         parts = {label_part(label, kind.moments_part): x.to_arrays() for label, x in new.items()}
-        update = replace(self._update, parts={**self._update.parts, **parts})
+        update = replace(self._update, parts={**self._update.parts, **parts}, moments=own)
         if not most_units or len(old | new) < 2:
             return update
         adapter, statistics, drift = self._with_new_units(old, new, most_units, progress)
