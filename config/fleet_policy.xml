@@ -99,6 +99,7 @@
             <topic>/robot*/preview/compressed</topic>
             <topic>/robot*/recognition</topic>
             <topic>/robot*/objects</topic>
+            <topic>/robot*/unknown_objects</topic>
             <topic>/diagnostics</topic>
           </topics>
           <services reply="ALLOW">
@@ -106,6 +107,9 @@
           </services>
           <services request="ALLOW">
             <service>/robot*/classify_image</service>
+            <service>cut_out</service>
+            <service>list_lessons</service>
+            <service>undo_lesson</service>
             <service>learn_task</service>
             <service>correct</service>
             <service>cancel_job</service>

@@ -18,6 +18,7 @@ from ebll_ros.images.png import to_mask_png, to_png, to_scene_jpeg
 from ebll_ros.images.preprocess import check_region, clip, fit
 from ebll_ros.jobs.job import Code, Job, JobError, Request
 from ebll_ros.limits import MAX_FRAMES_PER_TASK, MAX_SPOOL_BYTES
+from ebll_ros.masks.advice import FRAME_FAULTS
 from ebll_ros.masks.depth import nearest_object
 from ebll_ros.masks.lesson import spread_out
 from ebll_ros.store.catalog import Catalog, check_distinct, clean_name
@@ -36,12 +37,6 @@ _PREVIEW_FRAMES = 6
 _PREVIEW_SPAN = 300
 _EARLY = 2 / 3
 """After this share of a live lesson, the manager begins to learn its object."""
-
-_WARNINGS = {
-    "alike": "The frames are all alike: turn and move the object while teaching.",
-    "blurred": "The frames are blurred: check the focus, and move more slowly.",
-    "dark": "The frames are dark: add light, unless that is the condition to learn.",
-}
 
 
 class FrameFilter:
@@ -81,7 +76,7 @@ class FrameFilter:
         frames = self._kept["frames"]
         if frames < _ENOUGH_TO_JUDGE:
             return []
-        return [text for fault, text in _WARNINGS.items() if self._kept[fault] > frames / 2]
+        return [text for fault, text in FRAME_FAULTS.items() if self._kept[fault] > frames / 2]
 
 
 def frames_to_record(wanted: int) -> int:

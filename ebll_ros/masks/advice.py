@@ -17,6 +17,11 @@ NO_OBJECT = (
 COME_CLOSER = "The object is small in the frame: come closer."
 TURN_IT = "The object looks the same in every frame: turn it."
 MOVE_IT = "The object stays at one spot: move it about, so that it stands out from the scenery."
+FRAME_FAULTS = {
+    "alike": "The frames are all alike: turn and move the object while teaching.",
+    "blurred": "The frames are blurred: check the focus, and move more slowly.",
+    "dark": "The frames are dark: add light, unless that is the condition to learn.",
+}
 
 _LEAST_PEAK = 0.2
 _LEAST_DETAIL = 6.0

@@ -7,15 +7,14 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from ebll_ros.engines.plans import Engine
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.images.frame import Rgb
-from ebll_ros.masks.advice import cutout_strip
 from ebll_ros.masks.cutter import Cutter
-from ebll_ros.masks.lesson import MaskedFrames
+from ebll_ros.masks.lesson import MaskedFrames, spread_out
+from ebll_ros.masks.tiles import cutout_tile
 from ebll_ros.progress import Progress, silent
 from ebll_ros.readout.cell_samples import merged_cells
 from ebll_ros.readout.memory import LabelMemory
@@ -35,6 +34,7 @@ from ebll_ros.training.objects.negatives import in_background
 from ebll_ros.training.objects.scenes import draw_cutouts, frames_by_label, read_scene
 
 _MOST_WARNINGS = 10
+_PREVIEW_TILES = 4
 _CAMERAS = 3
 """So many lessons can record at once without undoing each other's head start."""
 _UNNAMED = 2**31
@@ -154,7 +154,7 @@ def _early_frames(spool: Spool) -> tuple[SpooledFrame, ...]:
 
 
 class Preview(NamedTuple):
-    """The cut-outs of a lesson that is being recorded, side by side, and what to do better."""
+    """The cut-outs of a lesson that is being recorded, as a row of squares, and what to mend."""
 
     strip: Rgb
     advice: list[str]
@@ -167,11 +167,6 @@ def preview(engine: Engine, model: ModelState, spool: Spool) -> Preview | None:
         return None
     scenes = [read_scene(spool, each) for each in entries]
     masked, advice = _cutter(engine, model).mask(_UNNAMED, scenes)
-    size = model.architecture.image_size
-    height, width = scenes[0].pixels.shape[:2]
-    tile = size, min(max(1, size * height // width), 2 * size)
-    tiles = [
-        np.asarray(cv2.resize(x.pixels, tile, interpolation=cv2.INTER_AREA), np.uint8)
-        for x in scenes
-    ]
-    return Preview(cutout_strip(tiles, masked.masks if masked else None), advice)
+    masks = masked.masks if masked else [None] * len(scenes)
+    shown = spread_out(list(zip(scenes, masks, strict=True)), _PREVIEW_TILES)
+    return Preview(np.hstack([cutout_tile(scene.pixels, mask) for scene, mask in shown]), advice)

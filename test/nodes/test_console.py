@@ -1,29 +1,42 @@
 """The console in Chromium, on real nodes. Training is paused unless a test resumes it."""
 
-import http.client
+import io
 import json
 import re
 import shutil
 import signal
-from contextlib import ExitStack, closing
-from urllib.parse import quote, urlsplit
+import zipfile
+from urllib.parse import quote
 
 import cv2
 import numpy as np
 import pytest
+from console_page import (
+    PHONE,
+    card_of,
+    drag,
+    file_named,
+    is_inside,
+    post,
+    press,
+    reaches,
+    sending,
+    shows_live,
+    spot,
+    swipe,
+    tabs,
+    teach,
+)
 from console_process import console
 from playwright.sync_api import expect
 
 from ebll_ros.images.drawn import draw_object
-from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.images.png import to_png
 from ebll_ros.jobs.job import State
 
-PATIENCE_MS = 120_000
 TOKEN = "a-token-of-enough-length"
 NAME = "<b>cup</b>"
-DESKTOP = {"viewport": {"width": 1280, "height": 900}}
-PHONE = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
+FILES = "Photos, a video or a zip"
 
 
 @pytest.fixture(scope="module")
@@ -57,67 +70,8 @@ def robot(nodes, url):
 
 @pytest.fixture
 def tab(robot, url, browser):
-    """Opens the console. No page may fail, or load anything from elsewhere."""
-    expect.set_options(timeout=PATIENCE_MS)
-    requests, errors = [], []
-    with ExitStack() as pages:
-
-        def open_tab(device=DESKTOP):
-            page = pages.enter_context(browser.new_page(**device))
-            page.set_default_timeout(PATIENCE_MS)
-            page.on("request", lambda request: requests.append(request.url))
-            page.on("pageerror", errors.append)
-            page.goto(url)
-            expect(page.locator("#versions .good")).to_be_visible()
-            return page
-
+    with tabs(browser, url) as open_tab:
         yield open_tab
-    assert not errors
-    assert all(each.startswith((url, "data:")) for each in requests)
-
-
-def post(url, name, headers=(), body=None, **arguments):
-    with closing(http.client.HTTPConnection(urlsplit(url).netloc)) as connection:
-        headers = {"Content-Type": "application/json", **dict(headers)}
-        connection.request("POST", f"/api/{name}", body or json.dumps(arguments), headers)
-        return connection.getresponse().status
-
-
-def press(within, name):
-    within.get_by_role("button", name=name, exact=True).click()
-
-
-def teach(page, label):
-    """Gives the lesson's card."""
-    page.get_by_label("Name", exact=True).fill(label)
-    press(page, "Teach")
-    return card_of(page, label)
-
-
-def card_of(page, label):
-    return page.locator(".job", has=page.get_by_title(label, exact=True))
-
-
-def reaches(card, state):
-    expect(card).to_have_attribute("data-state", state)
-
-
-def shows_live(page, version):
-    expect(page.locator("#live")).to_have_text(f"version {version} is live")
-    expect(page.locator("#versions li:has(.good) .number")).to_have_text(str(version))
-
-
-def spot(page, x, y):
-    """A point of the picture, given as shares of its width and height."""
-    box = page.locator("#stage").bounding_box()
-    return {"x": box["x"] + box["width"] * x, "y": box["y"] + box["height"] * y}
-
-
-def swipe(page, start, end):
-    session = page.context.new_cdp_session(page)
-    steps = [{k: start[k] + (end[k] - start[k]) * i / 5 for k in "xy"} for i in range(6)]
-    for kind, points in zip(["Start", *["Move"] * 5, "End"], [*zip(steps), ()], strict=True):
-        session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
 
 
 def views(index, count):
@@ -135,19 +89,16 @@ def hold_still(robot, monkeypatch):
     )
 
 
-def file_named(name, content):
-    return {"name": name, "mimeType": "image/png", "buffer": content}
-
-
 def test_a_lesson_from_a_dragged_region_through_to_its_trained_version(robot, tab):
     page = tab()
     with robot.filming(2):
         expect(page.locator("#picture")).to_be_visible()
-        page.mouse.move(**spot(page, 0.1, 0.05))
-        page.mouse.down()
-        page.mouse.move(**spot(page, 0.9, 0.95))
-        page.mouse.up()
+        press(page, "Fixed region")
+        drag(page, spot(page, 0.5, 0.5), spot(page, 0.525, 0.525))
+        expect(page.locator("#mark-refusal")).to_contain_text("4 x 3 pixels in the picture")
+        drag(page, spot(page, 0.1, 0.05), spot(page, 0.9, 0.95))
         expect(page.locator("#looking")).to_contain_text("128 × 108 pixels at (16, 6)")
+        expect(page.locator("#mark-refusal")).to_be_hidden()
         page.reload()
         expect(page.locator("#looking")).to_contain_text("128 × 108 pixels at (16, 6)")
         card = teach(page, NAME)
@@ -163,6 +114,7 @@ def test_a_lesson_from_a_dragged_region_through_to_its_trained_version(robot, ta
     expect(page.locator("#heat")).to_contain_text(NAME)
     assert page.locator("b").count() == 0
     press(page, "Roll back")
+    expect(page.locator("#losses li")).to_have_text([f"The training of “{NAME}”."])
     press(page.locator("dialog"), "Roll back")
     expect(card).to_contain_text(f"Version {trained.number} was live.")
 
@@ -173,6 +125,7 @@ def test_roll_back_names_its_target_and_a_stale_dialog_changes_nothing(robot, ta
     page, other = tab(), tab()
     shows_live(page, three)
     press(page.locator("#versions li", has_text="to 'two'"), "Make live")
+    expect(page.locator("#losses")).to_contain_text("Renamed 'two' to 'three'")
     press(page.locator("dialog"), "Make live")
     for each in (page, other):
         shows_live(each, two)
@@ -212,6 +165,7 @@ def test_a_wrong_answer_is_corrected_or_its_label_renamed(robot, tab, monkeypatc
     with robot.filming(2) as answers:
         robot.until(lambda: len(answers) > 15)
         press(page, "Wrong answer")
+        expect(page.locator("#cutout")).to_be_visible()
         press(dialog, "Correct")
         expect(page.locator("#objection")).to_contain_text("The label is empty")
         dialog.get_by_label("New name").fill("cone")
@@ -222,7 +176,7 @@ def test_a_wrong_answer_is_corrected_or_its_label_renamed(robot, tab, monkeypatc
         press(page, "Wrong answer")
         expect(dialog).to_contain_text("This is not “red star”")
         dialog.get_by_label("New name").fill("starfish")
-        press(dialog, "Rename")
+        press(dialog, "Rename “red star”")
         expect(page.locator("#answer")).to_have_text("starfish")
     assert [each.name for each in robot.client.labels()] == ["starfish", "blue ring", "cone"]
 
@@ -236,7 +190,7 @@ def test_a_refused_lesson_of_a_mislabelled_object_offers_to_rename_it(robot, tab
     page.get_by_text("Options", exact=True).click()
     for label, pictures, state in lessons:
         photos = [file_named("photo.png", to_png(each)) for each in pictures]
-        page.get_by_label("Photos or a video").set_input_files(photos)
+        page.get_by_label(FILES).set_input_files(photos)
         reaches(card := teach(page, label), state)
     press(card, "Rename “wrong”")
     press(page.locator("dialog"), "Rename")
@@ -247,16 +201,20 @@ def test_a_refused_lesson_of_a_mislabelled_object_offers_to_rename_it(robot, tab
     expect(card.get_by_text("If they are one object")).to_be_hidden()
 
 
-def test_cards_stay_until_dismissed_and_the_picture_stays_where_it_is(robot, tab):
+def test_cards_go_when_dismissed_or_outdated_and_the_picture_stays_where_it_is(robot, tab):
     page = tab()
     with robot.filming(None):
         expect(page.locator("#picture")).to_be_visible()
         place = page.locator("#stage").bounding_box()
         page.get_by_label("Name", exact=True).fill("half typed")
         press(page, "Nothing here")
+        expect(page.locator("#losses")).to_contain_text("Nothing would be taught as “half typed”")
+        press(page.locator("dialog"), "Teach as empty")
         reaches(background := card_of(page, "background"), "PAUSED")
         expect(page.get_by_label("Name", exact=True)).to_have_value("half typed")
         press(background, "Cancel")
+        expect(page.locator("#losses")).to_contain_text("The frames of the task “background”")
+        press(page.locator("dialog"), "Stop the job")
         (robot.data / "few").mkdir()
         (robot.data / "few" / "1.png").write_bytes(to_png(robot.view(2)))
         for label in "abcd":
@@ -268,6 +226,9 @@ def test_cards_stay_until_dismissed_and_the_picture_stays_where_it_is(robot, tab
         assert page.locator("#stage").bounding_box() == place
     press(background, "Dismiss")
     expect(page.locator(".job")).to_have_count(4)
+    again = robot.client.teach("a", source="few")
+    robot.reaches(again, State.FAILED)
+    expect(page.locator(".job .name")).to_have_text(["a", "d", "c", "b"])
 
 
 def test_a_killed_learner_and_a_stopped_camera_are_explained(robot, tab):
@@ -290,6 +251,9 @@ def test_a_killed_learner_and_a_stopped_camera_are_explained(robot, tab):
     reaches(card, "FAILED")
     expect(card).to_contain_text("this lesson was lost")
     expect(page.locator("#trouble")).to_be_hidden()
+    expect(teach(page, "unseen")).to_have_count(0)
+    expect(page.locator("#refusal")).to_contain_text("The camera sends no pictures")
+    assert robot.client.jobs()[-1].job_id == ticket.job_id
 
 
 def test_on_a_phone_a_swipe_scrolls_and_everything_can_be_read_and_pressed(robot, tab):
@@ -300,13 +264,14 @@ def test_on_a_phone_a_swipe_scrolls_and_everything_can_be_read_and_pressed(robot
         cut = """[...document.querySelectorAll("#guesses .name")]
             .map((each) => each.scrollWidth > each.clientWidth)"""
         assert page.wait_for_function(f"() => {cut}.length && {cut}").json_value() == [False] * 2
-        page.get_by_role("button", name="Draw region").tap()
+        page.get_by_role("button", name="Fixed region").tap()
         swipe(page, spot(page, 0.25, 0.25), spot(page, 0.75, 0.75))
         expect(page.locator("#looking")).to_contain_text("80 × 60 pixels at (40, 30)")
+        assert is_inside(page.locator("#answer"), page.locator("#stage"))
         swipe(page, spot(page, 0.4, 0.9), spot(page, 0.5, 0.1))
         page.wait_for_function("() => scrollY > 0")
-    assert page.evaluate("import('./region.js').then((x) => x.region)") == [40, 30, 80, 60]
-    buttons = page.locator("button:visible")
+    assert page.evaluate("import('./marks.js').then((x) => x.region)") == [40, 30, 80, 60]
+    buttons = page.locator("button:visible:not(.caption)")
     assert min(buttons.evaluate_all("(all) => all.map((each) => each.offsetHeight)")) >= 44
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
 
@@ -359,15 +324,16 @@ def test_uploaded_photos_and_videos_teach_and_are_not_left_behind(robot, tab, tm
     odd = '../<b>é "x" %41.png'
     for files, refusal in (
         ([file_named("big.png", bytes(2_500_000))], "That is 3 MB"),
-        ([file_named(odd, b"text")], f"The upload holds no photos. Expected .* {re.escape(odd)}"),
+        ([file_named(odd, b"text")], f"^{re.escape(odd)}: It is not a JPEG.* one zip file.$"),
         ([file_named("a.MOV", b"1"), file_named("b.png", b"2")], "the video a.MOV by itself"),
+        ([file_named("set.zip", b"text")], "^set.zip is damaged, or is not a zip file"),
     ):
-        page.get_by_label("Photos or a video").set_input_files(files)
+        page.get_by_label(FILES).set_input_files(files)
         teach(page, "cone")
         expect(page.locator("#refusal")).to_contain_text(re.compile(refusal))
         assert not uploads()
     photos = [file_named("same name.png", to_png(robot.view(2))) for _ in range(12)]
-    page.get_by_label("Photos or a video").set_input_files([*photos, file_named(odd, b"text")])
+    page.get_by_label(FILES).set_input_files([*photos, file_named(odd, b"text")])
     reaches(card := teach(page, "cone"), "PAUSED")
     expect(card).to_contain_text(f"Skipped {odd}:")
     robot.until(lambda: robot.client.jobs()[-1].frames_kept == 12)
@@ -376,10 +342,85 @@ def test_uploaded_photos_and_videos_teach_and_are_not_left_behind(robot, tab, tm
     for each in views(3, 10):
         video.write(each[..., ::-1])
     video.release()
-    page.get_by_label("Photos or a video").set_input_files(tmp_path / "a.AVI")
+    page.get_by_label(FILES).set_input_files(tmp_path / "a.AVI")
     reaches(teach(page, "cross"), "PAUSED")
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for index, each in enumerate(views(4, 10)):
+            archive.writestr(f"wrapper/杯子/{index}.png", to_png(each))
+    page.get_by_label(FILES).set_input_files(file_named("kitchen.zip", packed.getvalue()))
+    press(page, "Teach")
+    expect(page.locator("#labels li").first).to_contain_text(re.compile("杯子.*kitchen"))
     robot.until(lambda: not uploads(), "the uploads to be deleted")
     assert page.locator("b").count() == 0
+
+
+def test_a_name_is_checked_first_and_the_keyboard_keeps_its_place(robot, tab):
+    page = tab()
+    name, dialog = page.get_by_label("Name", exact=True), page.locator("dialog")
+    name.fill("Unknown")
+    name.press("Enter")
+    expect(page.locator("#refusal")).to_contain_text("'Unknown' cannot be a label")
+    expect(name).to_be_focused()
+    name.fill("Red Star")
+    expect(page.locator("#refusal")).to_be_hidden()
+    with robot.filming(0):
+        name.press("Enter")
+        expect(page.locator("#question")).to_have_text("Is “Red Star” the same as “red star”?")
+        press(dialog, "Yes, teach “red star”")
+        reaches(card_of(page, "red star"), "PAUSED")
+        expect(name).to_be_focused()
+    with robot.filming(2):
+        teach(page, "Red Star")
+        press(dialog, "No, it is another object")
+        reaches(card_of(page, "Red Star"), "PAUSED")
+    rename = page.locator("#labels li").last.get_by_role("button", name="Rename")
+    rename.press("Enter")
+    page.keyboard.type("BLUE RING\n")
+    expect(page.locator("#question")).to_contain_text("another object than “blue ring”?")
+    page.keyboard.press("Enter")
+    expect(page.locator("#labels .name")).to_have_text(["Red Star", "blue ring", "BLUE RING"])
+    expect(rename).to_be_focused()
+
+
+def test_nothing_here_asks_while_an_object_is_in_view_or_files_are_chosen(robot, tab, monkeypatch):
+    hold_still(robot, monkeypatch)
+    page, jobs = tab(), len(robot.client.jobs())
+    with robot.filming(0):
+        expect(page.locator("#answer")).to_have_text("red star")
+        press(page, "Nothing here")
+        expect(page.locator("#losses")).to_contain_text("The camera sees “red star”")
+    press(page.locator("dialog"), "Cancel")
+    page.get_by_text("Options", exact=True).click()
+    page.get_by_label(FILES).set_input_files([file_named("a.png", to_png(robot.view(2)))] * 2)
+    press(page, "Nothing here")
+    expect(page.locator("#losses")).to_contain_text("the 2 chosen files would be taught as scenery")
+    assert len(robot.client.jobs()) == jobs
+
+
+def test_one_lesson_is_undone_and_each_dialog_names_what_it_takes_away(robot, tab):
+    for index in (2, 3):
+        robot.teach(index, trained=False)
+    first, second = (each.name for each in robot.client.labels()[2:])
+    page = tab()
+    dialog, losses = page.locator("dialog"), page.locator("#losses")
+    press(page.locator("#lessons li", has_text=first), "Undo")
+    expect(losses).to_contain_text(f"The label “{first}”, which no other lesson taught.")
+    press(dialog, "Undo")
+    expect(page.locator("#labels .name")).to_have_text([second, "blue ring", "red star"])
+    expect(page.locator("#lessons .name")).to_have_text([second, "red star, blue ring"])
+    shows_live(page, robot.store.pointer().live)
+    rows = page.locator("#versions > li")
+    for row, count in ((rows.first, 2), (rows.nth(1), 3)):
+        press(row, "Lessons")
+        expect(row.locator("li")).to_have_count(count)
+    expect(rows.nth(1)).to_contain_text(f"The lesson of “{first}”")
+    start = rows.filter(has=page.get_by_text(str(robot.first), exact=True))
+    press(start, "Make live")
+    expect(losses).to_contain_text(f"The label “{second}”.The lesson of “{second}”")
+    expect(losses).to_contain_text(re.compile(f"in progress for .*“{second}”"))
+    press(dialog, "Cancel")
+    press(page.locator("#labels li").first, "Forget")
+    expect(losses).to_contain_text(re.compile(f"“{second}”.* frames.*pictures"))
 
 
 def test_the_server_holds_an_upload_to_its_limit(robot, url):
@@ -405,7 +446,7 @@ def test_other_sites_cannot_drive_it(robot, url):
     assert "red star" in [each.name for each in robot.client.labels()]
 
 
-def test_a_new_console_requires_its_token_and_deletes_what_a_killed_one_left(robot):
+def test_a_new_console_requires_its_token_and_deletes_what_a_killed_one_left(robot, browser):
     from ebll_ros.nodes.console.guard import token_for
     from ebll_ros.nodes.console.uploads import Upload
 
@@ -418,39 +459,59 @@ def test_a_new_console_requires_its_token_and_deletes_what_a_killed_one_left(rob
         assert url.endswith(f"#token={TOKEN}")
         assert post(url, "labels") == post(url, "labels", {"Authorization": "Bearer no"}) == 401
         assert post(url, "labels", {"Authorization": f"Bearer {TOKEN}"}) == 200
+        with tabs(browser, url) as tab:
+            page = tab()
+            assert TOKEN not in page.url
+            page.reload()
+            expect(page.locator("#labels")).to_contain_text("red star")
+            page.evaluate("sessionStorage.clear()")
+            expect(page.locator("#trouble")).to_contain_text("with its #token")
+            expect(page.locator("#live")).to_have_text("no connection")
         robot.until(lambda: not left.exists(), "the upload to be deleted")
     assert in_use.folder.exists()
     in_use.delete()
 
 
-def test_boxes_can_be_kept_or_rejected_and_a_lessons_cut_outs_are_drawn(
-    running, room_store, browser
-):
-    expect.set_options(timeout=PATIENCE_MS)
-    with running(room_store) as robot, console(robot.stack) as url:
-        pixels = Room(2).holding(0, robot.rng).pixels[::2, ::2]
-        robot.view = lambda index: pixels
-        page = browser.new_page()
-        with robot.filming(0):
-            page.goto(url)
-            expect(page.locator(".box")).to_contain_text("red star")
-            press(page, "Keep scene")
-            press(page.locator("dialog"), "Keep scene")
-            expect(page.locator("#summary")).to_contain_text("In 1 kept scene, 1 of 1 objects")
+@pytest.mark.slow
+def test_a_killed_classifier_is_named_and_so_is_the_strictness_that_it_lost(robot, tab):
+    page = tab()
+    expect(page.locator("#strictness-value")).to_have_text("0.50")
+    page.get_by_label("Strictness").fill("0.7")
+    expect(page.locator("#strictness-note")).to_contain_text("until the classifier restarts")
+    page.wait_for_function("() => localStorage['strictness '].includes('0.7')")
+    with sending(robot, lambda: views(0, 1)[0]):
+        expect(page.locator("#answer")).to_be_visible()
+        robot.stack.stop("classifier", how=signal.SIGKILL)
+        try:
+            expect(page.locator("#no-answers")).to_have_text("The classifier is not running.")
+            expect(page.locator("#live")).to_have_class("tag bad")
+            expect(page.locator("#picture")).to_be_visible()
+        finally:
+            robot.stack.start("classifier")
+        expect(page.locator("#strictness-lost")).to_contain_text("went from 0.70 to 0.50")
+        expect(page.locator("#live")).to_have_class("tag good")
+    press(page, "Set 0.70 again")
+    expect(page.locator("#strictness-value")).to_have_text("0.70")
+    expect(page.locator("#strictness-lost")).to_be_hidden()
+    assert not robot.set("classifier", strictness=0.5)
 
-            page.get_by_role("button", name="is not red star").click()
-            press(page.locator("dialog"), "Not “red star”")
-            expect(page.locator("#objection")).to_contain_text("refused")
-            press(page.locator("dialog"), "Cancel")
-            robot.client.promote(robot.client.versions()[-1].version)
-            expect(page.locator("#mistakes figure")).to_have_text("missed: red star")
-            expect(page.locator(".box")).to_have_count(0)
-            expect(page.locator("#answer")).to_have_text("unknown")
-            assert robot.client.keep_scenes(remove=robot.client.keep_scenes()) == []
 
-            robot.client.teach("star", frames=1000)
-            expect(page.locator("#cutouts")).to_be_visible()
-            expect(page.locator("#advice")).to_contain_text("turn it")
-            robot.client.cancel()
-        page.close()
-        robot.until(lambda: not robot.ros.node.count_subscribers("objects"), "no subscriber")
+@pytest.mark.slow
+def test_a_missing_manager_ends_each_wait_and_a_refused_request_is_never_sent(robot, tab, browser):
+    page = tab()
+    press(page.locator("#labels li").first, "Forget")
+    robot.stack.stop("manager", how=signal.SIGKILL)
+    try:
+        press(page.locator("dialog"), "Forget")
+        expect(page.locator("#objection")).to_have_text("The manager is not running.")
+        expect(page.locator("#trouble")).to_have_text("The manager is not running.")
+        with console(robot.stack) as late, tabs(browser, late) as late_tab:
+            labels = late_tab(wait=False).locator("#labels")
+            expect(labels).to_have_attribute("data-empty", re.compile("manager is not running"))
+            robot.stack.start("manager")
+            expect(labels.locator("li")).to_have_count(2)
+    finally:
+        if "manager" not in robot.stack.processes:
+            robot.stack.start("manager")
+    expect(page.locator("#trouble")).to_be_hidden()
+    assert len(robot.client.labels()) == 2

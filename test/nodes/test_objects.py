@@ -234,8 +234,9 @@ def test_a_lesson_shows_its_cut_outs_gives_advice_and_keeps_the_depths_hint(robo
         (x / 640, y / 480, (x + width) / 640, (y + height) / 480), abs=0.04
     )
     assert TURN_IT in advice[-1].data
-    tile = decode(strips[-1])[:, :160]
-    assert tile[50:70, 70:90].mean() > 1.5 * tile[:15].mean()
+    tile = decode(strips[-1])[:, :256]
+    is_bright = tile.max(2) > 255 // 3
+    assert is_bright.any(1).mean() > 0.6 and not is_bright[:15].any()
 
 
 def test_a_correction_leaves_out_the_empty_scene_before_the_object_and_says_so(robot):

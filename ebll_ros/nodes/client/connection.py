@@ -63,6 +63,7 @@ class Connection:
         self._clients: dict[str, Any] = {}
         self._actions: dict[str, Any] = {}
         self._changed = threading.Condition()
+        self._caller = threading.local()
         self._open = self._spinning = True
         self._active_calls = 0
         self._thread = threading.Thread(target=self._spin, name="ebll client", daemon=True)
@@ -115,6 +116,15 @@ class Connection:
                 self._changed.wait(_POLL_SECONDS)
                 self._check_open()
 
+    @contextmanager
+    def checking(self, check: Callable[[], None]) -> Iterator[None]:
+        """Within the block, this thread's calls also poll `check`, and give up if it raises."""
+        self._caller.check = check
+        try:
+            yield
+        finally:
+            del self._caller.check
+
     def watchdog(self, present: Callable[[], bool], message: str) -> Callable[[], None]:
         """Return a function to poll, which raises `message` once a node has been missing too long.
 
@@ -125,6 +135,7 @@ class Connection:
         def check() -> None:
             nonlocal seen
             self._check_open()
+            getattr(self._caller, "check", lambda: None)()
             if present():
                 seen = time.monotonic()
             elif time.monotonic() - seen > self.timeout:

@@ -12,6 +12,7 @@ from ebll_ros.errors import EbllError
 
 TOKEN_VARIABLE = "EBLL_CONSOLE_TOKEN"
 UPLOAD_PATH = "/api/upload"
+PHOTO_PATH = "/api/photo"
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -59,7 +60,7 @@ def guard(token: str) -> Middleware:
                 )
             # Against cross-site request forgery: an HTML form can send neither this header nor
             # this content type, and another site's script needs a CORS preflight for them.
-            if request.path == UPLOAD_PATH:
+            if request.path in (UPLOAD_PATH, PHOTO_PATH):
                 if "X-Requested-With" not in headers:
                     raise web.HTTPForbidden(text="An upload needs the header X-Requested-With.")
             elif request.method == "POST" and request.content_type != "application/json":

@@ -1,23 +1,19 @@
-"""Tells whether the learner runs, and which of its jobs it has taken with it when it died."""
+"""Tells which of its jobs the learner has taken with it when it died."""
 
-import time
 from typing import Any
 
 from diagnostic_msgs.msg import DiagnosticArray
 
 from ebll_ros.jobs.job import Status
 from ebll_ros.nodes.client.client import Client
-
-_SILENT_SECONDS = 5
+from ebll_ros.nodes.console.presence import Presence
 
 
 class LearnerWatch:
-    """Follows the learner's diagnostics, since DDS lists a killed node for 20 seconds more."""
-
-    def __init__(self, client: Client) -> None:
+    def __init__(self, client: Client, presence: Presence) -> None:
         self._client = client
+        self._presence = presence
         self._name = f"{client.ros.node.get_namespace().rstrip('/')}/learner: jobs"
-        self._heard: float | None = None
         self._unclaimed: set[Status] = set()
         self._lost: set[Status] = set()
         client.ros.subscribe(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
@@ -27,8 +23,7 @@ class LearnerWatch:
 
     def runs(self) -> bool:
         """A learner that hangs, or has just been killed, does not run and has not `gone` either."""
-        is_silent = self._heard and time.monotonic() - self._heard > _SILENT_SECONDS
-        return not (is_silent or self.has_gone())
+        return self._presence.runs("learner")
 
     def has_lost(self, job: Status) -> bool:
         """Whether a learner has started anew, and knows nothing of this unfinished job."""
@@ -37,7 +32,6 @@ class LearnerWatch:
     def _on_diagnostics(self, message: Any) -> None:
         for status in message.status:
             if status.name == self._name:
-                self._heard = time.monotonic()
                 is_idle = any((x.key, x.value) == ("jobs", "0") for x in status.values)
                 unclaimed = {job for job in self._client.jobs() if is_idle and not job.ended}
                 # Twice in a row, since a job's last status and the count are on separate topics.

@@ -1,20 +1,28 @@
-"""Starts the lessons that the page asks for: from a camera, from files, or as a correction."""
+"""Starts the lessons that the page asks for from a camera or a path, and its corrections."""
 
-import asyncio
 from typing import Any
-from urllib.parse import unquote
 
-from aiohttp import BodyPartReader, MultipartReader, web
 from pydantic import BaseModel, ConfigDict
 
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Region
-from ebll_ros.limits import MAX_FRAMES_PER_TASK
+from ebll_ros.images.preprocess import check_region
 from ebll_ros.nodes.client.client import Client, Ticket
-from ebll_ros.nodes.console.uploads import Upload, Uploads
-from ebll_ros.nodes.console.view import Views
+from ebll_ros.nodes.client.replies import Change
+from ebll_ros.nodes.console.cards import Cards
+from ebll_ros.nodes.console.pictures import data_url
+from ebll_ros.nodes.console.view import View, Views
+from ebll_ros.store.catalog import Catalog, clean_name, similar_label
 
-_CHUNK_BYTES = 2**18
+
+class Aim(BaseModel):
+    """Which object is meant, in the pixels of the camera or of the photo."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    point: tuple[int, int] | None = None
+    box: Region | None = None
+    track: int = 0
 
 
 class LessonForm(BaseModel):
@@ -28,6 +36,8 @@ class LessonForm(BaseModel):
     method: str = ""
     condition: str = ""
     more_labels_follow: bool = False
+    distinct: bool = False
+    aim: Aim | None = None
 
     def levels(self) -> dict[str, str]:
         pairs = [each.partition("=") for each in self.condition.split(",") if each.strip()]
@@ -40,15 +50,31 @@ class LessonForm(BaseModel):
         if not (self.label or self.background):
             raise EbllError("Give the object a name.")
 
+    def start(self, client: Client, **origin: Any) -> Ticket:
+        fields = self.model_dump(exclude={"condition", "aim"})
+        return client.teach(condition=self.levels(), **fields, **dict(self.aim or Aim()), **origin)
+
 
 class Lessons:
     """Each method that starts a job returns its ID."""
 
-    def __init__(self, client: Client, views: Views, uploads: Uploads, limit_mb: int) -> None:
+    def __init__(self, client: Client, views: Views, cards: Cards) -> None:
         self._client = client
         self._views = views
-        self._uploads = uploads
-        self._limit_mb = limit_mb
+        self._cards = cards
+
+    def check_label(self, label: str) -> str:
+        """Refuse what cannot be a label. Returns the known one that it may be a spelling of."""
+        label = clean_name(label, "label")
+        known = [each.name for each in self._client.labels()]
+        known += [job.label for job in self._client.jobs() if job.label and not job.ended]
+        if label not in known:
+            Catalog().taught(label, [label])
+        return similar_label(label, known)
+
+    def check_size(self, box: Region, kind: str) -> None:
+        """Refuse a region or a box that is too small, as soon as it has been drawn."""
+        check_region(box, kind)
 
     def teach(
         self, region: Region | None = None, source: str = "", path: str = "", **fields: Any
@@ -56,67 +82,34 @@ class Lessons:
         """Teach from the camera `source`, or from a `path` in the learner's data folders."""
         form = LessonForm(**fields)
         # A folder or a bag can bring its own labels.
-        if path and (form.task or form.label or form.background):
-            return self._start(form, source=path).job_id
-        form.check_name()
-        return self._start(form, region=region, image_topics=[self._views[source].topic()]).job_id
-
-    def correct(self, label: str, region: Region | None = None, source: str = "") -> str:
-        # The classifier's recent frames are not of a region that was dragged on the page.
-        if region:
-            return self.teach(region, source, label=label)
-        return self._client.correct(label, camera=self._views[source].camera()).job_id
+        if not (path and form.task):
+            form.check_name()
+        if path:
+            return form.start(self._client, source=path).job_id
+        topic = self._filming(source).topic()
+        return form.start(self._client, region=region, image_topics=[topic]).job_id
 
     def close_task(self, task: str) -> str:
         """Train a task that waits for more labels."""
         return self._client.teach(task=task).job_id
 
-    async def upload(self, request: web.Request) -> web.Response:
-        """Teach from the files in a multipart body. The query's `lesson` is a `LessonForm`."""
-        if request.content_type != "multipart/form-data":
-            raise web.HTTPUnsupportedMediaType(text="Send multipart/form-data.")
-        form = LessonForm.model_validate_json(request.query.get("lesson", "{}"))
-        form.check_name()
-        form.levels()
-        try:
-            return web.json_response(await self._teach_files(form, await request.multipart()))
-        except ValueError as error:
-            raise web.HTTPBadRequest(text=f"The upload is malformed: {error}") from None
-        except OSError as error:
-            raise EbllError(f"The upload cannot be saved for the learner: {error}") from None
+    def cut_out(self, aim: Aim | None = None, source: str = "") -> dict[str, Any]:
+        """What `correct` will learn, given this ID."""
+        cutout = self._client.cut_out(camera=self._filming(source).camera(), **dict(aim or Aim()))
+        return {"id": cutout.id, "picture": data_url(cutout.pixels)}
 
-    async def _teach_files(self, form: LessonForm, parts: MultipartReader) -> str:
-        upload = await asyncio.to_thread(self._uploads.begin)
-        ticket = None
-        try:
-            await self._save(parts, upload)
-            ticket = await asyncio.to_thread(self._start, form, source=upload.source())
-            self._uploads.delete_once_read(upload, ticket)
-            return ticket.job_id
-        except EbllError as error:
-            if str(error).startswith("There is no photo"):
-                raise EbllError(
-                    "The learner cannot see the upload. Run the console on the learner's machine."
-                ) from None
-            raise EbllError(upload.in_users_words(str(error))) from None
-        finally:
-            if not ticket:
-                upload.delete()
+    def correct(self, label: str, cutout_id: str, distinct: bool = False) -> str:
+        job_id = self._client.correct(label, cutout_id=cutout_id, distinct=distinct).job_id
+        self._cards.note_correction(job_id)
+        return job_id
 
-    async def _save(self, parts: MultipartReader, upload: Upload) -> None:
-        room = self._limit_mb * 10**6
-        for _ in range(MAX_FRAMES_PER_TASK + 1):
-            part = await parts.next()
-            if not isinstance(part, BodyPartReader):
-                return
-            with upload.add(unquote(part.filename or "A file")).open("wb") as file:
-                while chunk := await part.read_chunk(_CHUNK_BYTES):
-                    room -= len(chunk)
-                    if room < 0:
-                        raise EbllError(f"An upload may hold at most {self._limit_mb} MB.")
-                    await asyncio.to_thread(file.write, chunk)
-        raise EbllError(f"An upload may hold at most {MAX_FRAMES_PER_TASK:,} files.")
+    def reject(self, label: str = "", region: Region | None = None, source: str = "") -> Change:
+        return self._client.reject(label, region=region, image_topic=self._filming(source).topic())
 
-    def _start(self, form: LessonForm, **origin: Any) -> Ticket:
-        fields = form.model_dump(exclude={"condition"})
-        return self._client.teach(condition=form.levels(), **fields, **origin)
+    def keep_view(self, boxes: list[tuple[str, Region]], source: str = "") -> list[str]:
+        return self._client.keep_view(boxes, image_topic=self._filming(source).topic())
+
+    def _filming(self, source: str) -> View:
+        view = self._views[source]
+        view.await_picture()
+        return view

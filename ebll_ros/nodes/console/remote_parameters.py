@@ -44,6 +44,11 @@ class RemoteParameters:
             return self._clients[name]
 
         client = self._clients.get(name) or own.call_soon(connect).result(_SECONDS)
-        self._ros.until(client.service_is_ready, _SECONDS, f"the node {node}")
-        check = within(_SECONDS, f"The node {node} does not answer.")
+        is_present = self._ros.watchdog(client.service_is_ready, f"The node {node} is not running.")
+        in_time = within(_SECONDS, f"The node {node} does not answer.")
+
+        def check() -> None:
+            is_present()
+            in_time()
+
         return own.call(client, request, check, again=_REPEAT_SECONDS)

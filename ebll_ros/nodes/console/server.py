@@ -4,6 +4,7 @@ import asyncio
 import signal
 import socket
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cv2
@@ -19,6 +20,8 @@ from ebll_ros.settings.console import ConsoleSettings
 
 _STATIC = Path(__file__).with_name("static")
 _MAX_REQUEST_BYTES = 2**16
+_THREADS = 64
+"""Each request that waits for a node holds one, and the picture must not wait behind them."""
 
 
 def main() -> None:
@@ -44,7 +47,7 @@ def serve(client: Client, settings: ConsoleSettings) -> None:
     app.on_response_prepare.append(add_headers)
     api = Api(client, settings)
     app.add_routes(api.routes())
-    app.cleanup_ctx.append(api.deleting_uploads)
+    app.cleanup_ctx.append(api.sweeping)
     # One route per file, since `web.static` refuses the symlinks of `colcon --symlink-install`.
     app.add_routes(_static_route(path) for path in _STATIC.iterdir())
     asyncio.run(_listen(app, client, settings, token))
@@ -65,6 +68,7 @@ async def _listen(
     # twice, and the second must still be handled.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: signalled.append(number))
+    asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(_THREADS))
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

@@ -8,17 +8,21 @@ import tempfile
 import time
 from collections import deque
 from contextlib import suppress
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from ebll_ros.errors import EbllError
+from ebll_ros.images.errors import ImageError
+from ebll_ros.images.pictures import open_picture
 from ebll_ros.jobs.job import State
 from ebll_ros.nodes.client.client import Client, Ticket
+from ebll_ros.nodes.console.archives import unpack
 from ebll_ros.nodes.console.learner_watch import LearnerWatch
 from ebll_ros.nodes.console.remote_parameters import RemoteParameters
 from ebll_ros.sources.video import SUFFIXES as VIDEO_SUFFIXES
 
 _PREFIX = ".console-upload-"
 """Hidden, so that a lesson from the whole data folder skips it."""
+_ZIP = ".zip"
 _REMEMBERED = 100
 _FIRST_STATUS_SECONDS = 60
 
@@ -34,19 +38,31 @@ class Upload:
 
     def add(self, name: str) -> Path:
         """The path to write the user's file `name` to. Photos are told by their content."""
-        suffix = next((x for x in VIDEO_SUFFIXES if name.lower().endswith(x)), "")
+        suffix = next((x for x in (*VIDEO_SUFFIXES, _ZIP) if name.lower().endswith(x)), "")
         path = self.folder / f"{len(self._names) + 1}{suffix}"
         self._names[path.name] = name
         return path
 
-    def source(self) -> Path:
-        """What the learner is to read: the folder, or its one video."""
-        videos = [file for file in self._names if PurePath(file).suffix]
-        if not self._names:
-            raise EbllError("Choose some photos, or a video.")
-        if videos and len(self._names) > 1:
-            raise EbllError(f"Upload the video {self._names[videos[0]]} by itself.")
-        return self.folder / videos[0] if videos else self.folder
+    def source(self, most_bytes: int) -> Path:
+        """What the learner is to read: the photos, the one video, or the one zip file unpacked."""
+        files = [self.folder / name for name in self._names]
+        if not files:
+            raise EbllError("Choose some photos, a video or a zip file.")
+        for file in files:
+            if file.suffix and len(files) > 1:
+                kind = "zip file" if file.suffix == _ZIP else "video"
+                raise EbllError(f"Upload the {kind} {file} by itself.")
+        if files[0].suffix == _ZIP:
+            folder = files[0].with_suffix("")
+            self._names[folder.name] = self._names[files[0].name]
+            return unpack(files[0], folder, most_bytes)
+        if not files[0].suffix:
+            _check_for_a_photo(files)
+        return files[0] if len(files) == 1 else self.folder
+
+    def zip_name(self) -> str:
+        """What the user calls the zip file, without its ending. Empty if there is none."""
+        return self._names.get(f"1{_ZIP}", "")[: -len(_ZIP)]
 
     def in_users_words(self, text: str) -> str:
         """`text` with the user's file names in place of this upload's paths."""
@@ -113,6 +129,18 @@ class Uploads:
         if not folders:
             raise EbllError("The learner takes no photos, because its data_folders is empty.")
         return Path(folders[0]).expanduser().resolve()
+
+
+def _check_for_a_photo(files: list[Path]) -> None:
+    """One is enough, since the lesson names the files that it skips."""
+    faults = []
+    for file in files:
+        try:
+            with open_picture(file):
+                return
+        except ImageError as error:
+            faults.append(f"{file}: {error}")
+    raise EbllError(f"{faults[0]} Choose photos, one video or one zip file.")
 
 
 def _lock(folder: Path) -> int:

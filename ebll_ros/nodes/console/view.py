@@ -1,32 +1,29 @@
 """The console's live view: the classifier's camera image, together with its result."""
 
-import base64
 import json
 import math
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
-import cv2
-import numpy as np
 from diagnostic_msgs.msg import DiagnosticArray
 
 from ebll_ros.errors import EbllError
 from ebll_ros.images.decode import decode
-from ebll_ros.images.frame import Region, Rgb
-from ebll_ros.images.png import to_jpeg
+from ebll_ros.images.frame import Region
 from ebll_ros.images.preprocess import crop
 from ebll_ros.nodes.client.client import Client
 from ebll_ros.nodes.client.replies import Recognition, RobotEntry
 from ebll_ros.nodes.common.camera import ImageSubscription, topic_of
 from ebll_ros.nodes.common.robots import PREVIEW
 from ebll_ros.nodes.console.overlays import Overlays
+from ebll_ros.nodes.console.pictures import data_url
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.pixels import PixelRange
 
-_LONGEST_SIDE = 960
-_JPEG_QUALITY = 80
 _STALE_SECONDS = 5
+_UNKNOWN_SECONDS = 3
 
 
 class View:
@@ -49,44 +46,54 @@ class View:
         self._image: Any = None
         self._pixel_range: PixelRange = None
         self._no_image_reason = ""
-        self._last_request = -math.inf
+        self._last_request = self._last_request_for_unknown = -math.inf
         if robot:
             self._topics = {camera: f"/{robot}/{topic_of(camera, PREVIEW)}"}
         else:
             client.ros.subscribe(DiagnosticArray, "/diagnostics", self._on_diagnostics, 50)
         self._node.call_soon(lambda: self._node.every(0.5, self._refresh))
 
-    def look(self, region: Region | None) -> dict[str, Any]:
+    def look(self, region: Region | None, unknown: bool = False) -> dict[str, Any]:
         """Return the latest image as a JPEG data URL, with a classification.
 
         With a `region`, that part of this image is classified. Otherwise the result is the latest
-        one that the classifier published.
+        one that the classifier published. `unknown` adds the boxes of things with no label.
         """
         self._last_request = time.monotonic()
+        if unknown:
+            self._last_request_for_unknown = self._last_request
         topic = self.topic()
         image = self._image
         if not image:
             raise EbllError(self._no_image_reason or "Waiting for the first picture.")
         pixels = decode(image, self._pixel_range)
         overlays = self._overlays
-        answer: Recognition | None
-        if region and self._robot:
-            answer = self._client.classify(image, region=region, robot=self._robot)
-        elif region:
-            answer = self._client.classify(crop(pixels, region))
-        else:
-            answer = overlays.recognition() if overlays else None
-        cutouts = overlays.cutouts() if overlays else None
+        answer = overlays.recognition() if overlays and not region else None
+        # The picture is still of use without a classifier, whose absence the page reports.
+        with suppress(EbllError):
+            if region and self._robot:
+                answer = self._client.classify(image, region=region, robot=self._robot)
+            elif region:
+                answer = self._client.classify(crop(pixels, region))
         return {
-            "picture": _data_url(pixels),
-            "objects": overlays.objects() if overlays else [],
-            "cutouts": "" if cutouts is None else _data_url(cutouts),
-            "advice": overlays.advice() if overlays else "",
+            "picture": data_url(pixels),
+            "objects": overlays.objects(unknown) if overlays else [],
             "width": pixels.shape[1],
             "height": pixels.shape[0],
             "topic": topic,
             "answer": _as_dict(answer) if answer else None,
         }
+
+    def await_picture(self) -> None:
+        """Raise unless the camera is on, which only a picture that is yet to come can show."""
+        before = self._image
+        deadline = time.monotonic() + _STALE_SECONDS + 1
+        self.topic()
+        while not self._image or self._image is before:
+            self._last_request = time.monotonic()
+            if (self._no_image_reason and not self._image) or self._last_request > deadline:
+                raise EbllError(self._no_image_reason or "The camera sends no pictures.")
+            time.sleep(0.02)
 
     def topic(self) -> str:
         """What a request names to mean this camera."""
@@ -100,7 +107,9 @@ class View:
 
     def _chosen_camera(self) -> str:
         if not self._topics:
-            raise EbllError(f"Waiting for a classifier in {self._node.get_namespace()}.")
+            raise EbllError(
+                f"Waiting for a classifier in {self._node.get_namespace()}, which names the camera."
+            )
         camera = self._camera or next(iter(self._topics))
         check_names([camera], self._topics, "camera")
         return camera
@@ -116,6 +125,7 @@ class View:
 
     def _on_image(self, image: Any) -> None:
         self._image = image
+        self._no_image_reason = ""
 
     def _refresh(self) -> None:
         """Subscribe or unsubscribe as pages come and go, and drop an image that has gone stale."""
@@ -129,6 +139,8 @@ class View:
             self._overlays = None
         if topic and not self._overlays:
             self._overlays = Overlays(self._node, prefix)
+        if self._overlays:
+            self._overlays.want_unknown(now - self._last_request_for_unknown < _UNKNOWN_SECONDS)
         if self._subscription and self._subscription.topic != topic:
             self._subscription.close()
             self._subscription = None
@@ -181,11 +193,3 @@ def sources_of(robot: RobotEntry) -> dict[str, str]:
 
 def _as_dict(answer: Recognition) -> dict[str, Any]:
     return answer._asdict() | {"guesses": [each._asdict() for each in answer.guesses]}
-
-
-def _data_url(pixels: Rgb) -> str:
-    height, width = pixels.shape[:2]
-    scale = min(1, _LONGEST_SIDE / max(height, width))
-    size = math.ceil(width * scale), math.ceil(height * scale)
-    jpeg = to_jpeg(np.asarray(cv2.resize(pixels, size), np.uint8), _JPEG_QUALITY)
-    return f"data:image/jpeg;base64,{base64.b64encode(jpeg).decode()}"

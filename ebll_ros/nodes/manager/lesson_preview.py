@@ -27,4 +27,4 @@ class LessonPreview:
     def _publish_preview(self) -> None:
         if preview := self._background.preview(self._job):
             self._cutouts.publish(image_message(preview.strip, self._node.header()))
-            self._advice.publish(String(data=" ".join(preview.advice)))
+            self._advice.publish(String(data="\n".join(preview.advice)))

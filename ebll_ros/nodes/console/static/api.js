@@ -11,25 +11,31 @@ function takeToken() {
 takeToken();
 addEventListener("hashchange", takeToken);
 
-export function ask(name, values = {}) {
-  return post(name, { "Content-Type": "application/json" }, JSON.stringify(values));
+const GLANCE_MS = 12_000;
+
+export function ask(name, values = {}, signal = null) {
+  return post(name, { "Content-Type": "application/json" }, JSON.stringify(values), signal);
 }
 
-export function upload(lesson, files) {
+// For what the page asks over and over. A dead link would otherwise leave the last picture looking live.
+export const glance = (name, values) => ask(name, values, AbortSignal.timeout(GLANCE_MS));
+
+export function upload(path, files) {
   const body = new FormData();
   // Encoded, since a multipart header cannot carry every character of a name.
   for (const file of files) body.append("file", file, encodeURIComponent(file.name));
-  const query = new URLSearchParams({ lesson: JSON.stringify(lesson) });
-  return post(`upload?${query}`, { "X-Requested-With": "fetch" }, body);
+  return post(path, { "X-Requested-With": "fetch" }, body);
 }
 
-async function post(path, headers, body) {
+async function post(path, headers, body, signal) {
   if (sessionStorage.token) headers.Authorization = `Bearer ${sessionStorage.token}`;
-  const response = await fetch(`api/${path}`, { method: "POST", headers, body }).catch(() => {
+  const unanswered = () => {
     throw new Error("The console does not answer. Is it still running?");
-  });
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
+  };
+  const response = await fetch(`api/${path}`, { method: "POST", headers, body, signal }).catch(unanswered);
+  const reply = await response.text().catch(unanswered);
+  if (!response.ok) throw new Error(reply);
+  return JSON.parse(reply);
 }
 
 // Repeats `step`, never overlapping, so that a slow link lowers the frame rate and builds no backlog.

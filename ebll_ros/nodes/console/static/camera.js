@@ -1,29 +1,58 @@
 // The live picture, with its answer and boxes.
 
-import { ask, poll } from "./api.js";
-import { byId, element, name, percent, say, text } from "./dom.js";
+import { glance, poll } from "./api.js";
+import { objectAt, objects, showBoxes } from "./boxes.js";
+import { offerCorrection } from "./corrections.js";
+import { byId, element, name, percent, refuse, say, text } from "./dom.js";
 import { chosenSource } from "./fleet.js";
-import { showMistakeChoices } from "./mistakes.js";
-import { fitRegion, offerRegion, recallRegion, region, size } from "./region.js";
+import { aim, aimAt, fitMarks, offerMarks, recallRegion, region, size } from "./marks.js";
 
+// A name that flickers counts as in view for so long.
+const IN_VIEW_MS = 2000;
 const stage = byId("stage");
+const lastSeen = new Map();
 let shownSource = null;
 let hasPicture = false;
+let showsUnknown = false;
 let label = "";
 
-// The answer on the page, or "" if that is "unknown".
-export const shownLabel = () => label;
+// The taught objects in the picture, or in its region.
+export const labelsInView = () => [...lastSeen].filter(([, at]) => performance.now() - at < IN_VIEW_MS).map(([each]) => each);
 
 export function watchCamera() {
-  offerRegion(() => showAnswer(null));
+  offerMarks({
+    onRegion: () => showAnswer(null),
+    onClick: (point, event) => {
+      const object = objectAt(event);
+      if (object) choose(object);
+      else aimAt({ point });
+    },
+  });
   byId("source").addEventListener("change", followSource);
+  byId("correct").onclick = correctAnswer;
+  byId("unknown").onclick = () => (byId("unknown").ariaPressed = showsUnknown = !showsUnknown);
   poll(100, look, (error) => showAbsence(error.message));
+}
+
+function choose({ track, label }) {
+  if (label) offerCorrection({ track }, label);
+  else aimAt({ track });
+}
+
+function correctAnswer() {
+  const named = objects.filter((each) => each.label);
+  if (aim) offerCorrection(aim, "");
+  else if (region) offerCorrection({ box: region }, label);
+  else if (named.length > 1) refuse("mark-refusal", "Click the box that is wrong.");
+  else if (named.length) choose(named[0]);
+  else offerCorrection(null, label);
 }
 
 function followSource() {
   if (shownSource === chosenSource()) return;
   [shownSource, hasPicture] = [chosenSource(), false];
   recallRegion(shownSource);
+  lastSeen.clear();
   showAbsence("Connecting.");
 }
 
@@ -32,33 +61,31 @@ async function look() {
   // A remembered region may not fit this camera, which its first picture will show.
   const [asked, source] = [hasPicture ? region : null, shownSource];
   if (source === null) return say("no-picture", byId("source").hidden ? "Connecting." : "Waiting for a robot.");
-  const seen = await ask("look", { region: asked, source });
+  const seen = await glance("look", { region: asked, source, unknown: showsUnknown });
   if (source !== shownSource) return;
   hasPicture = true;
-  fitRegion(seen.width, seen.height);
+  fitMarks(seen.width, seen.height);
   stage.style.setProperty("--aspect", seen.width / seen.height);
   byId("picture").src = seen.picture;
-  stage.hidden = byId("correct").disabled = false;
-  byId("boxes").replaceChildren(...seen.objects.map(boxOf));
-  showMistakeChoices(seen.objects);
-  Object.assign(byId("cutouts"), { hidden: !seen.cutouts }, seen.cutouts && { src: seen.cutouts });
-  say("advice", seen.advice);
+  showPresence(true);
+  showBoxes(seen.objects, choose);
   say("no-picture", "");
-  byId("looking").textContent = region
-    ? `Answering and teaching ${region[2]} × ${region[3]} pixels at (${region[0]}, ${region[1]}).`
-    : `${seen.topic}, ${size[0]} × ${size[1]}. Hold one object in the middle, or draw a region around it.`;
+  say(
+    "looking",
+    region
+      ? `Answering and teaching ${region[2]} × ${region[3]} pixels at (${region[0]}, ${region[1]}).`
+      : "Click an object or draw a box to teach it. Click a wrong box to correct it.",
+  );
+  say("topic", `${seen.topic}, ${size[0]} × ${size[1]}`);
   // The result would mislead if the region has been moved since it was requested.
   showAnswer(asked === region ? seen.answer : null);
+  for (const each of [label, ...seen.objects.filter(isInRegion).map((each) => each.label)]) {
+    if (each) lastSeen.set(each, performance.now());
+  }
 }
 
-function boxOf({ id, label, score, box }) {
-  const made = element("div", { className: "box" }, text("", `#${id} `, name(label), ` ${percent(score)}`));
-  // A caption can be wider than its box, so it grows towards the middle of the picture.
-  made.classList.toggle("right", 2 * box[0] + box[2] > size[0]);
-  ["left", "top", "width", "height"].forEach((edge, index) => {
-    made.style[edge] = `${(100 * box[index]) / size[index % 2]}%`;
-  });
-  return made;
+function isInRegion({ box }) {
+  return !region || [0, 1].every((axis) => box[axis] < region[axis] + region[axis + 2] && region[axis] < box[axis] + box[axis + 2]);
 }
 
 function showAnswer(answer) {
@@ -66,7 +93,7 @@ function showAnswer(answer) {
   label = answer?.label ?? "";
   byId("answer").textContent = answer ? label || "unknown" : "";
   byId("familiarity").textContent = answer ? `This picture: ${answer.familiarity.toFixed(2)}` : "";
-  byId("camera").classList.toggle("known", Boolean(answer?.known));
+  document.body.classList.toggle("known", Boolean(answer?.known));
   byId("guesses").replaceChildren(
     ...guesses.map(({ label, score }) =>
       element("li", {}, name(label), text("quiet", percent(score)), element("progress", { value: score })),
@@ -74,11 +101,16 @@ function showAnswer(answer) {
   );
 }
 
+function showPresence(isPresent) {
+  stage.hidden = !isPresent;
+  for (const id of ["correct", "reject", "keep"]) byId(id).disabled = !isPresent;
+}
+
 function showAbsence(cause) {
-  stage.hidden = byId("correct").disabled = byId("cutouts").hidden = true;
-  showMistakeChoices(null);
+  showPresence(false);
+  showBoxes([]);
   say("no-picture", cause);
   say("looking", "");
-  say("advice", "");
+  say("topic", "");
   showAnswer(null);
 }

@@ -1,29 +1,29 @@
 // On a workstation: the robots of the fleet, and whose camera the page shows.
 
 import { ask } from "./api.js";
-import { byId, element, name } from "./dom.js";
+import { byId, element, name, refuse } from "./dom.js";
 
 const rows = new Map();
 let isFleet = null;
-let refusal = "";
 
 // "" outside a fleet, and null while there is nothing to show yet.
 export const chosenSource = () => (isFleet === false ? "" : byId("source").value || null);
 
-// `robots` is null outside a fleet.
-export function showFleet(robots) {
+// `robots` is null outside a fleet. The list `isCurrent` only while the manager runs.
+export function showFleet(robots, isCurrent) {
   isFleet = robots !== null;
   byId("fleet").hidden = byId("source").hidden = !isFleet;
   if (!isFleet) return;
+  byId("robots").classList.toggle("stale", !isCurrent);
   showSources(robots.flatMap((each) => each.sources));
   if ([...rows.keys()].join() !== robots.map((each) => each.robot).join()) {
     rows.clear();
     robots.forEach((each) => rows.set(each.robot, newRow(each.robot)));
     byId("robots").replaceChildren(...[...rows.values()].map((row) => row.root));
   }
-  robots.forEach((each) => update(rows.get(each.robot), each));
+  robots.forEach((each) => update(rows.get(each.robot), each, isCurrent));
   const faults = robots.filter((each) => each.fault).map((each) => `${each.robot}: ${each.fault}`);
-  byId("fleet-faults").textContent = [refusal, ...faults].join(" ").trim();
+  byId("fleet-faults").textContent = isCurrent ? faults.join(" ") : "";
 }
 
 function showSources(sources) {
@@ -43,20 +43,19 @@ function newRow(robot) {
 
 async function setCanaries() {
   const robots = [...rows].filter(([, row]) => row.canary.checked).map(([robot]) => robot);
-  refusal = "";
   await ask("set_canaries", { robots }).catch((error) => {
-    refusal = error.message;
+    refuse("fleet-refusal", error.message);
     rows.forEach((row) => (row.reported = null));
   });
 }
 
-function update(row, robot) {
+function update(row, robot, isCurrent) {
   const due = robot.version === robot.target_version ? "" : ` (due: ${robot.target_version})`;
   const texts = [
     `${robot.version || "-"}${due}`,
     robot.engine || "-",
-    robot.connected ? robot.rate.toFixed(1) : "-",
-    robot.connected ? "now" : ago(robot.silent_seconds),
+    robot.connected && isCurrent ? robot.rate.toFixed(1) : "-",
+    !isCurrent ? "not known" : robot.connected ? "now" : ago(robot.silent_seconds),
   ];
   row.cells.forEach((cell, index) => (cell.textContent = texts[index]));
   row.root.classList.toggle("absent", !robot.connected);

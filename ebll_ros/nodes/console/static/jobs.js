@@ -1,8 +1,9 @@
 // A card for each lesson, and the pause that holds all training back.
 
 import { ask } from "./api.js";
-import { button, byId, element, name, percent, say, text } from "./dom.js";
-import { offerForget, offerRename } from "./lists.js";
+import { confirmed } from "./dialog.js";
+import { button, byId, element, name, percent, refuse, say, sentence, text } from "./dom.js";
+import { offerRename } from "./lists.js";
 
 const STATES = {
   COLLECTING: (job) => `collecting: ${job.frames_kept} of ${job.frames_wanted || "all"} frames`,
@@ -17,52 +18,68 @@ const STATES = {
   CANCELLED: () => "cancelled",
 };
 const cards = new Map();
+let isPaused = false;
 
 export function offerPause() {
-  byId("pause").onclick = () => attempt("pause");
-  byId("resume").onclick = byId("notice-resume").onclick = () => attempt("resume");
+  byId("pause").onclick = () => attempt(isPaused ? "resume" : "pause");
+  byId("notice-resume").onclick = () => attempt("resume");
 }
 
 export function showPause(paused) {
-  byId("pause").hidden = paused;
-  byId("resume").hidden = byId("paused").hidden = !paused;
+  isPaused = paused;
+  say("pause", paused ? "Resume training" : "Pause training");
+  if (!paused && byId("paused").contains(document.activeElement)) byId("pause").focus({ preventScroll: true });
+  byId("paused").hidden = !paused;
 }
 
-export function showJobs(jobs) {
+// The advice of the job `advised` is on the picture for now.
+export function showJobs(jobs, advised) {
   for (const [id, card] of cards) {
     if (!jobs.some((job) => job.job_id === id)) {
+      if (card.root.contains(document.activeElement)) byId("pause").focus({ preventScroll: true });
       card.root.remove();
       cards.delete(id);
     }
   }
   for (const job of jobs) {
     if (!cards.has(job.job_id)) cards.set(job.job_id, newCard(job));
-    update(cards.get(job.job_id), job);
+    update(cards.get(job.job_id), job === advised ? { ...job, advice: [] } : job);
   }
-  // Whoever holds the object up looks at the picture, and on a phone the cards are out of sight.
-  const collecting = jobs.findLast((job) => job.state === "COLLECTING" && job.frames_wanted);
-  say("collecting", collecting ? `${collecting.label || collecting.task}: ${collecting.frames_kept} of ${collecting.frames_wanted}` : "");
 }
 
 function attempt(request, values) {
-  say("job-refusal", "");
-  ask(request, values).catch((error) => say("job-refusal", error.message));
+  ask(request, values).catch((error) => refuse("job-refusal", error.message));
+}
+
+function offerCancel({ job_id, label, task, state, quick_version }) {
+  if (state === "COLLECTING" && !quick_version) return attempt("cancel", { ticket: job_id });
+  confirmed(
+    {
+      question: `Stop the job for “${label || task}”?`,
+      losses: [`The frames of the task “${task}”, and so its training.`],
+      consequence: quick_version ? "What its quick version has learned stays. To take that out too, undo the lesson." : "",
+      verb: "Stop the job",
+    },
+    () => ask("cancel", { ticket: job_id }),
+  );
 }
 
 // Cards are updated in place, since replacing a button during a click would lose the click.
-function newCard({ job_id, task }) {
+function newCard({ task }) {
   const card = {
     title: name(""),
     state: text("state"),
-    train: button("Train now", () => attempt("close_task", { task })),
-    cancel: button("Cancel", () => attempt("cancel", { ticket: job_id })),
-    dismiss: button("Dismiss", () => attempt("dismiss", { job_id })),
+    train: button("Train now", () => {
+      card.close.focus();
+      attempt("close_task", { task });
+    }),
+    close: button(""),
     bar: element("progress", { ariaLabel: "Progress" }),
     words: element("div", { className: "words" }),
     said: "",
   };
   const title = text("wide", card.title, card.state);
-  const line = element("div", { className: "line" }, title, card.train, card.cancel, card.dismiss);
+  const line = element("div", { className: "line" }, title, card.train, card.close);
   card.root = element("article", { className: "job" }, line, card.bar, card.words);
   byId("jobs").prepend(card.root);
   return card;
@@ -73,8 +90,11 @@ function update(card, job) {
   card.title.textContent = card.title.title = job.label || job.task;
   card.state.textContent = STATES[job.state](job);
   card.train.hidden = job.state !== "OPEN";
-  card.dismiss.hidden = !job.ended;
-  card.cancel.hidden = card.bar.hidden = job.ended || job.state === "INTERRUPTED";
+  const verb = job.ended ? "Dismiss" : "Cancel";
+  if (card.close.textContent !== verb) card.close.textContent = verb;
+  card.close.onclick = () => (job.ended ? attempt("dismiss", { job_id: job.job_id }) : offerCancel(job));
+  card.close.hidden = job.state === "INTERRUPTED";
+  card.bar.hidden = job.ended || card.close.hidden;
   if (job.state === "COLLECTING" && job.frames_wanted) {
     card.bar.value = job.frames_kept / job.frames_wanted;
   } else if (job.state === "TRAINING" || job.state === "PAUSED") {
@@ -82,21 +102,21 @@ function update(card, job) {
   } else {
     card.bar.removeAttribute("value");
   }
-  const said = JSON.stringify([job.warnings, job.message, job.lookalike, job.label_is_known]);
+  const warnings = [...job.advice, ...job.warnings];
+  const said = JSON.stringify([warnings, job.message, job.lookalike]);
   if (card.said !== said) {
     card.said = said;
+    if (card.words.contains(document.activeElement)) card.close.focus({ preventScroll: true });
     card.words.replaceChildren(
-      ...job.warnings.map((warning) => element("p", { className: "warning" }, warning)),
-      element("p", { className: "quiet" }, job.message),
+      ...warnings.map((warning) => element("p", { className: "warning" }, ...sentence(warning))),
+      element("p", { className: "quiet" }, ...sentence(job.message)),
       ...(job.lookalike ? [oneName(job)] : []),
     );
   }
 }
 
-// The way to one name, for a lesson whose object is known already by another.
-function oneName({ label, lookalike, label_is_known }) {
-  const remedy = label_is_known
-    ? button(`Forget “${lookalike}”`, () => offerForget(lookalike))
-    : button(`Rename “${lookalike}”`, () => offerRename(lookalike, label));
+// The way to one name, for a lesson that was refused because its object is known by another.
+function oneName({ label, lookalike }) {
+  const remedy = button(`Rename “${lookalike}”`, () => offerRename(lookalike, label));
   return element("p", { className: "line" }, text("quiet", "If they are one object:"), remedy);
 }

@@ -1,83 +1,84 @@
-// Labels and versions, and the changes that can be made to them.
+// Labels and lessons, and the changes that can be made to them.
 
 import { ask } from "./api.js";
-import { button, byId, confirmed, counted, element, name, percent, text } from "./dom.js";
+import { confirmed } from "./dialog.js";
+import { button, byId, counted, element, name, quoted, replaceRows, text, when } from "./dom.js";
 
-const LEAVING = "Jobs in progress are cancelled. The live version is kept, and can be made live again.";
+const factsOf = ({ frames, created }) => [counted(frames, "frame"), created ? when(created) : "from an earlier release"];
 
-export function offerRename(label, typed) {
-  const dialog = { question: `Rename “${label}”`, consequence: "", verb: "Rename", typed };
-  confirmed(dialog, (new_label) => ask("rename", { label, new_label }));
+function titleOf({ kind, labels }) {
+  if (kind === "reject") return labels.length ? `rejection of ${quoted(labels, 4)}` : "rejection";
+  return `lesson of ${labels.length ? quoted(labels, 4) : "an empty scene"}`;
 }
 
-export function offerForget(label) {
-  const consequence = "This makes a new version. Rolling back brings the label back.";
-  confirmed({ question: `Forget “${label}”?`, consequence, verb: "Forget" }, () => ask("forget", { label }));
+export const describe = (lesson) => `The ${titleOf(lesson)} (${factsOf(lesson).join(", ")}).`;
+
+export function offerRename(label, typed) {
+  confirmed({ question: `Rename “${label}”`, verb: "Rename", typed }, (new_label) => rename(label, new_label));
+}
+
+export async function rename(label, new_label) {
+  const act = (distinct) => ask("rename", { label, new_label, distinct });
+  const known = await ask("check_label", { label: new_label });
+  if (!known || known === label) return act(false);
+  const consequence = `A rename does not join two labels. If they are one object, forget “${label}”, and teach it as “${known}”.`;
+  confirmed({ question: `Is “${new_label}” another object than “${known}”?`, consequence, verb: "Yes, rename" }, () => act(true));
 }
 
 export function showLabels(labels) {
   byId("count").textContent = labels.length || "";
   byId("names").replaceChildren(...labels.map((each) => element("option", { value: each.name })));
-  byId("labels").replaceChildren(...labels.reverse().map(labelRow));
+  replaceRows(byId("labels"), labels.map(labelRow).reverse());
 }
 
-export function showVersions(versions, staged) {
-  const live = versions.find((each) => each.live);
-  const target = live && predecessor(live, versions);
-  byId("rollback").disabled = !target;
-  byId("rollback").onclick = () => offerRollback(live, target);
-  byId("versions").replaceChildren(...versions.reverse().map((each) => versionRow(each, staged)));
+export function showLessons(lessons) {
+  replaceRows(byId("lessons"), lessons.map(lessonRow).reverse());
 }
 
-// The version that `live` was made from. If that is deleted, the newest older one that passed the gate.
-function predecessor(live, versions) {
-  const older = versions.filter((each) => each.version < live.version);
-  return older.find((each) => each.version === live.parent) ?? older.findLast((each) => each.accepted);
-}
-
-function offerRollback(live, target) {
-  const dialog = {
-    question: `Roll back from version ${live.version} to version ${target.version}?`,
-    consequence: `Version ${target.version} (${origin(target)}) has ${counted(target.labels, "label")}. ${LEAVING}`,
-    verb: "Roll back",
-  };
-  confirmed(dialog, () => ask("rollback", { version: target.version, live: live.version }));
-}
-
-function origin({ task, kind, reason }) {
-  return task ? `${task}: ${kind}` : reason || kind;
-}
-
-function labelRow({ name: label, tasks, frames }) {
+function labelRow({ id, name: label, tasks, frames }) {
   const facts = [counted(frames, "frame"), ...tasks.filter((task) => task !== label)];
+  const forget = {
+    question: `Forget “${label}”?`,
+    losses: [
+      `The label “${label}”, and all that was learned from its ${counted(frames, "frame")}.`,
+      "The pictures that were kept of it, from every version and every robot.",
+    ],
+    consequence: "A rollback brings the label back, but not its pictures.",
+    verb: "Forget",
+  };
   return element(
     "li",
-    {},
+    { key: id },
     text("wide stacked", name(label), text("quiet", facts.join(" · "))),
     button("Rename", () => offerRename(label, label)),
-    button("Forget", () => offerForget(label)),
+    button("Forget", () => confirmed(forget, () => ask("forget", { label }))),
   );
 }
 
-function versionRow(entry, staged) {
-  const { version, live, accepted } = entry;
-  const awaits = version === staged && !live;
-  const promote = {
-    question: `Make version ${version} live?`,
-    consequence: awaits ? entry.reason : accepted ? LEAVING : `${entry.reason} ${LEAVING}`,
-    verb: "Make live",
-  };
-  const when = new Date(1000 * entry.created).toLocaleString([], { dateStyle: "short", timeStyle: "short" });
-  const facts = [counted(entry.labels, "label"), entry.accuracy !== null && percent(entry.accuracy), when];
+function lessonRow(lesson) {
+  const { id, kind, labels, task, can_undo } = lesson;
+  const facts = [...factsOf(lesson), labels.length && !labels.includes(task) && task];
+  const title = kind === "reject" ? titleOf(lesson) : labels.join(", ") || "empty scene";
   return element(
     "li",
-    { title: entry.reason },
-    text("number", String(version)),
-    text("wide stacked", name(origin(entry)), text("quiet", facts.filter(Boolean).join(" · "))),
-    !accepted && text("tag bad", "refused"),
-    awaits && text("tag", "staged"),
-    live
-      ? text("tag good", "live")
-      : button("Make live", () => confirmed(promote, () => ask("promote", { version }))),
+    { key: id, title: `Lesson ${id}` },
+    text("wide stacked", name(title), text("quiet", facts.filter(Boolean).join(" · "))),
+    can_undo ? button("Undo", () => offerUndo(lesson)) : text("quiet", "cannot be undone"),
+  );
+}
+
+function offerUndo(lesson) {
+  const gone = lesson.only_lesson_of;
+  confirmed(
+    {
+      question: `Undo the ${titleOf(lesson)}?`,
+      losses: [
+        describe(lesson),
+        gone.length && `The ${gone.length > 1 ? "labels" : "label"} ${quoted(gone, 30)}, which no other lesson taught.`,
+      ].filter(Boolean),
+      consequence: "All other lessons stay. This makes a new version, so a rollback brings the lesson back.",
+      verb: "Undo",
+    },
+    () => ask("undo", { lesson: lesson.id }),
   );
 }

@@ -1,7 +1,7 @@
 // The strictness of the classifier whose camera is shown. Others may change it too.
 
-import { ask, poll } from "./api.js";
-import { byId, say } from "./dom.js";
+import { ask, glance, poll } from "./api.js";
+import { byId, refuse, say } from "./dom.js";
 import { chosenSource } from "./fleet.js";
 
 const slider = byId("strictness");
@@ -15,6 +15,8 @@ export function followRobot() {
   if (shownSource === chosenSource()) return;
   [shownSource, turn] = [chosenSource(), turn + 1];
   show(null);
+  say("strictness-note", "");
+  byId("strictness-lost").hidden = true;
   read();
 }
 
@@ -24,23 +26,54 @@ export function offerStrictness() {
     show(slider.valueAsNumber);
   };
   slider.onpointerup = slider.onpointercancel = () => (isHeld = false);
-  slider.onchange = () => {
-    const values = { value: slider.valueAsNumber, source: chosenSource() };
-    [turn, isHeld] = [turn + 1, false];
-    say("strictness-refusal", "");
-    sent = sent
-      .then(() => ask("set_strictness", values))
-      .catch((error) => say("strictness-refusal", error.message));
-  };
+  slider.onchange = () => set(slider.valueAsNumber);
+  byId("restore-strictness").onclick = () => settle(true);
+  byId("accept-strictness").onclick = () => settle(false);
   byId("source").addEventListener("change", followRobot);
   poll(1000, read, () => show(null));
+}
+
+function set(value) {
+  const values = { value, source: chosenSource() };
+  [turn, isHeld] = [turn + 1, false];
+  remember({ ...remembered(), lost: null });
+  sent = sent
+    .then(() => ask("set_strictness", values))
+    .then(() => say("strictness-note", `This holds until the classifier restarts. To keep it, put strictness: ${value.toFixed(2)} into the parameter file.`))
+    .catch((error) => refuse("strictness-refusal", error.message));
+}
+
+function settle(restores) {
+  if (restores) set(remembered().lost);
+  else remember({ ...remembered(), lost: null });
+  slider.focus();
 }
 
 async function read() {
   const [mine, source] = [turn, chosenSource()];
   await sent;
-  const value = source === null ? null : await ask("strictness", { source }).catch(() => null);
-  if (mine === turn && !isHeld) show(value);
+  const now = source === null ? null : await glance("strictness", { source }).catch(() => null);
+  if (mine !== turn || isHeld) return;
+  show(now?.value ?? null);
+  if (!now?.processes.length) return;
+  const before = remembered();
+  const hasRestarted = before && now.processes.some((each) => !before.processes?.includes(each));
+  const lost = before?.lost ?? (hasRestarted ? before.value : null) ?? null;
+  remember({ ...now, lost: lost === now.value ? null : lost });
+}
+
+// The browser remembers, since a restart of the whole launch takes the console's server with it.
+const key = () => `strictness ${chosenSource()}`;
+const remembered = () => JSON.parse(localStorage.getItem(key()));
+
+function remember(reading) {
+  localStorage.setItem(key(), JSON.stringify(reading));
+  byId("strictness-lost").hidden = reading.lost === null;
+  if (reading.lost === null) return;
+  const [from, to] = [reading.lost, reading.value].map((each) => each.toFixed(2));
+  say("strictness-note", "");
+  say("strictness-change", `The classifier was restarted, and strictness went from ${from} to ${to}.`);
+  say("restore-strictness", `Set ${from} again`);
 }
 
 function show(value) {
