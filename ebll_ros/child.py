@@ -34,6 +34,13 @@ _START = (
 )
 
 
+_NO_MEMORY = "The process ran out of memory. Try a smaller batch_size."
+
+
+class ChildLostError(EbllError):
+    """The child was killed, crashed, hung or ran out of memory, so another attempt may succeed."""
+
+
 def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
 
@@ -73,14 +80,16 @@ def run_child(
                 check()
                 if not select.select([child.stdout], [], [], 0.1)[0]:
                     if time.monotonic() - heard > silence_limit:
-                        raise EbllError(f"The process hung: no progress for {silence_limit:g} s.")
+                        raise ChildLostError(
+                            f"The process hung: no progress for {silence_limit:g} s."
+                        )
                     continue
                 line = child.stdout.readline()
                 if not line:
                     break
                 report = json.loads(line)
                 if isinstance(report, str):
-                    raise EbllError(report)
+                    raise ChildLostError(report) if report == _NO_MEMORY else EbllError(report)
                 progress(*report)
                 child.stdin.write(b"\n")
                 heard = time.monotonic()
@@ -90,13 +99,15 @@ def run_child(
             child.kill()
             raise
     if child.returncode == -signal.SIGKILL:
-        raise EbllError("The process was killed, which the system also does when memory runs out.")
+        raise ChildLostError(
+            "The process was killed, which the system also does when memory runs out."
+        )
     if child.returncode < 0:
-        raise EbllError(
+        raise ChildLostError(
             f"The process was ended by a signal: {signal.strsignal(-child.returncode)}."
         )
     if child.returncode:
-        raise EbllError(f"The process ended with status {child.returncode}.")
+        raise ChildLostError(f"The process ended with status {child.returncode}.")
 
 
 def _start(command: list[str]) -> "subprocess.Popen[bytes]":
@@ -135,8 +146,9 @@ def _cause(error: Exception) -> str:
     if isinstance(error, EbllError):
         return str(error)
     # torch says so in a RuntimeError, and oneDNN under it only that it cannot make a primitive.
-    no_memory = "allocate memory|out of memory|could not create a primitive$"
+    # On a Jetson, it can come as a failed assertion in NVML.
+    no_memory = "allocate memory|out of memory|could not create a primitive$|NVML_SUCCESS"
     if isinstance(error, MemoryError) or re.search(no_memory, str(error)):
-        return "The process ran out of memory. Try a smaller batch_size."
+        return _NO_MEMORY
     traceback.print_exc()
     return f"{type(error).__name__}: {error}"

@@ -34,6 +34,14 @@ SWITCHES = {
     "use_respawn": "Restart a node that dies. If false, all stop when the classifier exits.",
     "follow_labels": "Learn from frames that the label topic marks TEACH, without a service call.",
     "console": "Also serve the browser console.",
+    "namespaced_tf": "Use tf and tf_static in the namespace, as Nav2's namespaced robots do.",
+}
+# A node refuses a parameter that only another one takes.
+OWNERS = {
+    "follow_labels": "learner",
+    "serve_fleet": "manager",
+    "fleet": "replica",
+    "store_id": "replica",
 }
 
 
@@ -41,7 +49,7 @@ def nodes(context: LaunchContext) -> list[Node]:
     given = context.launch_configurations
     on = {name for name in SWITCHES if given[name].lower() == "true"}
     # Only launch arguments that were set override the parameter file.
-    values: dict[str, object] = dict.fromkeys(on - {"use_respawn", "console"}, True)
+    values: dict[str, object] = dict.fromkeys(on & {"use_sim_time", "follow_labels"}, True)
     remappings = [("image", given["image"])]
     role = given.get("ebll_role", "alone")
     for name in ("store", "fleet", "store_id") if role == "robot" else ("store",):
@@ -55,7 +63,12 @@ def nodes(context: LaunchContext) -> list[Node]:
     if given["depth"]:
         values["use_depth"] = True
         remappings += [(name, given[name]) for name in ("depth", "camera_info")]
-    by_node = dict.fromkeys(NODES[role], values)
+    if "namespaced_tf" in on:
+        remappings += [("/tf", "tf"), ("/tf_static", "tf_static")]
+    by_node = {
+        node: {name: value for name, value in values.items() if OWNERS.get(name, node) == node}
+        for node in NODES[role]
+    }
     if "console" in on:
         by_node["console"] = {
             name: given[f"console_{name}"] for name in ("host", "port") if given[f"console_{name}"]

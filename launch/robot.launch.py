@@ -13,6 +13,7 @@ ARGUMENTS = {
         ["~/.ros/ebll_replicas/", LaunchConfiguration("namespace")],
         "The folder of the robot's replica.",
     ),
+    "namespaced_tf": ("true", "Use tf and tf_static in the robot's namespace, and not in /."),
     "fleet": ("", "The workstation's namespace. Empty: /, or as in the parameter file."),
     "store_id": ("", "The UUID of the only store to follow. Empty: the first that it meets."),
 }

@@ -5,7 +5,6 @@ uint32 version    # the version that it answers with; 0: none, or no classifier 
 string engine
 float32 rate      # answers a second, from all cameras together
 string[] cameras  # the classifier's cameras parameter; one empty name if there is one camera
-bool tries_int8   # whether it would use a calibration
 
 # From the replica node:
 string robot            # its namespace, without the first slash

@@ -23,7 +23,8 @@ from ebll_ros.cli.common import (
 from ebll_ros.errors import EbllError
 from ebll_ros.settings.base import check_names
 
-_PARTS = ("faults", "delivery", "scale", "merge")
+_NEEDING_NAMESPACES = ("lossy-link", "slow-link")
+_PARTS = ("faults", *_NEEDING_NAMESPACES, "delivery", "scale", "merge")
 
 
 def command(
@@ -37,7 +38,7 @@ def command(
         typer.Option(min=1, max=120, help="Labels that the store knows for delivery and scale."),
     ] = 100,
     rounds: Annotated[
-        int, typer.Option(min=1, max=20, help="Lessons whose delivery is timed.")
+        int, typer.Option(min=1, max=20, help="Lessons for delivery, and for slow-link.")
     ] = 5,
     replicas: Annotated[
         int, typer.Option(min=2, max=200, help="The most replicas, at about 130 MB of memory each.")
@@ -65,7 +66,7 @@ def command(
     check_names(only or (), _PARTS, "part")
     if only and "merge" in only and not data:
         raise EbllError("The part merge needs --data.")
-    parts = only or _PARTS
+    parts = only or list(_PARTS)
     halves = halves_of(data, values) if data and "merge" in parts else None
     with needing_own_nodes():
         from ebll_bench.fleet.run import FleetSetup, run_with_nodes, targets
@@ -73,6 +74,12 @@ def command(
     if not is_private():
         _download(values, bool(halves))
         enter_private_network()
+    if not is_private():
+        if set(only or ()) & set(_NEEDING_NAMESPACES):
+            raise EbllError(
+                "A link is simulated with network namespaces, which cannot be made here."
+            )
+        parts = [each for each in parts if each not in _NEEDING_NAMESPACES]
     result: dict[str, Any] = {
         "machine": {"cpu": cpu_name(), "cores": usable_cores()},
         "network": "namespaces" if is_private() else "loopback",
@@ -119,6 +126,12 @@ def _print(result: dict[str, Any]) -> None:
             f"a quick version {result['quick_version_bytes'] / 1e6:.1f}, "
             f"a trained one {result['trained_version_bytes'] / 1e6:.1f}."
         )
+    if lossy := result.get("lossy_link"):
+        rates = ", ".join(f"{x} at {loss}" for loss, x in lossy["transfer_kb_per_s"].items())
+        out.print(f"kB/s of a transfer, by the loss of packets: {rates}.")
+    if slow := result.get("slow_link"):
+        steps = ", ".join(f"{n} after {x} s" for n, x in slow["seconds_until_version"].items())
+        out.print(f"The robot at 1 Mbit/s had version {steps}.")
     if scale := result.get("scale"):
         header = [name.replace("_", " ") for name in scale["rows"][0]]
         print_table(header, ([*row.values()] for row in scale["rows"]))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ebll_bench.fleet.delivery import crowded_store, measure_delivery
 from ebll_bench.fleet.faults import measure_faults
+from ebll_bench.fleet.link import measure_lossy_link, measure_slow_link
 from ebll_bench.fleet.scale import measure_scale
 from ebll_bench.targets import Target, target
 from ebll_ros.progress import Progress
@@ -31,6 +32,10 @@ def run_with_nodes(
     result: dict[str, Any] = {}
     if "faults" in parts:
         result |= measure_faults(folder / "faults", values, setup.robots, setup.lessons, progress)
+    if "lossy-link" in parts:
+        result["lossy_link"] = measure_lossy_link(folder / "lossy", values, progress)
+    if "slow-link" in parts:
+        result["slow_link"] = measure_slow_link(folder / "slow", values, setup.rounds, progress)
     if {"delivery", "scale"} & {*parts}:
         store = crowded_store(folder / "crowded", values, setup.labels, progress)
     if "delivery" in parts:
@@ -55,6 +60,18 @@ def targets(result: Mapping[str, Any]) -> Iterator[Target]:
         yield target(what, result["p99_ratio"], "at most", 1.2)
         lost = result["latency"]["downloading"]["lost"]
         yield target("Frames lost while downloading and swapping", lost, "at most", 0)
+    if lossy := result.get("lossy_link"):
+        (_, clean), *others = lossy["transfer_kb_per_s"].items()
+        for loss, rate in others:
+            what = f"Rate of a transfer at {loss} loss, against the clean link's"
+            yield target(what, round(rate / clean, 2), "at least", 0.33)
+        what = "Lessons completed at 3% loss"
+        yield target(what, int(lossy["lesson_at_3_percent_s"] is not None), "at least", 1)
+        what = "Robots heard after booting with no network"
+        yield target(what, int(lossy["heard_after_joining_s"] is not None), "at least", 1)
+    if slow := result.get("slow_link"):
+        what = "Versions that a robot at 1 Mbit/s is behind in the end"
+        yield target(what, slow["versions_behind"], "at most", 0)
     if merge := result.get("merge"):
         yield target("Points lost by merging two halves", merge["points_lost"], "at most", 2)
     if scale := result.get("scale"):

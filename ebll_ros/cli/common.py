@@ -123,6 +123,9 @@ def progress_bars() -> Iterator[Progress]:
 def needing_ros() -> Iterator[None]:
     """Wrap imports of ROS modules, turning a missing one into an error that says what to do."""
     try:
+        from ebll_ros.nodes.common.fast_dds import see_every_topic
+
+        see_every_topic()
         yield
     except ModuleNotFoundError as error:
         raise EbllError(

@@ -4,7 +4,6 @@ import os
 import shutil
 import sys
 import warnings
-from contextlib import suppress
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -16,8 +15,6 @@ from ebll_ros.limits import LOW_DISK_MB
 from ebll_ros.settings.model import RANDOM, ModelSettings
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.store import Store
-
-_WEIGHTS_FILE = "model.safetensors"
 
 LIBRARIES = ("numpy", "cv2", "onnxruntime", "torch", "torchvision", "timm")
 _INSTALL_FIX = (
@@ -68,7 +65,10 @@ def check_gpu(root: Path = Path("/")) -> Finding:
     )
     if available:
         try:
-            torch.ones(2, device="cuda").sum().item()
+            # A convolution and its gradient need cuDNN and cuBLAS, which a sum would not load.
+            layers = torch.nn.Sequential(torch.nn.Conv2d(3, 4, 3), torch.nn.Linear(6, 2)).cuda()
+            layers(torch.ones(1, 3, 8, 8, device="cuda")).sum().backward()
+            torch.cuda.synchronize()
         except Exception as error:
             return Finding("gpu", "problem", f"torch cannot compute on the GPU: {error}", fix)
         return Finding("gpu", "ok", f"torch computes on the {torch.cuda.get_device_name()}.")
@@ -118,8 +118,11 @@ def check_first_weights(settings: ModelSettings) -> Finding:
 
 
 def check_segmenter(settings: TrainingSettings) -> Finding:
-    """Check that training can cut objects out without a download."""
-    from huggingface_hub import try_to_load_from_cache
+    """Check that training can cut objects out without a download, by having one cut out."""
+    import numpy as np
+
+    from ebll_ros.masks.segmenter import Segmenter
+    from ebll_ros.masks.segmenter_files import local_folder
 
     name = settings.segmenter
     if not (name and settings.find_objects):
@@ -127,17 +130,25 @@ def check_segmenter(settings: TrainingSettings) -> Finding:
     if not find_spec("transformers"):
         message = "The library transformers is missing, so objects get only rough masks."
         return Finding("segmenter", "warning", message, "pip install transformers")
-    is_there = Path(name, _WEIGHTS_FILE).expanduser().is_file()
-    with suppress(ValueError):  # A folder's path is no valid name on the hub.
-        is_there |= isinstance(try_to_load_from_cache(name, _WEIGHTS_FILE), str)
-    if is_there:
-        return Finding("segmenter", "ok", f"Training cuts objects out with {name}.")
-    return Finding(
-        "segmenter",
-        "warning",
-        f"The segmenter {name} is not on this machine, and the first training must download it.",
-        "Teach one lesson with a network, or copy the model's folder here and set segmenter to it.",
-    )
+    try:
+        import_module("transformers").Sam2Model  # noqa: B018  (Naming it imports it.)
+    except Exception as error:
+        message = f"transformers cannot import SAM 2, so objects get only rough masks: {error}"
+        return Finding("segmenter", "problem", message, _INSTALL_FIX)
+    if not local_folder(name):
+        return Finding(
+            "segmenter",
+            "warning",
+            f"The segmenter {name} is not on this machine, so the first training downloads it.",
+            "Teach one lesson with a network, or set segmenter to a copy of the model's folder.",
+        )
+    try:
+        box = np.array([[0.2, 0.2, 0.8, 0.8]], np.float32)
+        Segmenter(name).prompted(np.zeros((64, 64, 3), np.uint8), box[:, :2], box)
+    except Exception as error:
+        message = f"The segmenter fails, so objects get only rough masks. {error}"
+        return Finding("segmenter", "problem", message, "Download or copy its files again.")
+    return Finding("segmenter", "ok", f"Training cuts objects out with {name}.")
 
 
 def check_disk(store: Store) -> Finding:

@@ -52,14 +52,16 @@ def rename(
 def forget(
     store: StoreOrNodes, label: Label, yes: YesFlag = False, settings: SetOption = None
 ) -> None:
-    """Remove a label, as a new version. A rollback brings the label back."""
+    """Remove a label, and erase its pictures. A rollback brings the label back without them."""
 
     def loss() -> str:
         from ebll_ros.store.catalog import clean_name
 
         name = clean_name(label, "label")
         lessons = [each for each in lessons_in(store) if name in each.labels]
-        return dropping(f"This removes {name!r}, and its part of:", lessons)
+        return dropping(
+            f"This removes {name!r}, erases its pictures for good, and drops its part of:", lessons
+        )
 
     confirm(yes, loss)
     change(

@@ -120,9 +120,7 @@ def change(
     from ebll_ros.store.writer import Writer
 
     groups = RegistrySettings, GateSettings, UnknownSettings
-    # Default to manual promotion: the change still goes live, unless that would also make staged
-    # lessons live before anyone has promoted them.
-    values = {"promotion": "manual", **overrides(settings, *groups)}
+    values = overrides(settings, *groups)
     if not creates:
         _ = found.id  # Raises if there is no store, before `Writer` can create one.
     with closing(Writer(found)) as writer:

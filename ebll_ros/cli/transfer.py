@@ -1,11 +1,11 @@
-"""`ebll export`, `ebll import` and `ebll merge`"""
+"""`ebll export`, `ebll import`, `ebll merge`, `ebll backup` and `ebll restore`"""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ebll_ros.cli.common import SetOption, open_version, out, progress_bars, warn
+from ebll_ros.cli.common import SetOption, open_version, out, progress_bars
 from ebll_ros.cli.lessons import lessons_in
 from ebll_ros.cli.losses import YesFlag, confirm, dropping
 from ebll_ros.cli.target import Nodes, StoreOrNodes, change, folder_of, owner, running
@@ -33,7 +33,7 @@ def export(
         ),
     ] = False,
 ) -> None:
-    """Write a version as one file, for `ebll import` or as ONNX."""
+    """Write one version as a file to share: for `ebll import`, or as ONNX."""
     onnx = file.suffix.lower() == ".onnx"
     if onnx and with_holdout:
         raise EbllError("An ONNX file holds no images, so --with-holdout cannot be used.")
@@ -41,24 +41,48 @@ def export(
         raise EbllError("An ONNX file holds no feature maps, so --with-maps cannot be used.")
     folder = folder_of(store)
     if not folder:
-        with running(store).connect() as client:
-            file = client.export_model(
-                file,
-                version=version,
-                format="onnx" if onnx else ("ebll-with-maps" if with_maps else "ebll"),
-                with_holdout=with_holdout,
-            )
+        kind = "onnx" if onnx else ("ebll-with-maps" if with_maps else "ebll")
+        _through_nodes(store, file, version=version, format=kind, with_holdout=with_holdout)
     elif onnx:
-        from ebll_ros.perception.onnx_export import WHOLE_PICTURES_ONLY, export_onnx
+        from ebll_ros.perception.onnx_export import export_onnx
 
-        chosen = open_version(folder, version)
-        export_onnx(folder, chosen, file)
-        warn([WHOLE_PICTURES_ONLY] if chosen.model.memory.in_scenes else [])
+        export_onnx(folder, open_version(folder, version), file)
+        out.print(f"Wrote {file}.")
     else:
         from ebll_ros.store.archive import export_archive
 
-        export_archive(open_version(folder, version), file, with_holdout, with_maps)
-    out.print(f"Wrote {file}.")
+        left_out = export_archive(open_version(folder, version), file, with_holdout, with_maps)
+        out.print(f"Wrote {file}. {left_out}")
+
+
+def backup(
+    store: StoreOrNodes, file: Annotated[Path, typer.Argument(help="The file to create.")]
+) -> None:
+    """Write the whole store, with its pictures, as one file for `ebll restore`."""
+    from ebll_ros.store.backup import write_backup
+
+    if folder := folder_of(store):
+        out.print(f"Wrote {file}. {write_backup(folder, file)}")
+    else:
+        _through_nodes(store, file, format="backup")
+
+
+def restore(
+    store: Annotated[Path, typer.Argument(metavar="STORE", help="A new or empty folder.")],
+    file: Annotated[Path, typer.Argument(help="A file from `ebll backup`.")],
+) -> None:
+    """Make a store from a backup. A fleet's robots take it for the one that they followed."""
+    from ebll_ros.store.backup import restore_backup
+    from ebll_ros.store.store import Store
+
+    out.print(restore_backup(file, Store(store)))
+
+
+def _through_nodes(store: str, file: Path, **fields: object) -> None:
+    with running(store).connect() as client:
+        from ebll_ros.srv import ExportModel
+
+        out.print(client.ros.call(ExportModel, "export_model", path=str(file), **fields).message)
 
 
 def import_(

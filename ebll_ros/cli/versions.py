@@ -72,7 +72,7 @@ def rollback(
     yes: YesFlag = False,
     settings: SetOption = None,
 ) -> None:
-    """Go back to an earlier version. Cancels the jobs in progress."""
+    """Go back to an earlier version. Cancels the jobs whose lessons it lacks."""
     confirm(yes, lambda: _loss(store, version))
     change(
         owner(store),

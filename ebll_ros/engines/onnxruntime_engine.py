@@ -2,7 +2,7 @@
 
 from ebll_ros.engines.graph import INPUT
 from ebll_ros.engines.machine import weight_limit
-from ebll_ros.engines.plans import Engine, Plan
+from ebll_ros.engines.plans import Calibration, Engine, Plan
 from ebll_ros.engines.runtimes import open_session
 from ebll_ros.images.frame import Rgb
 from ebll_ros.readout.cells import Outputs
@@ -18,13 +18,13 @@ class OnnxruntimeEngine(Engine):
         return Outputs(*self._session.run(None, {INPUT: images}))
 
 
-def compile_graph(graph: bytes, plan: Plan, threads: int, frames: Rgb) -> bytes:
+def compile_graph(graph: bytes, plan: Plan, threads: int, calibration: Calibration) -> bytes:
     if plan.precision != "int8":
         return graph
     # Only the child that compiles pays for importing onnx.
     from ebll_ros.engines.quantization.quantize import quantize
 
-    return quantize(graph, frames, weight_limit(), sums=True)
+    return quantize(graph, calibration, weight_limit(), sums=True)
 
 
 def load(compiled: bytes, model: ModelState, plan: Plan, threads: int) -> OnnxruntimeEngine:

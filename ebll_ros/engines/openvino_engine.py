@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ebll_ros.engines.machine import weight_limit
-from ebll_ros.engines.plans import Engine, Plan
+from ebll_ros.engines.plans import Calibration, Engine, Plan
 from ebll_ros.engines.runtimes import import_openvino
 from ebll_ros.images.frame import Rgb
 from ebll_ros.readout.cells import Outputs
@@ -43,12 +43,12 @@ class OpenvinoEngine(Engine):
         return Outputs(*batches)
 
 
-def compile_graph(graph: bytes, plan: Plan, threads: int, frames: Rgb) -> bytes:
+def compile_graph(graph: bytes, plan: Plan, threads: int, calibration: Calibration) -> bytes:
     if plan.precision == "int8":
         # Only the child that compiles pays for importing onnx.
         from ebll_ros.engines.quantization.quantize import quantize
 
-        graph = quantize(graph, frames, weight_limit(), sums=False)
+        graph = quantize(graph, calibration, weight_limit(), sums=False)
     core = openvino.Core()
     network = core.read_model(graph)
     shape = network.input().get_partial_shape()

@@ -33,11 +33,24 @@ class Engine(ABC):
         return self.run(images).embedding
 
 
+Ranges = dict[str, tuple[float, float]]
+"""The lowest and the highest value of some of a graph's tensors, by name."""
+
+
+class Calibration(NamedTuple):
+    """What int8 is fitted to. `ranges` from real frames make up for `frames` that are drawn."""
+
+    frames: Rgb
+    ranges: Ranges | None = None
+
+
 class Backend(Protocol):
     """What a module named `NAME_engine` offers."""
 
-    def compile_graph(self, graph: bytes, plan: "Plan", threads: int, frames: Rgb) -> bytes:
-        """The slow part, which runs in a child and is cached. `frames` are for calibration."""
+    def compile_graph(
+        self, graph: bytes, plan: "Plan", threads: int, calibration: Calibration
+    ) -> bytes:
+        """The slow part, which runs in a child and is cached."""
 
     def load(self, compiled: bytes, model: ModelState, plan: "Plan", threads: int) -> Engine: ...
 

@@ -5,9 +5,8 @@ import torch
 
 from ebll_ros.engines.cuda_graph import CudaGraphEngine, require_cuda
 from ebll_ros.engines.graph import INPUT, OUTPUTS
-from ebll_ros.engines.plans import Plan
+from ebll_ros.engines.plans import Calibration, Plan
 from ebll_ros.errors import EbllError
-from ebll_ros.images.frame import Rgb
 from ebll_ros.store.model_state import ModelState
 
 # A Jetson's GPU shares its memory with everything else.
@@ -35,7 +34,7 @@ class _Forward:
         return self._outputs
 
 
-def compile_graph(graph: bytes, plan: Plan, threads: int, frames: Rgb) -> bytes:
+def compile_graph(graph: bytes, plan: Plan, threads: int, calibration: Calibration) -> bytes:
     # Only the child that compiles pays for importing onnx.
     from ebll_ros.engines.static_graph import static_graph
 

@@ -4,7 +4,7 @@ import torch
 
 from ebll_ros.engines.cuda_graph import CudaGraphEngine, require_cuda
 from ebll_ros.engines.export import PixelNetwork
-from ebll_ros.engines.plans import Engine, Plan
+from ebll_ros.engines.plans import Calibration, Engine, Plan
 from ebll_ros.images.frame import Rgb
 from ebll_ros.readout.cells import Outputs
 from ebll_ros.store.model_state import ModelState
@@ -37,7 +37,7 @@ class EagerEngine(Engine):
             return Outputs(*(each.numpy() for each in self._network(torch.tensor(images))))
 
 
-def compile_graph(graph: bytes, plan: Plan, threads: int, frames: Rgb) -> bytes:
+def compile_graph(graph: bytes, plan: Plan, threads: int, calibration: Calibration) -> bytes:
     """Nothing: torch runs from the weights, and a CUDA graph cannot be saved."""
     return b""
 

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import product
 
-from ebll_ros.engines.autotune.samples import holdout_samples
+from ebll_ros.engines.autotune.samples import StoredRanges, ranges_file
 from ebll_ros.engines.autotune.tuning import carry_over
 from ebll_ros.engines.graph import graph_blobs
 from ebll_ros.errors import EbllError
@@ -16,7 +17,7 @@ from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.downloads import Downloads, Fetch, TooLargeError
-from ebll_ros.store.files import DamagedError, StoreError, digest_of, is_present
+from ebll_ros.store.files import DamagedError, StoreError, digest_of, is_present, writing
 from ebll_ros.store.locks import REPLICA
 from ebll_ros.store.manifest import Identity, Manifest
 from ebll_ros.store.store import Store
@@ -28,7 +29,7 @@ _COMPILING_SHARE = 0.25
 
 
 class SupersededError(Exception):
-    """What a `Fetch` raises when another version is wanted by now."""
+    """What a `Fetch` raises when its version has been withdrawn."""
 
 
 class Replica(Writer):
@@ -53,6 +54,7 @@ class Replica(Writer):
         if not is_present(store.replica_file):
             Identity(store_id=self.follows).write(store.replica_file)
         self._downloads = Downloads(store.incoming, fetch)
+        self._delete_pictures()
 
     def recover(self) -> None:
         """Even with no intact version it opens, since `update` fetches what is damaged."""
@@ -82,11 +84,14 @@ class Replica(Writer):
         `prepare` loads it in the classifier first, and raises if it cannot. With `verify`, the
         blobs that the replica holds are checked too, and fetched again if they are damaged.
         """
-        if not all(re.fullmatch("[0-9a-f]{64}", x) for x in (released.manifest, released.graph)):
+        checksums = released.manifest, released.graph, released.calibration or released.graph
+        if not all(re.fullmatch("[0-9a-f]{64}", each) for each in checksums):
             raise EbllError(f"The release of version {released.version} has no valid checksums.")
         held = self._held_manifest(released)
         manifest = held or self._fetch_manifest(released)
         self._fetch_blobs(manifest, released, verify)
+        if released.calibration:
+            self._fetch_ranges(manifest, released.calibration)
         is_live = self.pointer.live == manifest.number and self._pointer_on_disk() == self.pointer
         if not (held and is_live):
             self._make_live(manifest, prepare)
@@ -115,20 +120,12 @@ class Replica(Writer):
         blobs = self.store.blobs
         graphs = graph_blobs(self.store, manifest)
         needed = manifest.essential_blobs()
-        pictures = holdout_samples(manifest)
-        self._downloads.keep_only({*needed, *pictures, released.manifest, released.graph})
-        lacking = [x for x in [*sorted(needed), *pictures] if not _holds(blobs, x, verify)]
+        self._downloads.keep_only({*needed, released.manifest, released.graph})
+        lacking = [x for x in sorted(needed) if not _holds(blobs, x, verify)]
         lacking_graph = [] if _holds(graphs, released.graph, verify) else [released.graph]
         total = 0
-        fetched = []
         for digest in [*lacking_graph, *lacking]:
-            try:
-                total += self._downloads.complete(digest, MAX_BLOB_BYTES)
-                fetched.append(digest)
-            except EbllError as error:
-                # Pictures only serve to choose an engine, so a version can do without some.
-                if digest not in pictures or isinstance(error, TooLargeError):
-                    raise
+            total += self._downloads.complete(digest, MAX_BLOB_BYTES)
             if total > MAX_ARCHIVE_BYTES:
                 self._downloads.keep_only(())
                 raise TooLargeError(
@@ -137,8 +134,23 @@ class Replica(Writer):
                 )
         if lacking_graph:
             self._downloads.move(lacking_graph, graphs)
-        if fetched_blobs := fetched[len(lacking_graph) :]:
-            self._downloads.move(fetched_blobs, blobs)
+        if lacking:
+            self._downloads.move(lacking, blobs)
+
+    def _fetch_ranges(self, manifest: Manifest, digest: str) -> None:
+        path = ranges_file(self.store, manifest)
+        with suppress(DamagedError):
+            StoredRanges.read(path)
+            return
+        self._downloads.complete(digest, MAX_MANIFEST_BYTES)
+        StoredRanges.from_bytes(self._downloads.blobs.get(digest), "A calibration").write(path)
+
+    def _delete_pictures(self) -> None:
+        """An earlier release sent robots some of the holdout."""
+        pictures = {x.image for each in self.store.readable_manifests() for x in each.holdout}
+        with writing(self.store.blobs.folder):
+            for folder, digest in product((self.store.blobs.folder, self.store.incoming), pictures):
+                (folder / digest).unlink(missing_ok=True)
 
     def _make_live(self, manifest: Manifest, prepare: Callable[[int], None]) -> None:
         number = manifest.number

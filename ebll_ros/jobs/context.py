@@ -19,6 +19,7 @@ While it waits it calls its third argument, which raises if the job is to stop.
 """
 
 ROLLED_BACK = "The model was rolled back."
+FORGOTTEN = "Every label of this task has been forgotten."
 _READ_RETRIES = 8
 """Each waits twice as long as the one before: 25 seconds in all."""
 
@@ -38,7 +39,7 @@ class JobContext:
         self.spec: JobSpec | None = None
         self._submit = submit
         self._checked_at = 0.0
-        self._undone_in = 0, False
+        self._removal = (0, False), ""
 
     def staged(self) -> Manifest:
         """The version that the job's next one builds on."""
@@ -50,24 +51,29 @@ class JobContext:
             self._checked_at = time.monotonic()
             if self.was_rolled_back():
                 self.job.cancel(ROLLED_BACK)
-            elif self.was_undone():
-                self.job.cancel(UNDONE)
+            elif removal := self.removal():
+                self.job.cancel(removal)
         if self.job.cancel_reason or self.job.suspended:
             raise StoppedError
 
     def was_rolled_back(self) -> bool:
         with suppress(StoreError):
-            return bool(self.spec and self.spec.rollbacks != self.store.pointer().rollbacks)
+            if self.spec:
+                return self.store.pointer().has_cancelled(self.job.spool.job, self.spec.rollbacks)
         return False
 
-    def was_undone(self) -> bool:
-        """Each version is read only once."""
+    def removal(self) -> str:
+        """Why the job's lesson is gone, or "" if it is not. Each version is read only once."""
+        job = self.job
         with suppress(StoreError):
-            staged = self.store.pointer().staged
-            if self.spec and staged != self._undone_in[0]:
-                undone = self.store.version(staged).manifest.undone
-                self._undone_in = staged, self.job.spool.job in undone
-        return self._undone_in[1]
+            state = self.store.pointer().staged, job.is_collected
+            if self.spec and state != self._removal[0]:
+                manifest = self.store.version(state[0]).manifest
+                quick = manifest.lessons.get(job.spool.job)
+                is_forgotten = state[1] and quick and quick.task not in manifest.catalog.tasks
+                reason = FORGOTTEN if is_forgotten else ""
+                self._removal = state, UNDONE if job.spool.job in manifest.undone else reason
+        return self._removal[1]
 
     def wait(self, until: Callable[[], bool]) -> None:
         while not until():

@@ -133,6 +133,8 @@ class Job:
     quick_only: bool = False
     draw: str = ""
     cancel_reason: str = ""
+    is_collected: bool = False
+    """Its task is closed, and all of its frames are in a quick version."""
     suspended: bool = False
     """Set at shutdown: the job stops, but keeps its frames for the next start."""
     done: threading.Event = field(default_factory=threading.Event)

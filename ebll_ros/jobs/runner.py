@@ -10,7 +10,7 @@ from ebll_ros.jobs.job import Code, Job, State, code_of
 from ebll_ros.jobs.quick_step import QuickStep
 from ebll_ros.jobs.training_step import TrainingQueue, TrainingStep
 from ebll_ros.registry.decision import decision_on
-from ebll_ros.registry.submissions import QUICK, UNDONE
+from ebll_ros.registry.submissions import QUICK
 from ebll_ros.store.files import StoreError
 from ebll_ros.store.store import Store
 
@@ -52,6 +52,7 @@ class JobRunner:
     def _attempt(self) -> _Ending:
         try:
             QuickStep(self._context).run()
+            self._job.is_collected = True
             if self._job.quick_only:
                 return _Ending(State.SUCCEEDED, Code.NONE, self._job.status.message)
             message = TrainingStep(self._context, self._queue).run()
@@ -93,8 +94,8 @@ class JobRunner:
             return ending
         if self._context.was_rolled_back():
             return _Ending(State.CANCELLED, Code.CANCELLED, job.cancel_reason or ROLLED_BACK)
-        if self._context.was_undone():
-            return _Ending(State.CANCELLED, Code.CANCELLED, UNDONE)
+        if removal := self._context.removal():
+            return _Ending(State.CANCELLED, Code.CANCELLED, removal)
         if quick := job.status.quick_version:
             return ending._replace(message=f"{ending.message} The quick version {quick} stays.")
         return ending

@@ -2,15 +2,20 @@
 
 import threading
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
-from ebll_ros.child import run_child, usable_cores
+from ebll_ros.child import ChildLostError, run_child, usable_cores
 from ebll_ros.errors import EbllError
 from ebll_ros.jobs import time_left
 from ebll_ros.jobs.context import JobContext
 from ebll_ros.jobs.job import Code, Job, JobError, State, code_of
 from ebll_ros.registry.decision import Decision
+from ebll_ros.store.spool import JobSpec
 from ebll_ros.training.update import Update
+
+_KEPT_SECONDS = 86400
+"""For so long after a first lost training, the frames wait for another."""
 
 
 class TrainingQueue:
@@ -60,7 +65,23 @@ class TrainingStep:
     def _await_turn(self) -> None:
         self._queue.join(self._job)
         self._job.report(state=State.QUEUED)
-        self._context.wait(lambda: self._queue.waiting[0] is self._job)
+        self._wait(lambda: self._queue.waiting[0] is self._job)
+
+    def _wait(self, until: Callable[[], bool]) -> None:
+        """A queue or a pause may last, and must not keep the frames of a lost training for ever."""
+
+        def is_over() -> bool:
+            lost = self._spec.lost_trainings
+            if lost and time.time() > lost[0] + _KEPT_SECONDS:
+                raise JobError(Code.TRAINING, "Training failed, and was not repeated within a day.")
+            return until()
+
+        self._context.wait(is_over)
+
+    @property
+    def _spec(self) -> JobSpec:
+        assert self._context.spec
+        return self._context.spec
 
     def _train_with(self, method: str) -> Decision:
         result = self._spool.update_file(method)
@@ -77,6 +98,41 @@ class TrainingStep:
         return self._context.submit(method)
 
     def _run_training(self, method: str) -> None:
+        while True:
+            labels = self._context.staged().catalog.labels.keys()
+            try:
+                return self._run_process(method)
+            except ChildLostError as error:
+                self._await_next_attempt(error)
+            except JobError:
+                raise
+            except EbllError as error:
+                # Forgetting a label erases its frames, which the process may have been reading.
+                if labels <= self._context.staged().catalog.labels.keys():
+                    raise JobError(Code.TRAINING, f"Training failed. {error}") from error
+
+    def _await_next_attempt(self, error: ChildLostError) -> None:
+        """Other jobs train meanwhile."""
+        job = self._job
+        lost = {"lost_trainings": (*self._spec.lost_trainings, time.time())}
+        failures = len(lost["lost_trainings"])
+        if failures >= job.lesson.training_attempts:
+            times = f" {failures} times" if failures > 1 else ""
+            raise JobError(Code.TRAINING, f"Training failed{times}. {error}") from error
+        self._context.spec = self._spec.model_copy(update=lost)
+        self._spool.spec().model_copy(update=lost).write(self._spool.spec_file)
+        self._spool.delete_scratch()
+        delay = job.lesson.training_retry_delay * 4 ** (failures - 1)
+        self._queue.leave(job)
+        job.warn(
+            [f"Training attempt {failures} failed, and is repeated after {delay:g} s. {error}"]
+        )
+        job.report(state=State.QUEUED, stage="", progress=0.0)
+        due = time.monotonic() + delay
+        self._wait(lambda: time.monotonic() >= due)
+        self._await_turn()
+
+    def _run_process(self, method: str) -> None:
         job = self._job
         threads = job.lesson.training_threads or max(1, usable_cores() - 1)
         share = job.lesson.training_cpu_share
@@ -95,8 +151,6 @@ class TrainingStep:
                 self._context.check,
                 job.lesson.training_timeout,
             )
-        except EbllError as error:
-            raise JobError(Code.TRAINING, f"Training failed. {error}") from error
         finally:
             job.status = replace(job.status, message=self._message)
 
@@ -106,7 +160,7 @@ class TrainingStep:
         if self._queue.paused.is_set():
             job.report(state=State.PAUSED, message=self._message)
             since = time.monotonic()
-            self._context.wait(lambda: not self._queue.paused.is_set())
+            self._wait(lambda: not self._queue.paused.is_set())
             self._time_left.skip(time.monotonic() - since)
         share_done = done / max(total, 1)
         message = self._message

@@ -11,6 +11,7 @@ from ebll_ros.errors import EbllError
 from ebll_ros.images.boxes import Box, box_of, cell_centres
 from ebll_ros.images.frame import Rgb
 from ebll_ros.masks.rough import rough_mask
+from ebll_ros.masks.segmenter_files import download, local_folder
 from ebll_ros.masks.selection import Candidates
 from ebll_ros.readout.statistics import Floats
 
@@ -23,36 +24,32 @@ _MARGIN = np.array((-0.05, -0.05, 0.05, 0.05), np.float32)
 _NEARLY_ALL = np.array((0.03, 0.03, 0.97, 0.97), np.float32)
 
 
-def _load(source: str, local_files_only: bool) -> Any:
+def _load(folder: Path) -> Any:
     # Imported here, so that a robot without it still trains, with rough masks.
     from transformers import Sam2Config, Sam2Model, logging
 
     logging.set_verbosity_error()
     logging.disable_progress_bar()
-    config = Sam2Config.from_pretrained(source, local_files_only=local_files_only)
+    config = Sam2Config.from_pretrained(folder)
     config.prompt_encoder_config.image_size = _SIZE
     config.vision_config.backbone_feature_sizes = [[_SIZE // stride] * 2 for stride in (4, 8, 16)]
-    return Sam2Model.from_pretrained(
-        source, config=config, use_safetensors=True, local_files_only=local_files_only
-    )
+    return Sam2Model.from_pretrained(folder, config=config, use_safetensors=True)
+
+
+def _device() -> torch.device:
+    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
 
 
 class Segmenter:
     """`name` is a SAM 2 model on the Hugging Face hub, or a folder that holds one."""
 
     def __init__(self, name: str) -> None:
-        folder = Path(name).expanduser()
-        source = str(folder) if folder.is_dir() else name
         try:
-            try:
-                # A robot without a network would otherwise wait for the hub at every lesson.
-                network = _load(source, local_files_only=True)
-            except OSError:
-                network = _load(source, local_files_only=False)
+            network = _load(local_folder(name) or download(name))
         except Exception as error:  # Each download client raises errors of its own.
             cause = str(error).strip().partition("\n")[0][:200].rstrip(".")
             raise EbllError(f"Cannot get the segmenter {name}: {cause}.") from error
-        self._device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._device = _device()
         self._network = network.to(self._device).eval()
 
     def candidates(self, pixels: Rgb, scores: Floats, hint: Box | None) -> Candidates:

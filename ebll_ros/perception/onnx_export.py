@@ -14,11 +14,12 @@ from ebll_ros.readout.calibration import LEAST_ODDS, ODDS_OF_TAUGHT
 from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.readout.streaming_lda import NORM_WEIGHT, SOFTNESS
+from ebll_ros.store.catalog import listed
 from ebll_ros.store.files import creating
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version
 
-WHOLE_PICTURES_ONLY = (
+_WHOLE_PICTURES_ONLY = (
     "The ONNX file names whole pictures, and does not look for objects in them. Give it pictures "
     "like those that were taught: crops, or the same scenery."
 )
@@ -82,6 +83,13 @@ def export_onnx(store: Store, version: Version, path: Path) -> None:
     model = version.model
     if not model.catalog.labels:
         raise EbllError(f"Version {version.number} knows no label, so there is nothing to export.")
+    if in_scenes := [x for key, x in model.catalog.labels.items() if key in model.memory.in_scenes]:
+        raise EbllError(
+            f"Version {version.number} cannot be exported as ONNX. That file names whole pictures, "
+            f"and {listed(in_scenes)} {'were' if in_scenes[1:] else 'was'} taught among scenery, "
+            "so it would name the place and not the object. Teach from crops or with a region, or "
+            "use `ebll detect`, which needs no ROS."
+        )
     lda = model.readout(PICTURE).solve()
     objects = np.flatnonzero(lda.labels != BACKGROUND)
     numbers = {
@@ -123,7 +131,7 @@ def export_onnx(store: Store, version: Version, path: Path) -> None:
         "to that size with antialiasing (INTER_AREA). The graph normalises it.",
         "outputs": "scores has a column for each of labels. Below a familiarity of 0.5, the "
         "picture shows none of them.",
-        "limits": WHOLE_PICTURES_ONLY,
+        "limits": _WHOLE_PICTURES_ONLY,
         "version": f"{store.id}:{version.number}",
     }
     onnx.helper.set_model_props(whole, about)

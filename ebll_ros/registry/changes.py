@@ -15,15 +15,15 @@ from ebll_ros.progress import Progress
 from ebll_ros.registry.candidates import Candidates, with_unused_ids
 from ebll_ros.registry.importing import imported
 from ebll_ros.registry.merging.merge import Merge, Merged
+from ebll_ros.registry.shared_writer import SharedWriter
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.pixels import PixelRange, PixelSettings
 from ebll_ros.store.catalog import Catalog
+from ebll_ros.store.erasing import erase_pictures
 from ebll_ros.store.manifest import Manifest, Origin, Pointer
-from ebll_ros.store.pruning import delete_maps
 from ebll_ros.store.spool import Spool, SpooledFrame
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import Version
-from ebll_ros.store.writer import Writer
 
 _SILENCE_LIMIT_SECONDS = 3600
 
@@ -118,17 +118,18 @@ class Rename(Change):
 @dataclass
 class Forget(Change):
     candidates: Candidates
-    writer: Writer
+    shared: SharedWriter
     label: str
 
     def onto(self, base: Version, pointer: Pointer, progress: Progress) -> Draft:
-        catalog = base.manifest.catalog
-        label_id = catalog.label_id(self.label)
-        # Before the commit, so that no crash leaves the label forgotten and its maps on disk.
-        delete_maps(self.writer, label_id, catalog.labels[label_id])
-        origin = Origin(kind="forget", reason=f"Forgot {self.label!r}.")
+        label = base.manifest.catalog.label_id(self.label)
         manifest = self.candidates.forgotten(base.manifest, self.label)
-        return Draft(with_origin(manifest, origin))
+        # Before the commit, so that no crash leaves the label forgotten and its pictures on disk.
+        with self.shared.lock:
+            erased = erase_pictures(self.shared.store, base.manifest, label)
+            self.shared.close_staged()
+        origin = Origin(kind="forget", reason=f"Forgot {self.label!r}.")
+        return Draft(with_origin(manifest.without_lost(lambda x: x not in erased), origin))
 
 
 @dataclass

@@ -43,7 +43,9 @@ class Committer:
     Nothing here depends on the kind of a version, other than through its row in `RULES`.
     """
 
-    def __init__(self, shared: SharedWriter, assessor: Assessor, manual_promotion: bool) -> None:
+    def __init__(
+        self, shared: SharedWriter, assessor: Assessor, manual_promotion: bool | None
+    ) -> None:
         self._shared = shared
         self._writer = shared.writer
         self._assessor = assessor

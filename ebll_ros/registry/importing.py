@@ -36,6 +36,10 @@ def imported(path: Path, store: Store, known: Catalog, evaluator: Evaluator) -> 
         try_out(draft, store.blobs, evaluator)
     labels = draft.catalog.labels
     reason = f"Imported {len(labels)} labels from {path.name}."
+    if labels and not draft.holdout:
+        reason += (
+            " The file has no holdout, so the gate cannot check them until they are taught again."
+        )
     if known.labels:
         lost = [name for key, name in known.labels.items() if key not in labels]
         reason += f" They replace the {len(known.labels)} that were known"

@@ -32,7 +32,7 @@ class Promoter:
                 after = pointer.with_live(version.number)
             else:
                 reason += self._what_is_lost(version.manifest)
-                after = pointer.rolled_back_to(version.number)
+                after = pointer.rolled_back_to(version.number, self._spared_by(version.manifest))
             self._shared.move_pointer(after)
         return Decision(version.number, accepted=True, live=True, reason=reason)
 
@@ -51,6 +51,13 @@ class Promoter:
                 self._shared.move_pointer(after)
             return after
 
+    def set_manual(self, manual: bool) -> None:
+        with self._shared.lock:
+            if manual != self._shared.pointer.manual:
+                self._shared.move_pointer(
+                    self._shared.pointer.model_copy(update={"manual": manual})
+                )
+
     def _awaits_promotion(self, number: int) -> bool:
         """Whether a version lies on the line of parents from the staged one to the live one."""
         pointer = self._shared.pointer
@@ -58,6 +65,17 @@ class Promoter:
             return False
         parents = {manifest.number: manifest.parent for manifest in self._store.manifests()}
         return is_on_the_way(number, pointer.staged, parents)
+
+    def _spared_by(self, chosen: Manifest) -> list[str]:
+        """The jobs that can still train: `chosen` brings back no label whose frames are erased."""
+        erased = set()
+        with suppress(StoreError):
+            erased = chosen.catalog.labels.keys() - self._shared.staged().manifest.catalog.labels
+        return [
+            job
+            for job, lesson in chosen.lessons.items()
+            if all(erased.isdisjoint(ids.values()) for ids in lesson.takes.values())
+        ]
 
     def _what_is_lost(self, chosen: Manifest) -> str:
         """Sentences for the reply, if `chosen` takes the place of the staged version."""
@@ -71,6 +89,7 @@ class Promoter:
             kept = {each.id for each in with_history(chosen, self._store.blobs).history}
             if ids := [each.id for each in staged.history if each.id not in kept]:
                 sentences += f" These lessons are dropped: {listed(ids)}."
-            if any(spools(self._store)):
-                sentences += " The jobs in progress are cancelled."
+            spared = self._spared_by(chosen)
+            if jobs := [x.job for x in spools(self._store) if x.job not in spared]:
+                sentences += f" These jobs are cancelled: {listed(jobs)}."
         return sentences

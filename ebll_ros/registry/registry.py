@@ -67,7 +67,8 @@ class ModelRegistry:
         self._assessor = Assessor(
             self.store, self.evaluator, self.finder, values, served, background_scoring
         )
-        self._committer = Committer(self.shared, self._assessor, settings.promotion == "manual")
+        self._manual = settings.promotion == "manual" if "promotion" in values else None
+        self._committer = Committer(self.shared, self._assessor, self._manual)
         self._promoter = Promoter(self.shared)
         self.housekeeper = Housekeeper(self.shared, self.evaluator, settings)
         self.background = BackgroundWork(
@@ -96,7 +97,7 @@ class ModelRegistry:
         return self._committer.commit(changes.Rename(old, new, distinct))
 
     def forget(self, label: str) -> Decision:
-        return self._committer.commit(changes.Forget(self._candidates, self.writer, label))
+        return self._committer.commit(changes.Forget(self._candidates, self.shared, label))
 
     def undo(self, lesson: str, progress: Progress = silent) -> Decision:
         """Take the lesson with this ID out. If its job is in progress, that is cancelled."""
@@ -147,6 +148,10 @@ class ModelRegistry:
 
     def set_canaries(self, robots: tuple[str, ...]) -> Rollout:
         return self._promoter.set_canaries(robots)
+
+    def remember_promotion(self) -> None:
+        """So that the setting also holds for commands that change the store while no node runs."""
+        self._promoter.set_manual(bool(self._manual))
 
     # Upkeep
 

@@ -58,15 +58,15 @@ class SharedWriter:
     def move_pointer(self, pointer: Pointer) -> None:
         self.writer.commit(pointer)
         # A version that is held open cannot be pruned.
-        self._close_staged()
+        self.close_staged()
 
     def recover(self) -> None:
         """Fall back to the last good version, if the live one has been damaged since the start."""
         with self.lock:
-            self._close_staged()
+            self.close_staged()
             self.writer.recover()
 
-    def _close_staged(self) -> None:
+    def close_staged(self) -> None:
         with self._staged_lock:
             self._staged = None
 

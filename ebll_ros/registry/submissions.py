@@ -39,7 +39,7 @@ class _JobChange(Change):
     def check_job(self, pointer: Pointer) -> None:
         if not self.spool.exists():
             raise EbllError(f"Job {self.spool.job} has ended.")
-        if self._spec.rollbacks != pointer.rollbacks:
+        if pointer.has_cancelled(self.spool.job, self._spec.rollbacks):
             raise EbllError("The model was rolled back since this job began.")
 
     def check_not_undone(self, base: Version) -> None:

@@ -59,6 +59,19 @@ class LessonSettings(Settings):
     training_timeout: float = Field(
         900.0, gt=0, le=86400, description="Seconds without progress after which training is ended."
     )
+    training_attempts: int = Field(
+        3,
+        ge=1,
+        le=10,
+        description="How often a lesson is trained at most, if its process is killed, hangs or "
+        "runs out of memory. Its frames are kept for that, for at most a day.",
+    )
+    training_retry_delay: float = Field(
+        30.0,
+        ge=0,
+        le=3600,
+        description="Seconds before the second attempt. Each later one waits four times as long.",
+    )
 
 
 class RegistrySettings(Settings):

@@ -71,9 +71,11 @@ class Fleet:
     def __exit__(self, *error: object) -> None:
         self._undo.close()
 
-    def add_robot(self, name: str, nodes: Iterable[str] = ROBOT_NODES) -> SimulatedRobot:
+    def add_robot(
+        self, name: str, nodes: Iterable[str] = ROBOT_NODES, host: Host | None = None
+    ) -> SimulatedRobot:
         """It starts with an empty folder."""
-        host = Host() if is_private() else None
+        host = host or (Host() if is_private() else None)
         robot = SimulatedRobot(name, self._folder / name, self.workstation, host)
         self.robots[name] = self._undo.enter_context(closing(robot))
         robot.spawn(*nodes)

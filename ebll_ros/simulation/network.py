@@ -4,12 +4,14 @@ It needs `unshare`, `nsenter` and `ip`, and a kernel that lets users make namesp
 """
 
 import itertools
+import json
 import os
 import subprocess
 import sys
 from pathlib import Path
 
 from ebll_ros.errors import EbllError
+from ebll_ros.simulation.radio import LinkQuality
 
 _OUTER = "EBLL_OUTER_NETWORK"
 _UNSHARE = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
@@ -46,9 +48,12 @@ def enter_private_network() -> None:
 
 
 class Host:
-    """A namespace with one link to the bridge. `prefix` runs a command in it."""
+    """A namespace with one link to the bridge. `prefix` runs a command in it.
 
-    def __init__(self) -> None:
+    With `radio`, the link's quality can be set. Unless `joined`, it has no address until `join`.
+    """
+
+    def __init__(self, radio: bool = False, joined: bool = True) -> None:
         if not is_private():
             raise EbllError("A simulated machine is only made in a private network.")
         number = next(_numbers)
@@ -63,9 +68,32 @@ class Host:
         self._holder.stdout.readline()
         pid = self._holder.pid
         self.prefix = ["nsenter", f"--target={pid}", "--net", "--mount", "--wd"]
-        _ip(f"link add {self._link} master br0 up type veth peer name eth0 netns {pid}")
-        _ip(f"address add 10.77.{1 + number // 250}.{1 + number % 250}/16 dev eth0", self.prefix)
+        self._address = f"10.77.{1 + number // 250}.{1 + number % 250}/16"
+        self._radio: subprocess.Popen[bytes] | None = None
+        if radio:
+            self._start_radio(f"radio{number}", pid)
+        else:
+            _ip(f"link add {self._link} master br0 up type veth peer name eth0 netns {pid}")
+        if joined:
+            self.join()
+
+    def _start_radio(self, far_end: str, pid: int) -> None:
+        command = [sys.executable, "-m", "ebll_ros.simulation.radio", self._link, far_end]
+        self._radio = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+        assert self._radio.stdout
+        if not self._radio.stdout.readline():
+            raise EbllError("A lossy link cannot be made here. It needs /dev/net/tun.")
+        _ip(f"link set {self._link} master br0 up")
+        _ip(f"link set {far_end} netns {pid} name eth0")
+
+    def join(self) -> None:
+        _ip(f"address add {self._address} dev eth0", self.prefix)
         _ip("link set eth0 up", self.prefix)
+
+    def set_quality(self, quality: LinkQuality) -> None:
+        assert self._radio and self._radio.stdin
+        self._radio.stdin.write(f"{json.dumps(quality)}\n".encode())
+        self._radio.stdin.flush()
 
     def set_link(self, up: bool) -> None:
         _ip(f"link set {self._link} {'up' if up else 'down'}")
@@ -77,7 +105,10 @@ class Host:
         return int(counters[self._link].split()[8])
 
     def close(self) -> None:
-        _ip(f"link delete {self._link}")
+        if self._radio:
+            self._radio.communicate()
+        else:
+            _ip(f"link delete {self._link}")
         self._holder.communicate()
 
 

@@ -19,6 +19,7 @@ from ebll_ros.settings.nodes import EVERY_NODE
 
 REPEATABLE_ENGINE = {"engine": "onnxruntime", "precision": "fp32"}
 """`auto` chooses by timing, so its engine, and with it a few answers, can differ between runs."""
+_PARAMETERS = {x for groups in EVERY_NODE.values() for each in groups for x in each.model_fields}
 
 
 class NodeProcesses:
@@ -54,8 +55,14 @@ class NodeProcesses:
         file = self._folder / "parameters.yaml"
         values = {"store": str(self.store), **self.parameters}
         # Text is quoted, or ROS would read a value such as 1 or "on" as a number or a bool.
-        entries = "".join(f"    {name}: {_yaml(value)}\n" for name, value in values.items())
-        file.write_text("".join(f"/**/{n}:\n  ros__parameters:\n{entries}" for n in EVERY_NODE))
+        lines = []
+        for node, groups in EVERY_NODE.items():
+            others = _PARAMETERS - {name for group in groups for name in group.model_fields}
+            lines.append(f"/**/{node}:\n  ros__parameters:\n")
+            lines += (
+                f"    {x}: {_yaml(value)}\n" for x, value in values.items() if x not in others
+            )
+        file.write_text("".join(lines))
         shipped = get_package_share_path("ebll_ros") / "config" / "ebll.yaml"
         arguments = ["--ros-args", "-r", f"__ns:={self.namespace}"]
         arguments += ["--params-file", str(shipped), "--params-file", str(file)]

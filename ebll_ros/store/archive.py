@@ -5,6 +5,7 @@ from pathlib import Path
 
 from ebll_ros.errors import EbllError
 from ebll_ros.limits import MAX_ARCHIVE_BYTES, MAX_MANIFEST_BYTES
+from ebll_ros.store.backup import IDENTITY
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.files import DamagedError, creating, digest_of
 from ebll_ros.store.manifest import Manifest
@@ -15,8 +16,8 @@ _MANIFEST = "manifest.json"
 
 def export_archive(
     version: Version, path: Path, with_holdout: bool = False, with_maps: bool = False
-) -> None:
-    """Write `version` to a new file.
+) -> str:
+    """Write `version` to a new file, and say what that leaves out.
 
     It contains camera images only `with_holdout`, and feature maps for rehearsal only `with_maps`.
     """
@@ -27,6 +28,15 @@ def export_archive(
         archive.writestr(_MANIFEST, manifest.to_bytes())
         for digest in sorted(manifest.blobs()):
             archive.writestr(f"blobs/{digest}", version.blobs.get(digest))
+    left_out = ["the other versions", "the kept scenes"]
+    if manifest.parts != version.manifest.parts:
+        left_out.append("the rehearsal maps")
+    if version.manifest.holdout and not with_holdout:
+        left_out.append("the holdout, with which the gate protects its labels")
+    return (
+        f"It leaves out {', '.join(left_out[:-1])} and {left_out[-1]}. "
+        "`ebll backup` keeps everything."
+    )
 
 
 def unpack_archive(path: Path, blobs: Blobs) -> Manifest:
@@ -40,6 +50,8 @@ def unpack_archive(path: Path, blobs: Blobs) -> Manifest:
         )
     try:
         with zipfile.ZipFile(path) as archive:
+            if IDENTITY in archive.namelist():
+                raise EbllError(f"{path} is a backup. `ebll restore` makes a store of it.")
             _check_sizes(archive, size)
             manifest = Manifest.from_bytes(archive.read(_MANIFEST), path)
             for digest in manifest.blobs():

@@ -17,7 +17,6 @@ from ebll_ros.store.files import (
     sync_folder,
     writing,
 )
-from ebll_ros.store.label_parts import MAPS, label_parts
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.writer import Writer
 
@@ -90,17 +89,6 @@ def keep_spares(writer: Writer) -> None:
             (spare.folder / name).unlink()
     for digest in shared - copied:
         spare.put(store.blobs.get(digest))
-
-
-def delete_maps(writer: Writer, label: int, name: str) -> None:
-    """Delete a label's feature maps from every version, in which it may have another ID or name."""
-    store = writer.store
-    for manifest in store.manifests():
-        for key, digest in label_parts(manifest.parts, MAPS).items():
-            if key == label or manifest.catalog.labels.get(key) == name:
-                with writing(store.blobs.folder):
-                    (store.blobs.folder / digest).unlink(missing_ok=True)
-    sync_folder(store.blobs.folder)
 
 
 def _read_manifests(writer: Writer) -> dict[int, Manifest]:

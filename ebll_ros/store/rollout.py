@@ -1,6 +1,6 @@
 """Who is to serve which version. Every change of that is one of the methods here."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TypeVar
 
 from ebll_ros.store.files import Record
@@ -23,6 +23,8 @@ class Rollout(Record):
     - `earlier` lists the versions that were live before, oldest first, for rollbacks.
     - `swaps` counts the changes of `live`.
     - `rollbacks` counts the changes that cancel jobs. A job that began before one is out of date.
+    - `spared` are the jobs that go on despite the last of those, since it kept their quick lessons.
+    - `manual` says that the store's manager last ran with `promotion: manual`.
     """
 
     live: int = 0
@@ -32,16 +34,27 @@ class Rollout(Record):
     earlier: tuple[int, ...] = ()
     swaps: int = 0
     rollbacks: int = 0
+    spared: tuple[str, ...] = ()
+    manual: bool = False
 
     @property
     def for_canaries(self) -> int:
         """The version that is released to the canaries. All other robots get `live`."""
         return self.canary if self.canaries and self.canary else self.live
 
-    def with_new(self: R, number: int, rules: Rules, manual: bool) -> R:
-        """After a version is accepted. `manual` is the setting `promotion: manual`."""
-        rollbacks = self.rollbacks + 1 if rules.cancels_jobs else self.rollbacks
-        after = self.model_copy(update={"staged": number, "rollbacks": rollbacks})
+    def has_cancelled(self, job: str, rollbacks: int) -> bool:
+        """Whether a job that began at this count of `rollbacks` must end."""
+        return rollbacks != self.rollbacks and job not in self.spared
+
+    def with_new(self: R, number: int, rules: Rules, manual: bool | None) -> R:
+        """After a version is accepted. `manual` is the setting `promotion: manual`.
+
+        Where nobody has chosen, it is the manager's last choice, and what is staged stays so.
+        """
+        if manual is None:
+            manual = self.manual or self.staged != self.live
+        after = self._cancelling_jobs(()) if rules.cancels_jobs else self
+        after = after.model_copy(update={"staged": number})
         if self._must_wait(rules, manual):
             return after.with_canaries(self.canaries)
         return after.with_live(number)
@@ -82,13 +95,15 @@ class Rollout(Record):
         """Everyone serves this version, and none awaits promotion."""
         return self.with_live(number).model_copy(update={"staged": number, "canary": 0})
 
-    def rolled_back_to(self: R, number: int) -> R:
+    def rolled_back_to(self: R, number: int, quick_lessons: Iterable[str] = ()) -> R:
         """The staged version is dropped, for an older one or one that the gate refused.
 
-        That cancels the jobs in progress: this version may lack their quick lessons, which their
-        training has to replace.
+        A training replaces its job's quick lesson, so only the jobs of this version's go on.
         """
-        return self.with_only(number).model_copy(update={"rollbacks": self.rollbacks + 1})
+        return self.with_only(number)._cancelling_jobs(quick_lessons)
+
+    def _cancelling_jobs(self: R, spared: Iterable[str]) -> R:
+        return self.model_copy(update={"rollbacks": self.rollbacks + 1, "spared": tuple(spared)})
 
 
 def is_on_the_way(number: int, staged: int, parents: Mapping[int, int]) -> bool:

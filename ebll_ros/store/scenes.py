@@ -5,6 +5,7 @@ robot of a fleet gets them, and one that is removed is gone at once.
 """
 
 from collections.abc import Collection, Sequence
+from itertools import compress
 from pathlib import Path
 from typing import ClassVar
 
@@ -26,6 +27,7 @@ from ebll_ros.store.store import Store
 
 _LONGEST_SIDE = 1280
 _QUALITY = 95
+_GREY = 128
 
 
 class KeptScene(Record):
@@ -116,9 +118,26 @@ class KeptScenes:
                     name=name, image=image, boxes=boxes, ids={}, next_label=catalog.next_label
                 )
                 scene.knowing(catalog).write(self._file(name))
-            scenes = self.read()[0]
-            used = {self._file(x.name) for x in scenes}
-            used |= {self._images.folder / x.image for x in scenes}
+        self._delete_unused()
+
+    def paint_over(self, label: str, catalog: Catalog) -> None:
+        """Turn the boxes of this label grey, and unmark them. The rest of each scene stays."""
+        for scene in self.read()[0]:
+            is_own = [each.label == label for each in scene.boxes_in(catalog)]
+            if any(is_own):
+                pixels = self.pixels(scene).copy()
+                for x, y, width, height in (each.box for each in compress(scene.boxes, is_own)):
+                    pixels[max(y, 0) : y + height, max(x, 0) : x + width] = _GREY
+                boxes = tuple(x for x, own in zip(scene.boxes, is_own, strict=True) if not own)
+                changes = {"image": self._images.put(to_jpeg(pixels, _QUALITY)), "boxes": boxes}
+                scene.model_copy(update=changes).write(self._file(scene.name))
+        self._delete_unused()
+
+    def _delete_unused(self) -> None:
+        scenes = self.read()[0]
+        used = {self._file(x.name) for x in scenes}
+        used |= {self._images.folder / x.image for x in scenes}
+        with writing(self._folder):
             for path in (*list_folder(self._folder), *list_folder(self._images.folder)):
                 if path not in used and path.is_file():
                     path.unlink()

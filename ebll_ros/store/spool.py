@@ -31,6 +31,7 @@ class JobSpec(Record):
 
     `rollbacks` and `newest_version` are the store's when the job began. `restarts` counts the
     crashes that it has been resumed from. `draw` is a folder for the cut-outs, or empty.
+    `lost_trainings` has the Unix time of each training whose process did not reach its end.
     """
 
     task: str
@@ -39,6 +40,7 @@ class JobSpec(Record):
     restarts: int = 0
     newest_version: int = 0
     draw: str = ""
+    lost_trainings: tuple[float, ...] = ()
 
 
 class SpooledFrame(Record):
@@ -169,6 +171,11 @@ class Spool:
             yield
         finally:
             os.close(folder)
+
+    def delete_scratch(self) -> None:
+        """What a training that was killed has left."""
+        for folder in list_folder(self.folder, "tmp*"):
+            shutil.rmtree(folder, ignore_errors=True)
 
     def delete(self) -> None:
         """The folder is renamed first, so that a reader finds all of the job or none of it."""

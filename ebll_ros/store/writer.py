@@ -136,7 +136,7 @@ class Writer:
         """Make `live` the live version, and restore the files that have a good copy."""
         repaired = self.pointer
         if repaired.live != live.number or not self._check_staged():
-            repaired = repaired.rolled_back_to(live.number)
+            repaired = repaired.rolled_back_to(live.number, live.manifest.lessons)
         if repaired != self._pointer_on_disk() or self.store.uncommitted:
             self.commit(repaired)
         self._keep_reserve()

@@ -5,7 +5,7 @@ from functools import cache
 import numpy as np
 
 from ebll_ros.engines.export import export_graph
-from ebll_ros.engines.plans import Engine, Plan
+from ebll_ros.engines.plans import Calibration, Engine, Plan
 from ebll_ros.model.create import new_model
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.store.model_state import ModelState
@@ -19,5 +19,7 @@ def default_model() -> ModelState:
 @cache
 def default_engine() -> Engine:
     model, plan = default_model(), Plan("openvino", "fp32")
-    compiled = plan.backend().compile_graph(export_graph(model), plan, 1, np.zeros(0, np.uint8))
+    compiled = plan.backend().compile_graph(
+        export_graph(model), plan, 1, Calibration(np.zeros(0, np.uint8))
+    )
     return plan.backend().load(compiled, model, plan, 1)

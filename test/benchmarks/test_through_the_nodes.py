@@ -197,7 +197,8 @@ def test_a_short_soak_accounts_for_every_frame_and_every_byte():
 @pytest.mark.timeout(1800)
 def test_a_small_fleet_agrees_after_faults():
     sizes = ["--robots=2", "--lessons=4", "--labels=8", "--rounds=1", "--replicas=4"]
-    result = ebll("bench", "fleet", *sizes, "--json")
+    parts = [f"--only={each}" for each in ("faults", "delivery", "scale")]
+    result = ebll("bench", "fleet", *sizes, *parts, "--json")
     assert (result["robots_in_agreement"], result["lessons_lost"]) == (2, 0)
     assert result["lessons_reported_live"] == 4 <= sum(result["faults"].values())
     assert 0 < result["quick_version_bytes"] < result["model_bytes"] / 10

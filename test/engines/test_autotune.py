@@ -135,7 +135,7 @@ def test_so_does_one_on_torch_whose_weights_the_store_does_not_hold_yet(stored):
 
 
 def test_engines_are_checked_on_frames_that_did_not_calibrate_them(stored):
-    calibrating, checking = sample_frames(stored.store, 64)
+    (calibrating, _), checking = sample_frames(stored.store, stored.model)
     held = {frame.tobytes() for frame in stored.views(12, seed=0)}
     assert {frame.tobytes() for frame in checking} < held
     assert not {frame.tobytes() for frame in checking} & {x.tobytes() for x in calibrating}

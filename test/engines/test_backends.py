@@ -11,7 +11,7 @@ from ebll_ros.engines.autotune.trial import feature_errors
 from ebll_ros.engines.export import PixelNetwork
 from ebll_ros.engines.graph import INPUT, load_graph
 from ebll_ros.engines.machine import gpu_name
-from ebll_ros.engines.plans import PLANS, runs_here
+from ebll_ros.engines.plans import PLANS, Calibration, runs_here
 from ebll_ros.engines.runtimes import open_session
 from ebll_ros.engines.static_graph import static_graph
 from ebll_ros.engines.torch_engine import HalfNetwork
@@ -32,7 +32,7 @@ def opened(stored, plan):
     if not runs_here(plan):
         pytest.skip(f"This CPU has no {plan.precision}.")
     graph = load_graph(stored.store, stored.model)
-    compiled = plan.backend().compile_graph(graph, plan, 1, stored.views(16, seed=1))
+    compiled = plan.backend().compile_graph(graph, plan, 1, Calibration(stored.views(16, seed=1)))
     return plan.backend().load(compiled, stored.model, plan, 1)
 
 

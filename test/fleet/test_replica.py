@@ -5,8 +5,9 @@ from contextlib import closing
 import pytest
 import toy
 
+from ebll_ros.engines.autotune.samples import can_calibrate
 from ebll_ros.errors import EbllError
-from ebll_ros.fleet import releases, replica
+from ebll_ros.fleet import replica
 from ebll_ros.fleet.releases import Releases
 from ebll_ros.fleet.replica import Replica
 from ebll_ros.store.downloads import Chunk, TooLargeError
@@ -30,13 +31,14 @@ class Link:
         self.tamper = lambda digest, chunk: chunk
 
     def fetch(self, digest, offset):
-        chunk = self.tamper(digest, self.releases.chunk(digest, offset))
+        chunk = self.tamper(digest, self.releases.chunk(self.version, digest, offset, 2000))
         self.chunks.append((digest, offset, len(chunk.data)))
         return chunk
 
     def sync(self, prepare=lambda number: None, verify=False):
         """As a replica node that has just started. Gives the bytes that were sent."""
         live, self.chunks = self.workstation.store.pointer().live, []
+        self.version = live
         with closing(Replica(self.store, self.fetch)) as copy:
             copy.join(self.workstation.store.id)
             copy.update(self.releases.offer([live])[live], prepare, verify)
@@ -44,8 +46,7 @@ class Link:
 
 
 @pytest.fixture
-def link(taught, tmp_path, monkeypatch):
-    monkeypatch.setattr(releases, "CHUNK_BYTES", 2000)
+def link(taught, tmp_path):
     return Link(taught, tmp_path / "replica")
 
 
@@ -143,14 +144,38 @@ def test_the_workstation_never_sends_a_damaged_blob(taught, link):
     assert toy.answers(link.store, [1]) == ["cup"]
     (taught.store.blobs.folder / manifest.statistics).write_bytes(b"it has no spare")
     with pytest.raises(DamagedError):
-        link.releases.chunk(manifest.statistics, 0)
+        link.releases.chunk(5, manifest.statistics, 0, 2000)
 
 
 def test_only_the_blobs_of_released_versions_are_sent(taught, link):
     link.releases.offer([5])
-    for name in (taught.store.version(3).manifest.statistics, "../store.json", ""):
+    picture = taught.live().manifest.holdout[0].image
+    for name in (taught.store.version(3).manifest.statistics, picture, "../store.json", ""):
         with pytest.raises(EbllError, match="in no version that is released"):
-            link.releases.chunk(name, 0)
+            link.releases.chunk(5, name, 0, 2000)
+
+
+def test_a_robot_gets_ranges_for_int8_and_loses_the_pictures_that_it_held(taught, link):
+    link.sync()
+    pictures = {each.image for each in taught.live().manifest.holdout}
+    assert pictures and not pictures & {path.name for path in link.store.path.rglob("*")}
+    assert can_calibrate(link.store, link.store.open_live()[0].model)
+    for digest in pictures:
+        link.store.blobs.put(taught.store.blobs.get(digest))
+    Replica(link.store, link.fetch).close()
+    assert not any(map(link.store.blobs.holds, pictures))
+
+
+def test_a_superseded_version_stays_on_offer_only_for_a_robot_that_is_fetching_it(taught, link):
+    old = link.releases.offer([3, 4])
+    link.releases.chunk(3, old[3].manifest, 0, 10)
+    link.releases.offer([5], superseded=[3, 4])
+    assert link.releases.chunk(3, old[3].manifest, 10, 10).data
+    with pytest.raises(EbllError, match="in no version that is released"):
+        link.releases.chunk(4, old[4].manifest, 0, 10)
+    link.releases.offer([5], superseded=[])
+    with pytest.raises(EbllError, match="in no version that is released"):
+        link.releases.chunk(3, old[3].manifest, 20, 10)
 
 
 def test_a_version_that_the_classifier_cannot_load_does_not_go_live(taught, link):

@@ -1,4 +1,4 @@
-"""The console with boxes: aiming, correcting and cut-outs, on the default network in drawn rooms."""
+"""The console with boxes: aiming, correcting and cut-outs, in drawn rooms."""
 
 import io
 import re

@@ -42,7 +42,7 @@ def agreed(robot):
 
 
 def test_answers_go_on_through_the_death_of_everything_else(running, taught_store):
-    with running(taught_store) as robot:
+    with running(taught_store, training_attempts=1) as robot:
         robot.ros.call(SetBool, "pause_training", data=True)
         first = robot.teach(2, trained=False)
         with robot.filming(2):

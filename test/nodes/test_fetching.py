@@ -146,8 +146,15 @@ def test_the_manuals_example_gets_an_objects_position(robot):
     program = page.partition("```python\n")[2].partition("```")[0]
     with filming(robot, STAR, RING):
         said = subprocess.check_output(
-            [sys.executable, "-c", program, "red star", "--ros-args", "-r"]
-            + [f"__ns:={robot.stack.namespace}"],
+            [
+                sys.executable,
+                "-c",
+                program,
+                "red star",
+                "--ros-args",
+                "-r",
+                f"__ns:={robot.stack.namespace}",
+            ],
             text=True,
             env=os.environ | {"ROS_DOMAIN_ID": str(robot.stack.domain_id)},
         )

@@ -288,6 +288,16 @@ def test_a_robot_answers_after_a_reboot_with_no_workstation_and_then_mends_its_r
     assert site.fleet.entries()["right"].canary
 
 
+def test_a_damaged_blob_is_repaired_when_only_the_classifier_is_restarted(site):
+    left = site.robots["left"]
+    left.stop("classifier")
+    largest = max(left.store.glob("blobs/*"), key=lambda path: path.stat().st_size)
+    for path in left.store.glob(f"*/{largest.name}"):
+        path.write_bytes(b"damaged")
+    left.spawn("classifier")
+    site.answers_again("left")
+
+
 def test_a_robot_that_was_told_another_store_fetches_nothing(site):
     site.fleet.workstation.parameters["store_id"] = told = "0" * 8 + "-0000" * 3 + "-" + "0" * 12
     stranger = site.fleet.add_robot("stranger", ["replica"])

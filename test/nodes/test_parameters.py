@@ -6,6 +6,7 @@ import yaml
 from rclpy.node import Node
 
 from ebll_ros.errors import EbllError
+from ebll_ros.nodes.common.parameter_files import check_placement
 from ebll_ros.nodes.common.parameters import Parameters
 from ebll_ros.settings.nodes import NODE_SETTINGS, RegionSettings
 from ebll_ros.settings.serving import AnswerSettings
@@ -79,3 +80,34 @@ def test_ranges_are_declared(load):
 def test_a_wrong_parameter_is_named(load, line, cause):
     with pytest.raises(EbllError, match=cause):
         load(given(line))
+
+
+def placed(tmp_path, node, line):
+    file = tmp_path / "parameters.yaml"
+    text = f"{node}:\n  ros__parameters:\n    {line}\n"
+    file.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    check_placement(["--ros-args", "--params-file", str(file)], "classifier", "eye", "/deep/down")
+
+
+@pytest.mark.parametrize(
+    ("node", "line", "cause"),
+    [
+        ("/**/learner", "promotion: manual", "promotion belongs to the manager"),
+        ("/deep/*/manager", "holdout_frames: 0", r"Move it under /\*\*/learner"),
+        ("/**/eye", "method: lwf", "method belongs to the learner"),
+        ("/**/manger", "promotion: manual", r"Write /\*\*/manager"),
+        ("manager", "promotion: manual", "no node in the namespace /deep/down"),
+    ],
+)
+def test_a_parameter_that_ros_would_ignore_stops_every_node(tmp_path, node, line, cause):
+    with pytest.raises(EbllError, match=cause):
+        placed(tmp_path, node, line)
+
+
+def test_shared_files_and_other_packages_nodes_are_left_alone(tmp_path):
+    placed(tmp_path, "/**", "promotion: manual")
+    placed(tmp_path, "/other/learner", "promotion: manual")
+    placed(tmp_path, "/**/planner", "threads: 2")
+    check_placement(["--params-file", str(SHIPPED)], "manager", "manager", "/")
+    with pytest.raises(EbllError, match="-p promotion:=manual is given to the learner"):
+        check_placement(["-p", "promotion:=manual"], "learner", "learner", "/")

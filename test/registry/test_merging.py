@@ -1,5 +1,6 @@
 import json
 import shutil
+from concurrent.futures import wait
 from contextlib import closing
 
 import lessons
@@ -90,6 +91,44 @@ def test_on_one_network_the_statistics_add_exactly_and_only_once(new_robot, merg
     np.testing.assert_allclose(merged.scatter, taught_both.scatter, atol=0.05)
     with pytest.raises(EbllError, match="no label that this store lacks"):
         merge(ours, theirs)
+
+
+def test_a_lesson_counts_once_however_it_arrives(ours, new_robot, merge, tmp_path):
+    export_archive(ours.live(), tmp_path / "ancestor.ebll", with_holdout=True)
+    theirs = new_robot("theirs")
+    toy.cache_graph(theirs.store, ours.live().model)
+    theirs.registry.import_model(tmp_path / "ancestor.ebll")
+    theirs.registry.rename("cup", "mug")
+    ours.teach("kitchen", {"cup": 1}, count=5)
+    theirs.teach("kitchen", {"mug": 1}, count=15)
+    assert merge(ours, theirs).accepted
+    assert ours.frames() == {"cup": 8 + 4 + 12, "bowl": 8, "pen": 8}
+    with pytest.raises(EbllError, match="no new lesson"):
+        merge(ours, theirs)
+
+
+def test_a_merge_ends_though_versions_keep_being_committed(ours, new_robot, merge):
+    theirs, renames = other(new_robot, {"key": 4}), []
+    toy.cache_graph(ours.store, theirs.live().model)
+
+    def overtake(*progress):
+        name = ours.live().manifest.catalog.labels[1]
+        assert len(renames) < 500
+        renames.append(ours.manager.submit(ours.registry.rename, name, f"{name}s"))
+        wait(renames[-1:], 0.1)
+
+    assert ours.registry.merge(theirs.store.path, (), overtake).accepted
+    wait(renames)
+    assert toy.answers(ours.store, [4]) == ["key"]
+
+
+def test_another_pixel_range_is_the_users_choice(ours, new_robot, merge):
+    theirs = new_robot("theirs", pixel_range=[0, 4095])
+    theirs.teach("hall", {"key": 4})
+    with pytest.raises(EbllError, match=r"pixel_range is \[0, 4095\]"):
+        merge(ours, theirs)
+    merge(ours, theirs, "pixel_range=theirs")
+    assert ours.store.pixel_range() == (0, 4095)
 
 
 def test_one_object_under_one_name_becomes_one_label_unasked(new_robot, merge):

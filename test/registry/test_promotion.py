@@ -58,6 +58,16 @@ def test_a_lesson_with_no_manager_running_goes_to_the_canaries_too(on_trial):
     assert released(on_trial) == (6, 9)
 
 
+def test_manual_promotion_also_holds_while_no_manager_runs(new_robot):
+    robot = new_robot(promotion="manual")
+    robot.registry.remember_promotion()
+    robot.close()
+    del robot.values["promotion"]
+    robot.open()
+    assert "awaits promotion" in robot.teach("shelf", {"hat": 5}).message
+    assert released(robot) == (1, 1)
+
+
 @pytest.mark.parametrize(("canaries", "versions"), [(CANARIES, (6, 7)), ((), (6, 6))])
 def test_a_store_of_an_earlier_release_releases_the_same_versions(on_trial, canaries, versions):
     store = on_trial.store

@@ -22,8 +22,11 @@ def test_every_kind_has_its_rules():
     ("rollout", "manual", "kinds"),
     [
         (SETTLED, False, set()),
-        (SETTLED, True, {"quick", "trained"}),
-        (WITH_CANARY, False, {"trained", "merge"}),
+        (SETTLED, True, {"quick", "trained", "merge", "import"}),
+        (SETTLED, None, set()),
+        (Rollout(live=5, staged=5, manual=True), None, {"quick", "trained", "merge", "import"}),
+        (Rollout(live=5, staged=6), None, set(RULES)),
+        (WITH_CANARY, False, {"trained", "merge", "import"}),
         (Rollout(live=5, staged=6), True, set(RULES)),
         (Rollout(live=5, staged=6), False, set()),
         (ON_TRIAL, False, set(RULES)),
@@ -48,7 +51,7 @@ def test_a_promotion_ends_the_trial_only_if_it_reaches_the_canaries_version():
     partly = later.with_live(6)
     assert (partly.live, partly.for_canaries, partly.rollbacks) == (6, 7, 0)
     assert staged_kinds(partly, manual=False) == set(RULES)
-    assert staged_kinds(partly.with_live(7), manual=False) == {"trained", "merge"}
+    assert staged_kinds(partly.with_live(7), manual=False) == {"trained", "merge", "import"}
 
 
 def test_a_rollback_takes_the_canaries_back_too_and_cancels_the_jobs():

@@ -17,7 +17,7 @@ PHONE = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touc
 
 @contextmanager
 def tabs(browser, url):
-    """Gives a function that opens the console. No page may fail, or load anything from elsewhere."""
+    """Gives a function that opens the console. No page may fail, or load from elsewhere."""
     expect.set_options(timeout=PATIENCE_MS)
     requests, errors = [], []
     with ExitStack() as pages:

@@ -1,8 +1,10 @@
 import pytest
 import toy
 
+from ebll_ros.engines.autotune import ranges
 from ebll_ros.jobs import training_step
 from ebll_ros.jobs.context import JobContext
+from ebll_ros.progress import silent
 from ebll_ros.registry import changes
 
 
@@ -11,6 +13,9 @@ def new_robot(tmp_path, monkeypatch):
     """Makes robots on the toy network, and shuts them down afterwards."""
     monkeypatch.setattr(changes, "run_child", toy.run_child)
     monkeypatch.setattr(training_step, "run_child", toy.run_child)
+    monkeypatch.setattr(
+        ranges, "run_child", lambda _, arguments: ranges._measure(arguments, silent)
+    )
     monkeypatch.setattr(JobContext, "poll_seconds", 0.005)
     robots = []
 

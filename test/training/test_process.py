@@ -29,7 +29,10 @@ def spoiled(source, folder, sabotage, ready=lambda status: True, **values):
             struck.append(sabotage(trainers()[0]))
 
     status = teach(
-        store, Request("more", frames), {"training_threads": 1} | values, listener=listen
+        store,
+        Request("more", frames),
+        {"training_threads": 1, "training_attempts": 1} | values,
+        listener=listen,
     )
     assert (status.state, status.error_code) == (State.FAILED, Code.TRAINING)
     assert status.message.endswith(f"The quick version {status.quick_version} stays.")

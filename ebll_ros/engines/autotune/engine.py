@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from ebll_ros.engines.autotune.choice import Choice, choice_file, device_folder, read_choice
-from ebll_ros.engines.autotune.samples import FEWEST, frame_files
+from ebll_ros.engines.autotune.samples import can_calibrate
 from ebll_ros.engines.autotune.tuning import tune
 from ebll_ros.engines.gpu_throttle import LatencyMonitor
 from ebll_ros.engines.graph import load_graph
@@ -78,7 +78,7 @@ class TunedEngine(Engine):
 
     def can_improve(self) -> bool:
         return self._needs_tuning or (
-            self._lacks_frames and len(frame_files(self._store)) >= FEWEST
+            self._lacks_frames and can_calibrate(self._store, self._model)
         )
 
     def improve(self, check: Callable[[], None] = lambda: None) -> None:

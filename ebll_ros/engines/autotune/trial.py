@@ -14,7 +14,7 @@ from ebll_ros.child import child_main
 from ebll_ros.engines.autotune.choice import EngineTrial
 from ebll_ros.engines.autotune.samples import sample_frames
 from ebll_ros.engines.graph import load_graph, network_from
-from ebll_ros.engines.plans import PLAIN, Engine, Plan
+from ebll_ros.engines.plans import PLAIN, Calibration, Engine, Plan
 from ebll_ros.images.boxes import cell_centres
 from ebll_ros.images.frame import Rgb
 from ebll_ros.priority import take_share
@@ -121,12 +121,14 @@ def _try_plan(arguments: list[str], progress: Progress) -> None:
     threads = int(thread_count)
     # The scratch folder has the weights that the store does not hold yet.
     model = network_from(Blobs(folder, spare=store.blobs), network)
-    calibrating, checking = sample_frames(store, model.architecture.image_size)
-    if plan.precision == "int8" and not len(calibrating):
+    calibration, checking = sample_frames(store, model)
+    if plan.precision == "int8" and not calibration:
         EngineTrial(plan=plan, lacks_frames=True).write(folder / "trial.json")
         return
     graph = load_graph(store, model)
-    compiled = plan.backend().compile_graph(graph, plan, threads, calibrating)
+    compiled = plan.backend().compile_graph(
+        graph, plan, threads, calibration or Calibration(checking)
+    )
     progress("checking", 0, 1)
     engine = plan.backend().load(compiled, model, plan, threads)
     reference = PLAIN.backend().load(graph, model, PLAIN, 1)

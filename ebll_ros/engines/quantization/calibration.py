@@ -7,6 +7,7 @@ import onnx
 from numpy.lib.stride_tricks import sliding_window_view
 
 from ebll_ros.engines.graph import INPUT
+from ebll_ros.engines.plans import Ranges
 from ebll_ros.engines.runtimes import open_session
 from ebll_ros.images.frame import Rgb
 from ebll_ros.readout.statistics import Floats
@@ -56,7 +57,7 @@ def observe(
     tensors: Collection[str],
     patches: Mapping[str, Patches],
     frames: Iterable[Rgb],
-) -> dict[str, tuple[float, float]]:
+) -> Ranges:
     """Feed `patches`, and give the lowest and the highest value of each tensor, zero included."""
     names = sorted(tensors)
     probe = onnx.ModelProto()

@@ -14,6 +14,7 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from ebll_ros.engines.plans import Calibration, Ranges
 from ebll_ros.engines.quantization.calibration import Patches, observe
 from ebll_ros.engines.quantization.rounding import round_weights
 from ebll_ros.images.frame import Rgb
@@ -22,7 +23,16 @@ _FEWEST_WEIGHTS = 2048
 """A narrower layer stays in fp32. It saves little time, and has no channels to spare for noise."""
 
 
-def quantize(graph: bytes, frames: Iterable[Rgb], weight_limit: int, sums: bool) -> bytes:
+def activation_ranges(graph: bytes, frames: Iterable[Rgb]) -> Ranges:
+    """Of every tensor that an engine may hold as bytes. No picture can be rebuilt from them."""
+    model = onnx.load_from_string(graph)
+    constants = _constants(model.graph)
+    convolutions = [node for node in model.graph.node if _is_plain_convolution(node, constants)]
+    tensors = _activations(model.graph, convolutions, sums=True)
+    return observe(model, tensors, {}, frames) if tensors else {}
+
+
+def quantize(graph: bytes, calibration: Calibration, weight_limit: int, sums: bool) -> bytes:
     """With `sums`, the terms of residual sums are rounded too, which onnxruntime's kernels need."""
     model = onnx.load_from_string(graph)
     constants = _constants(model.graph)
@@ -33,7 +43,10 @@ def quantize(graph: bytes, frames: Iterable[Rgb], weight_limit: int, sums: bool)
         name: Patches(node, constants[node.input[1]].shape) for name, node in convolutions.items()
     }
     tensors = _activations(model.graph, list(convolutions.values()), sums)
-    ranges = observe(model, tensors, patches, frames)
+    ranges = observe(model, tensors, patches, calibration.frames)
+    for name, (low, high) in (calibration.ranges or {}).items():
+        if name in ranges:
+            ranges[name] = min(low, ranges[name][0]), max(high, ranges[name][1])
     # A maximum commutes with rounding, so pooling can run on bytes.
     for node in model.graph.node:
         if node.op_type == "MaxPool" and node.output[0] in ranges:
@@ -98,7 +111,7 @@ def _activations(
 class _Rewriter:
     """Collects the new graph's nodes in order."""
 
-    def __init__(self, ranges: dict[str, tuple[float, float]]) -> None:
+    def __init__(self, ranges: Ranges) -> None:
         self.nodes: list[onnx.NodeProto] = []
         self.constants: list[onnx.TensorProto] = []
         self._scales = {name: max(high - low, 1e-6) / 255 for name, (low, high) in ranges.items()}

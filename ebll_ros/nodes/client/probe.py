@@ -16,6 +16,7 @@ from ebll_ros.findings import Finding
 from ebll_ros.images.decode import unpacked
 from ebll_ros.images.errors import ImageError
 from ebll_ros.nodes.common.camera import IMAGE_TYPES, ImageSubscription
+from ebll_ros.nodes.common.fast_dds import see_every_topic
 from ebll_ros.settings.pixels import PixelRange
 
 _INTERFACES = {
@@ -38,6 +39,7 @@ def check_ros(topic: str, seconds: float, pixel_range: PixelRange = None) -> Ite
             import_module(module)
         except ImportError as error:
             yield Finding("ros", "problem", f"{module} cannot be imported: {error}", fix)
+    see_every_topic()
     context = rclpy.Context()
     try:
         context.init(args=[])

@@ -34,7 +34,7 @@ class VersionCalls:
         return self._change(srv.RenameLabel, "rename_label", **fields)
 
     def forget(self, label: str) -> Change:
-        """Remove a label, as a new version. A rollback brings the label back."""
+        """Remove a label, as a new version, and erase its pictures from all versions."""
         return self._change(srv.ForgetLabel, "forget_label", label=label)
 
     def promote(self, version: int = 0) -> Change:
@@ -42,7 +42,7 @@ class VersionCalls:
         return self._change(srv.SelectVersion, "promote", version=version)
 
     def rollback(self, version: int = 0) -> Change:
-        """Go back to a version (0: the previously live one), and cancel the jobs in progress."""
+        """Go back to a version (0: the one before), and cancel the jobs whose lessons it lacks."""
         return self._change(srv.SelectVersion, "rollback", version=version)
 
     def import_model(self, path: str | Path) -> Change:
@@ -58,10 +58,10 @@ class VersionCalls:
         path: str | Path,
         *,
         version: int = 0,
-        format: Literal["ebll", "ebll-with-maps", "onnx"] = "ebll",
+        format: Literal["ebll", "ebll-with-maps", "onnx", "backup"] = "ebll",
         with_holdout: bool = False,
     ) -> Path:
-        """Write a version to a new file, and return its full path on the manager's machine."""
+        """Write a version or a backup as a new file. Returns its path on the manager's machine."""
         response = self.ros.call(
             srv.ExportModel,
             "export_model",

@@ -7,6 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import cv2
@@ -18,6 +19,8 @@ from std_msgs.msg import Header
 from threadpoolctl import threadpool_limits
 
 from ebll_ros.child import end_with_launcher
+from ebll_ros.nodes.common.fast_dds import InterfaceWatch, lossy_link_profiles
+from ebll_ros.nodes.common.parameter_files import check_placement
 from ebll_ros.nodes.common.parameters import Parameters
 from ebll_ros.nodes.common.threaded import Pool, ThreadedNode, cause_of, log_unexpected, printable
 from ebll_ros.settings.nodes import EVERY_NODE, StoreSettings
@@ -42,11 +45,11 @@ class Base(ThreadedNode):
 
     def __init__(self, name: str) -> None:
         super().__init__(name)
+        check_placement(sys.argv, name, self.get_name(), self.get_namespace())
         self.settings = Parameters(self, EVERY_NODE[name])
         self.store = Store(self.settings.of(StoreSettings).store)
         self.stopping = threading.Event()
         self.fatal: BaseException | None = None
-        self.restarts = False
         self._next_warning: dict[str, float] = {}
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         self.every(1.0, self._publish_health)
@@ -91,11 +94,6 @@ class Base(ThreadedNode):
         self.fatal = error
         self.stopping.set()
 
-    def restart(self) -> None:
-        """Stop as usual, and then run the same command again in this process."""
-        self.restarts = True
-        self.stopping.set()
-
     def _publish_health(self) -> None:
         levels = (DiagnosticStatus.WARN, DiagnosticStatus.ERROR)
         statuses = [
@@ -129,8 +127,8 @@ class _RosLog(logging.Handler):
             self._logger.info(text)
 
 
-def run(kind: Callable[[], Base]) -> None:
-    """Run a node until Ctrl-C, SIGTERM or a fatal error."""
+def run(kind: Callable[[], Base], crosses_links: bool = False) -> None:
+    """Run a node until Ctrl-C, SIGTERM or a fatal error. Its services may have to cross Wi-Fi."""
     signalled: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: signalled.append(number))
@@ -140,13 +138,16 @@ def run(kind: Callable[[], Base]) -> None:
     cv2.setNumThreads(1)
     core = logging.getLogger("ebll_ros")
     core.setLevel(logging.INFO)
+    interfaces = InterfaceWatch()
     try:
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-        node = kind()
+        with lossy_link_profiles() if crosses_links else nullcontext():
+            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+            node = kind()
     except Exception as error:
         if not isinstance(error, RuntimeError):
             log_unexpected(error)
         sys.exit(f"Error: {cause_of(error)}")
+    node.every(2.0, interfaces.check)
     core.addHandler(_RosLog(node.get_logger()))
     core.propagate = False
     executor = SingleThreadedExecutor()
@@ -166,10 +167,8 @@ def run(kind: Callable[[], Base]) -> None:
     logging.disable()
     # Peers learn at once that this node has gone.
     node.destroy_node()
+    interfaces.close()
     sys.stdout.flush()
-    if node.restarts and not signalled:
-        os.closerange(3, 2**16)
-        os.execv(sys.executable, sys.orig_argv)
     # A worker may be minutes from the end of an evaluation, and the store is safe against this.
     os._exit(1 if node.fatal else 0)
 

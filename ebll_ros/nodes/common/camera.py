@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from rclpy.node import Node
-from rclpy.qos import QoSProfile, ReliabilityPolicy
+from rclpy.qos import QoSProfile, ReliabilityPolicy, qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image
 
 from ebll_ros.errors import EbllError
@@ -47,6 +47,7 @@ class ImageSubscription:
         self.topic: str = node.resolve_topic_name(topic)
         self._choice: tuple[str, Any, bool] | None = None
         self._subscription: Any = None
+        self._probe: Any = None
         self.heard = time.monotonic()
         self.refresh()
 
@@ -59,8 +60,31 @@ class ImageSubscription:
             policy = ReliabilityPolicy.RELIABLE if reliable else ReliabilityPolicy.BEST_EFFORT
             qos = QoSProfile(depth=self._depth, reliability=policy)
             self._subscription = self._node.create_subscription(kind, name, self._receive, qos)
+        if self.publishers()[1]:
+            self._close_probe()
+        elif not self._probe and self._subscription:
+            self._probe_other_topic()
+
+    def _probe_other_topic(self) -> None:
+        """A discovery server tells a node only of publishers of topics that it subscribes to."""
+        kind, name = CompressedImage, f"{self.topic}/{self._transport}"
+        if self._subscription.topic_name == name:
+            kind, name = Image, self._name
+
+        def receive(message: Any) -> None:
+            self.refresh()
+            if self._choice and self._choice[0] == name:
+                self._receive(message)
+
+        self._probe = self._node.create_subscription(kind, name, receive, qos_profile_sensor_data)
+
+    def _close_probe(self) -> None:
+        if self._probe:
+            self._node.destroy_subscription(self._probe)
+        self._probe = None
 
     def close(self) -> None:
+        self._close_probe()
         if self._subscription:
             self._node.destroy_subscription(self._subscription)
         self._subscription = None

@@ -13,6 +13,7 @@ from builtin_interfaces.msg import Time
 from std_msgs.msg import Header
 
 from ebll_ros.errors import EbllError
+from ebll_ros.fleet.pacing import Pacing
 from ebll_ros.images.errors import ImageError, Skipped
 from ebll_ros.images.frame import Annotation, Frame, Level
 from ebll_ros.jobs.job import Code, JobError
@@ -116,6 +117,7 @@ class RobotCapture:
         node.call_soon(lambda: node.destroy_client(client))
 
     def _fetch(self, client: Any) -> None:
+        pacing = Pacing()
         skips = 0
         started = False
         heard = time.monotonic()
@@ -135,9 +137,11 @@ class RobotCapture:
                 time.sleep(_POLL_SECONDS)
                 heard = time.monotonic()
             request = GetLessonFrames.Request(
-                received=self._received, started=started, **self._fields
+                received=self._received, started=started, length=pacing.length, **self._fields
             )
-            response = self._node.call(client, request, check, _RESEND_SECONDS)
+            asked = time.monotonic()
+            response = self._node.call(client, request, check, pacing.patience)
+            pacing.record(sum(len(x.image.data) for x in response.frames), time.monotonic() - asked)
             if not response.success:
                 raise JobError(Code.NO_IMAGES, f"Robot {self._robot}: {response.message}")
             self._received += len(response.frames)

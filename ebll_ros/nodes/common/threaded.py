@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import logging
+import math
 import queue
 import time
 from collections.abc import Awaitable, Callable
@@ -111,7 +112,8 @@ class ThreadedNode(Node):
         """From any thread but the executor's: wait for the service, and then for its response.
 
         `check` raises to give up. A request that is safe to repeat is sent `again` after so many
-        seconds, since one that a server took with it when it died is never answered.
+        seconds, since one that a server took with it when it died is never answered. Each further
+        wait is twice as long, or the copies would congest a slow link.
         """
         responses: queue.SimpleQueue[Any] = queue.SimpleQueue()
         pending: list[Future] = []
@@ -131,7 +133,9 @@ class ThreadedNode(Node):
                 check()
                 if time.monotonic() >= due and client.service_is_ready():
                     self.call_soon(send).result()
-                    due = time.monotonic() + again
+                    due = time.monotonic() + again * min(2 ** (len(pending) - 1), 8)
+                elif due and math.isfinite(again) and not client.service_is_ready():
+                    due = 0.0
                 try:
                     return responses.get(timeout=_POLL_SECONDS)
                 except queue.Empty:

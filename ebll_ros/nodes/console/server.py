@@ -13,6 +13,7 @@ from aiohttp import web
 from ebll_ros.child import end_with_launcher
 from ebll_ros.errors import EbllError
 from ebll_ros.nodes.client.client import Client
+from ebll_ros.nodes.common.fast_dds import see_every_topic
 from ebll_ros.nodes.common.parameters import Parameters
 from ebll_ros.nodes.console.api import Api, report_errors
 from ebll_ros.nodes.console.guard import add_headers, guard, token_for
@@ -27,6 +28,7 @@ _THREADS = 64
 def main() -> None:
     """Run the console as a ROS node, taking its settings from ROS parameters."""
     end_with_launcher()
+    see_every_topic()
     try:
         # The first remapping of the node's name wins, so one in sys.argv overrides this default.
         with Client(ros_args=[*sys.argv, "--ros-args", "-r", "__node:=console"]) as client:

@@ -22,6 +22,7 @@ from ebll_ros.nodes.common.base import Base, Health, run
 from ebll_ros.nodes.common.capture import Capture, sources_of
 from ebll_ros.nodes.common.data_folders import confined
 from ebll_ros.nodes.common.failures import failure_of
+from ebll_ros.nodes.common.fast_dds import see_every_topic
 from ebll_ros.nodes.common.label_topic import LabelTopic
 from ebll_ros.nodes.common.messages import job_message
 from ebll_ros.nodes.common.robot_capture import RobotCapture
@@ -285,4 +286,5 @@ def _annotation(message: Any) -> Annotation:
 
 
 def main() -> None:
-    run(Learner)
+    see_every_topic()
+    run(Learner, crosses_links=True)

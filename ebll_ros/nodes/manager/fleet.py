@@ -28,6 +28,7 @@ log = logging.getLogger(__name__)
 
 _FORGET_SECONDS = 30 * 86400
 _QUIET_SECONDS = 1.5
+_MOST_SUPERSEDED = 100
 _LONGEST_WAIT_SECONDS = 20
 
 
@@ -53,6 +54,7 @@ class FleetServer:
         self._services: dict[str, Any] = {}
         self._releases = Releases(node.store)
         self._released: Any = None
+        self._trial: object = None
         self._sent_at = 0.0
         self._release = node.create_publisher(msg.Release, "release", LATCHED)
         self._status = node.create_publisher(msg.FleetStatus, "fleet_status", LATCHED)
@@ -63,7 +65,7 @@ class FleetServer:
         node.create_subscription(msg.RobotStatus, "robot_status", self._on_robot, HEARTBEAT)
         node.serve(SetCanaries, "set_canaries", self._set_canaries, pool)
         node.every(1.0, self._publish_status)
-        node.every(5.0, self.release)
+        node.every(5.0, node.coalesced_task(pool, self._calibrate_and_release))
         node.every(600.0, self._save_soon)
 
     def await_deliveries(self) -> None:
@@ -86,16 +88,31 @@ class FleetServer:
         if not self._store.exists():
             return
         rollout = self._registry.writer.committed
-        offered = self._releases.offer({rollout.live, rollout.for_canaries})
+        was_live = list(rollout.earlier[-_MOST_SUPERSEDED:])
+        before = self._released
+        # A rollback or another choice of canaries withdraws what the canaries were given.
+        trial = rollout.rollbacks, rollout.canaries
+        goes_on = before and trial == self._trial
+        on_trial = [*before.staged.earlier, before.staged.version] if goes_on else []
+        self._trial = trial
+        for_canaries = sorted({*was_live, *on_trial} - {rollout.for_canaries})[-_MOST_SUPERSEDED:]
+        current = {rollout.live, rollout.for_canaries}
+        offered = self._releases.offer(current, {*was_live, *for_canaries})
         release = msg.Release(
             store_id=self._store.id,
-            live=msg.ReleasedVersion(**offered[rollout.live]._asdict()),
-            staged=msg.ReleasedVersion(**offered[rollout.for_canaries]._asdict()),
+            live=msg.ReleasedVersion(**offered[rollout.live]._asdict(), earlier=was_live),
+            staged=msg.ReleasedVersion(
+                **offered[rollout.for_canaries]._asdict(), earlier=for_canaries
+            ),
             canaries=list(rollout.canaries),
         )
         if release != self._released:
             self._release.publish(release)
             self._released = release
+
+    def _calibrate_and_release(self) -> None:
+        self._releases.calibrate()
+        self._publish_release()
 
     def _set_canaries(self, request: Any, response: Any) -> None:
         names = tuple(dict.fromkeys(name.strip("/") for name in request.robots))
@@ -142,7 +159,9 @@ class FleetServer:
     async def _send_chunk(self, request: Any, response: Any) -> None:
         """Only a first chunk is worth a thread, since its whole blob is checked."""
         self._sent_at = time.monotonic()
-        read = partial(self._releases.chunk, request.checksum, request.offset)
+        read = partial(
+            self._releases.chunk, request.version, request.checksum, request.offset, request.length
+        )
         chunk = read() if request.offset else await self._node.offload(self._senders, read)
         response.size = chunk.size
         response.data = array.array("B", chunk.data)

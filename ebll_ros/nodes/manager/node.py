@@ -18,6 +18,7 @@ from ebll_ros.limits import LOW_DISK_MB
 from ebll_ros.msg import JobStatus, ModelStatus, TaskAccuracy
 from ebll_ros.nodes.common.base import Base, Health, run
 from ebll_ros.nodes.common.classifier_client import ClassifierClient
+from ebll_ros.nodes.common.fast_dds import see_every_topic
 from ebll_ros.nodes.common.messages import accuracy_message, label_entries, version_message
 from ebll_ros.nodes.common.threaded import LATCHED, Pool, printable, within
 from ebll_ros.nodes.manager.cameras import Cameras
@@ -29,6 +30,7 @@ from ebll_ros.nodes.manager.submission_service import SubmissionService
 from ebll_ros.nodes.manager.version_services import VersionServices
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.registry.registry import ModelRegistry
+from ebll_ros.settings.lessons import RegistrySettings
 from ebll_ros.settings.nodes import FleetSettings
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.srv import GetRecentFeatures
@@ -48,7 +50,7 @@ class Manager(Base):
         self._writer = Writer(self.store, self.get_namespace(), domain)
         self._registry = ModelRegistry(
             self._writer,
-            self.settings.given,
+            {"promotion": self.settings.of(RegistrySettings).promotion, **self.settings.given},
             ClassifierClient(self).prepare,
             self._served_settings,
             background_scoring=True,
@@ -104,11 +106,15 @@ class Manager(Base):
                 if ignored := self._registry.fixed_settings():
                     self._warnings.append(ignored)
                     log.warning("%s", ignored)
-            try:
-                self._registry.adopt_pixel_range()
-            except EbllError as error:
-                self._warnings.append(f"pixel_range is not set. {error}")
-                log.warning("%s", self._warnings[-1])
+            for failure, record in (
+                ("promotion is not recorded in the store", self._registry.remember_promotion),
+                ("pixel_range is not set", self._registry.adopt_pixel_range),
+            ):
+                try:
+                    record()
+                except EbllError as error:
+                    self._warnings.append(f"{failure}. {error}")
+                    log.warning("%s", self._warnings[-1])
             self._opened.set()
             self._publish()
         except Exception as error:
@@ -215,4 +221,5 @@ class Manager(Base):
 
 
 def main() -> None:
-    run(Manager)
+    see_every_topic()
+    run(Manager, crosses_links=True)

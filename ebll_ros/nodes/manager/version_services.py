@@ -16,6 +16,7 @@ from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.nodes import FolderSettings
 from ebll_ros.store.archive import export_archive
+from ebll_ros.store.backup import write_backup
 from ebll_ros.store.entries import lessons_of
 from ebll_ros.store.files import writing
 
@@ -85,22 +86,27 @@ class VersionServices:
         response.lessons = list(map(lesson_message, lessons_of(version.manifest, version.blobs)))
 
     def _export(self, request: Any, response: Any) -> None:
-        check_names([request.format or "ebll"], ["ebll", "ebll-with-maps", "onnx"], "format")
+        check_names(
+            [request.format or "ebll"], ["ebll", "ebll-with-maps", "onnx", "backup"], "format"
+        )
         if not request.path:
             raise EbllError("The path is empty: give the new file a name.")
         path = confined(request.path, self._folders)
         version = self._store.version(request.version or self._registry.writer.pointer.live)
         with writing(path.parent):
             path.parent.mkdir(parents=True, exist_ok=True)
-        if request.format == "onnx":
+        response.path = printable(str(path))
+        response.message = f"Wrote version {version.number} to {response.path}."
+        if request.format == "backup":
+            response.message = f"Wrote {response.path}. {write_backup(self._store, path)}"
+        elif request.format == "onnx":
             # onnx is large, and few managers ever need it.
             from ebll_ros.perception.onnx_export import export_onnx
 
             export_onnx(self._store, version, path)
         else:
-            export_archive(version, path, request.with_holdout, request.format == "ebll-with-maps")
-        response.path = printable(str(path))
-        response.message = f"Wrote version {version.number} to {response.path}."
+            with_maps = request.format == "ebll-with-maps"
+            response.message += f" {export_archive(version, path, request.with_holdout, with_maps)}"
 
 
 def _change(change: Callable[[Any], Decision], request: Any, response: Any) -> None:

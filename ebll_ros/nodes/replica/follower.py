@@ -3,12 +3,13 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from ebll_ros.errors import EbllError
+from ebll_ros.fleet.pacing import Pacing
 from ebll_ros.fleet.releases import ReleasedVersion
 from ebll_ros.fleet.replica import Replica, SupersededError
 from ebll_ros.msg import Release
@@ -23,7 +24,6 @@ log = logging.getLogger(__name__)
 
 # Deeper than one, so that another fleet's release cannot displace ours.
 _RELEASES = QoSProfile(depth=10, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-_RESEND_SECONDS = 1.0
 _RETRY_SECONDS = 1.0
 _LONGEST_RETRY_SECONDS = 300.0
 _VERIFY_SECONDS = 600.0
@@ -45,10 +45,13 @@ class ReleaseFollower:
         self._failure = ""
         self._other_store_error = ""
         self._wanted: ReleasedVersion | None = None
-        self._fetching: ReleasedVersion | None = None
+        self._superseded: Collection[int] = ()
+        self._fetching = ReleasedVersion(0, "", "")
+        self._pacing = Pacing()
         self._wake = threading.Event()
         self._verified_at = 0.0
-        self._verifies = True
+        self._verify = threading.Event()
+        self._verify.set()
         self._classifier = ClassifierClient(node)
         self._blobs = node.create_client(GetBlob, "get_blob")
         node.create_subscription(Release, topic, self._on_release, _RELEASES)
@@ -66,9 +69,10 @@ class ReleaseFollower:
 
     def verify_soon(self) -> None:
         """Check the replica's blobs, since the classifier has trouble with them."""
-        if not self._failure and time.monotonic() - self._verified_at > _SOONEST_VERIFY_SECONDS:
-            self._verifies = True
-            self._wake.set()
+        if time.monotonic() - self._verified_at > _SOONEST_VERIFY_SECONDS:
+            self._verify.set()
+            if not self._failure:
+                self._wake.set()
 
     def _on_release(self, release: Any) -> None:
         try:
@@ -80,16 +84,16 @@ class ReleaseFollower:
         self._other_store_error = ""
         is_canary = self._node.get_namespace()[1:] in release.canaries
         chosen = release.staged if is_canary else release.live
-        self._wanted = ReleasedVersion(chosen.version, chosen.manifest, chosen.graph)
+        self._superseded = set(chosen.earlier)
+        self._wanted = ReleasedVersion(*(getattr(chosen, x) for x in ReleasedVersion._fields))
         self._wake.set()
         self._report()
 
     def _run(self) -> None:
         pause = _VERIFY_SECONDS
         while True:
-            was_woken = self._wake.wait(pause)
-            if not was_woken:
-                self._verifies = True
+            if not self._wake.wait(pause):
+                self._verify.set()
             self._wake.clear()
             try:
                 self._update()
@@ -107,24 +111,43 @@ class ReleaseFollower:
         if wanted := self._wanted:
             self._fetching = wanted
             before = self.replica.pointer
-            self.replica.update(wanted, self._classifier.prepare, self._verifies)
-            if self._verifies:
+            # Taken before the work, so that a request which comes during it stands.
+            verifies = self._verify.is_set()
+            if verifies:
+                self._verify.clear()
+            try:
+                self.replica.update(wanted, self._prepare, verifies)
+            except Exception:
+                self._verify.set()
+                raise
+            if verifies:
                 self._verified_at = time.monotonic()
-                self._verifies = False
             if self.replica.pointer != before:
                 log.info("The replica is at version %d.", wanted.version)
 
+    def _check_released(self) -> None:
+        """A superseded version is finished first, or a slow robot might never finish any."""
+        fetching, wanted = self._fetching, self._wanted
+        is_wanted = wanted and wanted._replace(calibration=fetching.calibration) == fetching
+        if not (is_wanted or fetching.version in self._superseded):
+            raise SupersededError
+
+    def _prepare(self, number: int) -> None:
+        self._classifier.prepare(number)
+        self._check_released()
+
     def _fetch(self, digest: str, offset: int) -> Chunk:
         """While the link is down it waits, however long that takes."""
-
-        def check() -> None:
+        pacing = self._pacing
+        request = GetBlob.Request(
+            version=self._fetching.version, checksum=digest, offset=offset, length=pacing.length
+        )
+        start = time.monotonic()
+        response = self._node.call(self._blobs, request, self._check_released, pacing.patience)
+        if not response.success:
             if self._wanted != self._fetching:
                 raise SupersededError
-
-        request = GetBlob.Request(checksum=digest, offset=offset)
-        response = self._node.call(self._blobs, request, check, _RESEND_SECONDS)
-        if not response.success:
-            check()
             raise EbllError(f"The manager cannot send a blob. {response.message}")
+        pacing.record(len(response.data), time.monotonic() - start)
         self.received += len(response.data)
         return Chunk(response.size, bytes(response.data))

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ebll_ros.errors import EbllError
+from ebll_ros.fleet.releases import CHUNK_BYTES
 from ebll_ros.images.errors import Skipped
 from ebll_ros.images.frame import Frame
 from ebll_ros.nodes.common.base import Base
@@ -24,7 +25,6 @@ from ebll_ros.srv import GetLessonFrames, GetRecentFrames
 
 _MOST_RECORDINGS = 8
 _MOST_HELD_BYTES = 64 * 2**20
-_RESPONSE_BYTES = 100_000
 _WAIT_SECONDS = 0.5
 
 
@@ -49,7 +49,7 @@ class _Recording:
         self.asked_at = time.monotonic()
         threading.Thread(target=self._record, args=(frames,), name="recording", daemon=True).start()
 
-    def respond(self, received: int, response: Any) -> None:
+    def respond(self, received: int, length: int, response: Any) -> None:
         self.asked_at = time.monotonic()
         with self._changed:
             while self._held and self._dropped < received:
@@ -59,7 +59,7 @@ class _Recording:
             frames = []
             size = 0
             for frame in self._held:
-                if size < _RESPONSE_BYTES:
+                if size < max(1, min(length, CHUNK_BYTES)):
                     frames.append(frame)
                     size += len(frame.image.data)
             if self._failure and not frames:
@@ -109,7 +109,7 @@ class LessonFrameService:
             if request.recording not in self._recordings:
                 self._recordings[request.recording] = self._start(request)
             recording = self._recordings[request.recording]
-        recording.respond(request.received, response)
+        recording.respond(request.received, request.length, response)
 
     def _start(self, request: Any) -> _Recording:
         if request.started:

@@ -1,13 +1,9 @@
 """The replica node: keeps a robot's copy of the store up to date, and reports on the robot."""
 
-import logging
 import math
-import socket
 import time
 from collections.abc import Iterator
 from typing import Any
-
-import psutil
 
 from ebll_ros.errors import EbllError
 from ebll_ros.msg import RobotStatus
@@ -20,8 +16,6 @@ from ebll_ros.nodes.replica.lesson_frames import LessonFrameService
 from ebll_ros.nodes.replica.preview import Preview
 from ebll_ros.settings.nodes import CameraSettings, ReplicaSettings
 
-log = logging.getLogger(__name__)
-
 
 class ReplicaNode(Base):
     def __init__(self) -> None:
@@ -33,14 +27,12 @@ class ReplicaNode(Base):
                 "as namespace:=robot1."
             )
         fleet = fleet.rstrip("/")
-        self._addresses = _addresses()
         self._classifier = RobotStatus()
         self._classifier_heard = -math.inf
         self._status = self.create_publisher(RobotStatus, f"{fleet}/robot_status", HEARTBEAT)
         self._follower = ReleaseFollower(self, f"{fleet}/release", self._report)
         self.create_subscription(RobotStatus, "classifier_status", self._on_classifier, 1)
         self.every(1.0, self._report)
-        self.every(2.0, self._rejoin_on_a_new_network)
         LessonFrameService(self)
         for camera in camera_names(self.settings.of(CameraSettings)):
             Preview(self, camera)
@@ -79,27 +71,6 @@ class ReplicaNode(Base):
             )
         )
 
-    def _rejoin_on_a_new_network(self) -> None:
-        """DDS uses only the addresses that the machine had when the process started.
-
-        A robot that booted out of range would otherwise never find its manager.
-        """
-        if self._follower.hears_manager():
-            return
-        if new := _addresses() - self._addresses:
-            log.info("Restarting this node, to look for the manager from %s.", min(new))
-            self.restart()
-
-
-def _addresses() -> set[str]:
-    running = {name for name, stats in psutil.net_if_stats().items() if stats.isup}
-    return {
-        each.address
-        for name, addresses in psutil.net_if_addrs().items()
-        for each in addresses
-        if name in running and each.family == socket.AF_INET
-    }
-
 
 def main() -> None:
-    run(ReplicaNode)
+    run(ReplicaNode, crosses_links=True)
