@@ -72,7 +72,7 @@ def _transfer_rate(fleet: Fleet, robot: SimulatedRobot, loss: float) -> int:
         time.sleep(0.1)
     robot.stop("replica")
     shutil.rmtree(robot.store)
-    return round((size - before) / (end - start) / 1000)
+    return int((size - before) / (end - start) / 1000)
 
 
 def _late_network(fleet: Fleet, model: SimulatedRobot) -> float | None:

@@ -1,7 +1,7 @@
 """`ebll export`, `ebll import`, `ebll merge`, `ebll backup` and `ebll restore`"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -78,7 +78,7 @@ def restore(
     out.print(restore_backup(file, Store(store)))
 
 
-def _through_nodes(store: str, file: Path, **fields: object) -> None:
+def _through_nodes(store: str, file: Path, **fields: Any) -> None:
     with running(store).connect() as client:
         from ebll_ros.srv import ExportModel
 

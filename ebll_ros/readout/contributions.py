@@ -168,7 +168,7 @@ def worth_keeping(contributions: Contributions) -> set[Key]:
 
 def contributions_to_arrays(contributions: Contributions, prefix: str) -> Arrays:
     """Only the newest keep their directions."""
-    arrays = {}
+    arrays: dict[str, Floats] = {}
     for age, each in enumerate(reversed(contributions)):
         name = f"{prefix}/{age}/{each.lesson}/{each.label}"
         directions = each.directions if age < _MOST_WITH_DIRECTIONS else each.directions[:0]

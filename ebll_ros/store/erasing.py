@@ -8,7 +8,7 @@ from ebll_ros.store.files import DamagedError, sync_folder, writing
 from ebll_ros.store.label_parts import MAPS, label_part
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.scenes import KeptScenes
-from ebll_ros.store.spool import Spool, spools
+from ebll_ros.store.spool import Spool, SpooledFrame, spools
 from ebll_ros.store.store import Store
 
 
@@ -42,7 +42,8 @@ def erase_pictures(store: Store, staged: Manifest, label: int) -> set[str]:
 
 def _erase_frames(spool: Spool, staged: Manifest, label: int) -> None:
     quick = staged.lessons.get(spool.job)
-    own, others = [], []
+    own: list[SpooledFrame] = []
+    others: list[SpooledFrame] = []
     for batch in spool.batches():
         ids = quick.takes.get(batch, {}) if quick else {}
         for frame in spool.frames([batch]):

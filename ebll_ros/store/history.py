@@ -126,7 +126,7 @@ def with_history(manifest: Manifest, blobs: Blobs) -> Manifest:
                 taught=(each.model_copy(update={"first_id": 0}),),
             )
         )
-    jobs = {}
+    jobs: dict[tuple[int, int], str] = {}
     for job, stored in quick.items():
         taught = taught_in(read_memory(blobs, [stored], [PICTURE]))
         jobs |= {(stored.task, each.label): job for each in taught}

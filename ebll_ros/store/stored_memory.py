@@ -49,7 +49,7 @@ def put_memory(blobs: Blobs, memory: LabelMemory) -> dict[str, Any]:
 def put_contributions(blobs: Blobs, memory: LabelMemory) -> str | None:
     """The value of `Manifest.contributions`."""
     keys = worth_keeping(memory.contributions.get(PICTURE, ()))
-    arrays = {}
+    arrays: dict[str, Any] = {}
     for kind, own in memory.contributions.items():
         kept = tuple(each for each in own if each.key in keys)
         arrays.update(contributions_to_arrays(kept, kind.name))

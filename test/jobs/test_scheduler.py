@@ -270,8 +270,9 @@ def test_a_job_outlives_a_damaged_pointer(taught):
 
 def test_going_back_says_what_is_lost(taught):
     taught.scheduler.training_queue.paused.set()
-    taught.start("hall", {"key": 4}, State.PAUSED)
+    job = taught.start("hall", {"key": 4}, State.PAUSED).status.job_id
+    desk = taught.live().manifest.history[1].id
     assert taught.registry.promote(3).reason == (
         "Version 3 is live. It lacks 'pen', 'key', from version 6. "
-        "The jobs in progress are cancelled."
+        f"These lessons are dropped: '{desk}', '{job}'. These jobs are cancelled: '{job}'."
     )

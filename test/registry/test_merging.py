@@ -111,9 +111,11 @@ def test_a_merge_ends_though_versions_keep_being_committed(ours, new_robot, merg
     theirs, renames = other(new_robot, {"key": 4}), []
     toy.cache_graph(ours.store, theirs.live().model)
 
-    def overtake(*progress):
+    def overtake(stage, done, total):
+        if done:
+            return
         name = ours.live().manifest.catalog.labels[1]
-        assert len(renames) < 500
+        assert len(renames) < 50
         renames.append(ours.manager.submit(ours.registry.rename, name, f"{name}s"))
         wait(renames[-1:], 0.1)
 

@@ -32,7 +32,7 @@ def test_a_restored_store_is_the_original_and_its_gate_refuses_the_same(
         taught.store.pointer(),
     )
     for each in (taught, restored):
-        assert each.teach("twin", {"twin": 1}, count=40).error_code == Code.REFUSED
+        assert each.teach("mixed up", {"cup": 2, "bowl": 1}, count=40).error_code == Code.REFUSED
 
 
 def test_an_export_and_its_import_say_that_the_gate_has_no_holdout(taught, new_robot, tmp_path):
