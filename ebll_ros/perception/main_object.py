@@ -6,7 +6,6 @@ as the search does it, so that `classification` and `objects` follow one rule.
 """
 
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -21,6 +20,7 @@ from ebll_ros.images.windows import Pyramid, from_window
 from ebll_ros.masks.outline import NEARLY_ALL, Outline, Outliner, outline_in
 from ebll_ros.perception.decoder import Answer, LabelDecoder, Named
 from ebll_ros.perception.evidence import PooledProposal
+from ebll_ros.perception.lazy import LazyProperty
 from ebll_ros.perception.object_naming import ObjectNamer, namer_of
 from ebll_ros.perception.suppression import Finding
 from ebll_ros.readout.cells import Outputs
@@ -77,7 +77,7 @@ class ClassifiedRegion:
         """The whole picture's for a known crop, and otherwise mostly the main object's."""
         return self.finding.answer if self.finding else self._first.answer
 
-    @cached_property
+    @LazyProperty
     def finding(self) -> Finding | None:
         """The object that the answer is about. None for a label that has no cut-out."""
         decoder, first = self.decoder, self._first
@@ -92,11 +92,11 @@ class ClassifiedRegion:
         share = float(area(finding.outline.box) / area(self._box))
         return self.decoder.is_part(self._crop, share, finding.answer)
 
-    @cached_property
+    @LazyProperty
     def pyramid(self) -> Pyramid:
         return Pyramid(crop(self.frame.rgb(), self.region))
 
-    @cached_property
+    @LazyProperty
     def as_crop(self) -> Outlined:
         """The object that fills the region, if any does. The decoder must have a locator."""
         pretrained = self.decoder.pretrained
@@ -105,7 +105,7 @@ class ClassifiedRegion:
         outline = outline_in(source, self.first_pass.outputs, self._box, self._box, box)
         return Outlined(outline, self._namer.pooled(outline, self._box))
 
-    @cached_property
+    @LazyProperty
     def main(self) -> tuple[PooledProposal, Finding]:
         """The most prominent object, even in an empty scene. The decoder must have a locator."""
         outputs, locator = self.first_pass.outputs, self.decoder.locator
@@ -129,12 +129,12 @@ class ClassifiedRegion:
     def _crop(self) -> PooledProposal | None:
         return self.as_crop.pooled if self.decoder.checks_crops else None
 
-    @cached_property
+    @LazyProperty
     def _first(self) -> Named:
         crops = [self._crop] if self._crop else []
         return self.decoder.first_answers(self.first_pass.outputs.embedding, crops)[0]
 
-    @cached_property
+    @LazyProperty
     def _namer(self) -> ObjectNamer:
         return namer_of(self.decoder)
 

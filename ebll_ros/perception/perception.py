@@ -7,7 +7,7 @@ The classifier node, `ebll classify`, `ebll detect`, the reports and the gate al
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
-from functools import cache, cached_property
+from functools import cache
 from typing import NamedTuple
 
 from ebll_ros.engines.plans import Engine
@@ -16,6 +16,7 @@ from ebll_ros.images.frame import Region
 from ebll_ros.images.raw import DecodedImage
 from ebll_ros.perception.decoder import NOTHING, Answer, LabelDecoder
 from ebll_ros.perception.detection import Detection
+from ebll_ros.perception.lazy import LazyProperty
 from ebll_ros.perception.main_object import ClassifiedRegion, classify_regions
 from ebll_ros.perception.object_finder import ObjectFinder
 from ebll_ros.perception.positions import AlignedDepth, with_positions
@@ -60,7 +61,7 @@ class Observation:
         """Those that get an answer."""
         return [self.region] if self.boxes is None else self.boxes
 
-    @cached_property
+    @LazyProperty
     def decoded(self) -> DecodedImage:
         """Made on first use, since a frame in which a detector found nothing is seldom read."""
         return unpacked(self.image, self.pixel_range)
@@ -79,7 +80,7 @@ class Result:
     _find_objects: Callable[[], list[Detection]]
     _find_unknown: Callable[[list[Detection]], list[Detection]] = lambda known: []
 
-    @cached_property
+    @LazyProperty
     def objects(self) -> list[Detection]:
         """The known objects in the observation's `region`, in the order of their tracks' IDs.
 
@@ -89,7 +90,7 @@ class Result:
         """
         return self._find_objects()
 
-    @cached_property
+    @LazyProperty
     def unknown_objects(self) -> list[Detection]:
         """As `objects`, of the things that are none of the taught ones. That is another search."""
         return self._find_unknown(self.objects)
