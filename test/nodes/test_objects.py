@@ -127,6 +127,8 @@ def test_depth_from_before_a_jump_in_time_is_not_used(robot):
     heard, subscription = listen(robot, Detection3DArray, "objects_3d")
     film(robot, view, lambda: heard and heard[-1].detections)
     headers = [robot.camera.header() for _ in range(4)]
+    for index, header in enumerate(headers):
+        header.stamp = time_message(stamp_of(header) + index * 10**8)
 
     def distances(factor):
         start = len(heard)

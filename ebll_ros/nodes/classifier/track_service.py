@@ -53,9 +53,10 @@ class TrackService:
         objects = self._context.search(stream, synced, unknown=True)
         size = message_size(synced.image)
         held_up = [each for each in objects if is_held_up(relative(own_box(each), *size))]
-        # A known object may be the wrong answer that is meant, whatever is in the middle.
-        known = [each for each in objects if each.answer.known]
-        choices = {each.track: each for each in (held_up + known if held_up else objects)}
+        # An unknown thing in the middle may be a person, beside the wrong answer that is meant.
+        if not any(each.answer.known for each in held_up):
+            held_up += [each for each in objects if each.answer.known and held_up]
+        choices = {each.track: each for each in held_up or objects}
         if not choices:
             raise EbllError("No object is seen. Hold it up, or aim at it by a point or a box.")
         if len(choices) > 1:
