@@ -72,12 +72,14 @@
           <services reply="ALLOW">
             <service>learn_task</service>
             <service>correct</service>
+            <service>cut_out</service>
             <service>cancel_job</service>
             <service>pause_training</service>
             <service>~/*</service>
           </services>
           <services request="ALLOW">
             <service>/robot*/lesson_frames</service>
+            <service>/robot*/tracked_object</service>
             <service>submit_candidate</service>
             <service>matching_frames</service>
           </services>
@@ -108,8 +110,6 @@
           <services request="ALLOW">
             <service>/robot*/classify_image</service>
             <service>cut_out</service>
-            <service>list_lessons</service>
-            <service>undo_lesson</service>
             <service>learn_task</service>
             <service>correct</service>
             <service>cancel_job</service>
@@ -135,7 +135,7 @@
     <!-- For the ebll command and for programs that teach. Leave out what they should not do. -->
     <enclave path="/operator">
       <profiles>
-        <profile ns="/" node="client">
+        <profile ns="/" node="ebll_client">
           <topics publish="ALLOW">
             <topic>/parameter_events</topic>
           </topics>
@@ -147,8 +147,9 @@
             <topic>/robot*/recognition</topic>
             <topic>/diagnostics</topic>
           </topics>
+          <!-- Each client's name ends in random digits. -->
           <services reply="ALLOW">
-            <service>~/*</service>
+            <service>ebll_client_*/get_type_description</service>
           </services>
           <services request="ALLOW">
             <service>learn_task</service>
@@ -169,10 +170,14 @@
             <service>set_canaries</service>
             <service>get_report</service>
             <service>evaluate</service>
+            <service>cut_out</service>
+            <service>reject</service>
+            <service>keep_scenes</service>
             <service>/robot*/classify_image</service>
           </services>
           <actions call="ALLOW">
             <action>teach</action>
+            <action>/robot*/find</action>
           </actions>
         </profile>
       </profiles>
@@ -184,6 +189,7 @@
         <profile ns="/robot1" node="classifier">
           <topics publish="ALLOW">
             <topic>*</topic>
+            <topic>/tf</topic>
             <topic>/diagnostics</topic>
             <topic>/parameter_events</topic>
             <topic>/rosout</topic>
