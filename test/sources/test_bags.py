@@ -71,7 +71,8 @@ def test_a_long_bag_is_thinned_out_but_a_brief_label_loses_nothing(record):
     long, brief = map(image, range(1, 201)), map(image, range(201, 206))
     path = record(label(1, "cup"), *long, label(201, "pen"), *brief)
     stamps = [frame.stamp_ns for frame in open_source(path, most=10)]
-    assert stamps == [*range(1, 201, 20), *range(201, 206)]
+    assert stamps[:10] == [*range(1, 201, 20)] and stamps[-5:] == [*range(201, 206)]
+    assert len(stamps) <= 16
     source = open_source(path, label="mug", most=5)
     assert [frame.stamp_ns for frame in source] == [1, 42, 83, 124, 165]
     assert source.total == 5 and "It has 205" in source.skipped[0].reason

@@ -21,9 +21,10 @@ def test_a_restored_store_is_the_original_and_its_gate_refuses_the_same(
     taught, new_robot, tmp_path
 ):
     scene = MarkedScene("desk", toy.picture(3), (TrueBox(label="pen", box=(0, 0, 32, 32)),))
+    taught.teach("kitchen", {"cup": 1, "bowl": 2}, count=40)
     taught.registry.keep_scenes([scene], [])
     taught.registry.set_canaries(("robot1",))
-    assert "5 versions and 1 kept scene" in write_backup(taught.store, tmp_path / "backup")
+    assert "7 versions and 1 kept scene" in write_backup(taught.store, tmp_path / "backup")
     restore_backup(tmp_path / "backup", Store(tmp_path / "restored"))
     restored = new_robot("restored")
     assert files(restored.store) == files(taught.store)
@@ -32,7 +33,7 @@ def test_a_restored_store_is_the_original_and_its_gate_refuses_the_same(
         taught.store.pointer(),
     )
     for each in (taught, restored):
-        assert each.teach("mixed up", {"cup": 2, "bowl": 1}, count=40).error_code == Code.REFUSED
+        assert each.teach("mixed up", {"cup": 2, "bowl": 1}, count=200).error_code == Code.REFUSED
 
 
 def test_an_export_and_its_import_say_that_the_gate_has_no_holdout(taught, new_robot, tmp_path):
