@@ -4,7 +4,6 @@ import pytest
 import toy
 
 from ebll_ros.errors import EbllError
-from ebll_ros.jobs.job import Code
 from ebll_ros.sources.scenes import MarkedScene, TrueBox
 from ebll_ros.store.archive import export_archive
 from ebll_ros.store.backup import restore_backup, write_backup
@@ -33,7 +32,8 @@ def test_a_restored_store_is_the_original_and_its_gate_refuses_the_same(
         taught.store.pointer(),
     )
     for each in (taught, restored):
-        assert each.teach("mixed up", {"cup": 2, "bowl": 1}, count=200).error_code == Code.REFUSED
+        warnings = each.teach("mixed up", {"cup": 2, "bowl": 1}, count=200).warnings
+        assert "the gate refuses it" in warnings[0] and "14 holdout frames" in warnings[0]
 
 
 def test_an_export_and_its_import_say_that_the_gate_has_no_holdout(taught, new_robot, tmp_path):
