@@ -87,8 +87,9 @@ def position_of(
 ) -> Position | None:
     """None if the object lies in holes of the depth image. Its `mask` spans `box`."""
     own = _part(depth, box, _INNER)
+    spanned, depths = box, _part(depth, box, 1)
     if mask is not None and mask.any():
-        own = _under(mask, _part(depth, box, 1))
+        own = _under(mask, depths)
         box = from_window(box_of(mask), box)
     focal_lengths = (camera.fx, camera.fy)
     angles = (box[2:] - box[:2]) / focal_lengths
@@ -96,15 +97,26 @@ def position_of(
     if surface is None:
         return None
     near, distance, far = np.quantile(surface, (0.05, 0.5, 0.95)).tolist()
+    if mask is not None:
+        # Where the mask spills over the object's edge, the depth shows what lies behind.
+        is_behind = depths > max(far, distance * (1 + angles.min() / 2)) * (1 + _SAME_SURFACE)
+        if (kept := _resized(mask, depths) & ~is_behind).any():
+            box = from_window(box_of(kept), spanned)
+            angles = (box[2:] - box[:2]) / focal_lengths
     off_axis = (box[:2] + box[2:]) / 2 - (camera.cx, camera.cy)
     across, down = (distance * off_axis / focal_lengths).tolist()
     wide, high = (distance * angles).tolist()
     return Position((across, down, distance), (wide, high, max(far - near, _THINNEST)))
 
 
+def _resized(mask: Mask, depths: Depth) -> Mask:
+    size = depths.shape[::-1]
+    return cv2.resize(mask.astype(np.uint8), size, interpolation=cv2.INTER_NEAREST) > 0
+
+
 def _under(mask: Mask, depths: Depth) -> Depth:
     """Without the mask's rim, which is never exact, unless it has nothing else."""
-    inside = cv2.resize(mask.astype(np.uint8), depths.shape[::-1], interpolation=cv2.INTER_NEAREST)
+    inside = _resized(mask, depths).astype(np.uint8)
     to_edge = cv2.distanceTransform(np.pad(inside, 1), cv2.DIST_L1, 3)[1:-1, 1:-1]
     under: Depth = depths[to_edge >= _RIM * to_edge.max()]
     return under

@@ -267,6 +267,7 @@ def test_on_a_phone_a_swipe_scrolls_and_everything_can_be_read_and_pressed(robot
         page.get_by_role("button", name="Fixed region").tap()
         swipe(page, spot(page, 0.25, 0.25), spot(page, 0.75, 0.75))
         expect(page.locator("#looking")).to_contain_text("80 × 60 pixels at (40, 30)")
+        expect(page.locator("#answer")).to_be_visible()
         assert is_inside(page.locator("#answer"), page.locator("#stage"))
         swipe(page, spot(page, 0.4, 0.9), spot(page, 0.5, 0.1))
         page.wait_for_function("() => scrollY > 0")

@@ -94,3 +94,14 @@ def test_the_wall_behind_a_thin_or_clear_object_is_not_taken_for_it(own, width, 
     depth[cv2.line(on_object, (240, 160), (400, 320), 1, width) > 0] = own
     position = position_of(box_of(on_object > 0), depth, CAMERA)
     assert (position and position.centre[2]) == (z and pytest.approx(z, abs=0.021))
+
+
+def test_a_mask_that_spills_onto_the_wall_does_not_enlarge_the_object():
+    depth, mask = np.full((480, 640), 3, np.float32), np.zeros((100, 100), bool)
+    depth[210:270, 290:350] = 1
+    mask[20:95, 20:80] = True
+    position = position_of(
+        np.array([270 / 640, 190 / 480, 370 / 640, 290 / 480]), depth, CAMERA, mask
+    )
+    assert position.size[1] == pytest.approx(position.size[0], rel=0.03)
+    assert position.centre[1] == pytest.approx(0, abs=0.003)

@@ -31,6 +31,7 @@ def test_a_restored_store_is_the_original_and_its_gate_refuses_the_same(
         taught.store.id,
         taught.store.pointer(),
     )
+    toy.cache_graph(restored.store, restored.live().model)
     for each in (taught, restored):
         warnings = each.teach("mixed up", {"cup": 2, "bowl": 1}, count=200).warnings
         assert "the gate refuses it" in warnings[0] and "14 holdout frames" in warnings[0]
