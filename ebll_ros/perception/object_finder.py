@@ -99,7 +99,8 @@ class ObjectFinder:
         """The things that are none of the `known` objects of this frame."""
         region = classified.region
         taken = [_without_margin(each.region, region) for each in known]
-        findings = apart_from(self._unknown.findings(classified, now, share), taken)
+        findings = self._unknown.findings(classified, now, share)
+        findings = apart_from(findings, taken, classified.pyramid.box)
         detections = [_detection(each, region) for each in findings]
         return self._unknown.tracker.update(detections, now, UNNAMED)
 

@@ -34,6 +34,8 @@ _LOCATOR_BOX, _LEAST_AGREEMENT = 0.5, 0.2
 
 
 class ObjectNamer(ABC):
+    most_named = 20
+
     def __init__(self, decoder: LabelDecoder, locator: Locator, box_source: BoxSource) -> None:
         self.box_source = box_source
         self._decoder, self._locator = decoder, locator

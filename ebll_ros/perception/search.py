@@ -25,7 +25,6 @@ from ebll_ros.readout.locator import Proposal
 from ebll_ros.readout.statistics import Floats
 
 _PROPOSALS_IN_A_WINDOW = 6
-_MOST_NAMED = 20
 _ENOUGH_FINDINGS = 5
 """Of one object. More of its parts would only crowd fainter objects off the shortlist."""
 _INSIDE, _LEAST_PART = 0.7, 0.08
@@ -50,6 +49,9 @@ _LOST_FILL = 0.25
 
 class Namer(Protocol):
     """Says what is sought. `ObjectNamer` seeks the taught objects."""
+
+    most_named: int
+    """The length of the shortlist."""
 
     @property
     def box_source(self) -> BoxSource: ...
@@ -152,7 +154,7 @@ class Search:
                 if is_live and self._name_urgent(window):
                     yield True
         shortlist = (x for x in _distinct(self._candidates()) if not self._is_well_covered(x))
-        for candidate in islice(shortlist, _MOST_NAMED):
+        for candidate in islice(shortlist, self._namer.most_named):
             if not candidate.named_in:
                 self._name_candidate(candidate)
                 yield True

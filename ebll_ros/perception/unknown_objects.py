@@ -22,12 +22,18 @@ _LEAST_OBJECTNESS = 0.3
 _STEEPNESS = 15
 """From objectness to the log-odds by which the search ranks and refines boxes."""
 _MOST_IOU, _INSIDE = 0.4, 0.7
-_SIZE_WEIGHT = 0.05
+_SIZE_WEIGHT = 0.1
 """A part looks as much like an object as its whole. So a box gains this for each e-fold of area."""
+_AGREEMENT = 0.3
+"""A real object is outlined alike from several starts, and a patch of scenery is not."""
+_EDGE_PENALTY, _EDGE_PIXELS = 0.1, 2
+"""For each side of a box that lies on the frame's edge, as those of walls and tables do."""
 
 
 class AnyObject:
     """A `Namer` that takes whatever looks like an object. Its one guess scores that."""
+
+    most_named = 40
 
     def __init__(self, decoder: LabelDecoder) -> None:
         if not decoder.pretrained:
@@ -49,14 +55,18 @@ class AnyObject:
         return outline.box
 
 
-def apart_from(findings: Sequence[Finding], known: Sequence[Box]) -> list[Finding]:
+def apart_from(findings: Sequence[Finding], known: Sequence[Box], frame: Box) -> list[Finding]:
     """One of `AnyObject`'s findings for each thing that is none of the `known` objects."""
-
-    def merit(each: Finding) -> float:
-        return each.answer.guesses[0].score + _SIZE_WEIGHT * float(np.log(area(each.outline.box)))
-
+    if not findings:
+        return []
+    boxes = np.stack([each.outline.box for each in findings])
+    objectness = np.array([each.answer.guesses[0].score for each in findings])
+    agreement = (np.square(iou(boxes[:, None], boxes)) @ objectness - objectness).clip(0)
+    edges = (np.abs(boxes - frame) < _EDGE_PIXELS).sum(1)
+    merits = objectness + _AGREEMENT * np.sqrt(agreement) - _EDGE_PENALTY * edges
+    order = np.argsort(-merits - _SIZE_WEIGHT * np.log(area(boxes)))
     taken, kept = list(known), []
-    for each in sorted((x for x in findings if x.answer.known), key=merit, reverse=True):
+    for each in (findings[row] for row in order if merits[row] > _LEAST_OBJECTNESS):
         box, others = each.outline.box, np.array(taken).reshape(-1, 4)
         is_nested = intersection(box, others) > _INSIDE * np.minimum(area(box), area(others))
         if not (is_nested | (iou(box, others) > _MOST_IOU)).any():
