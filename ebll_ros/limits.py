@@ -16,3 +16,4 @@ MAX_ANNOTATION_FILE_BYTES = 128 * 2**20
 
 LOW_DISK_MB = 500
 """With less free space than this, the manager and `ebll doctor` complain."""
+MIN_REGION_SIDE = 8

@@ -6,8 +6,7 @@ import cv2
 
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Region, Rgb
-
-MIN_REGION_SIDE = 8
+from ebll_ros.limits import MIN_REGION_SIDE
 
 
 def clip(region: Region | None, width: int, height: int) -> Region:

@@ -10,7 +10,7 @@ from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.images.boxes import area, intersection, relative
 from ebll_ros.images.decode import unpacked
 from ebll_ros.images.frame import Frame
-from ebll_ros.images.preprocess import clip
+from ebll_ros.images.preprocess import check_region, clip
 from ebll_ros.perception.main_object import classify_regions
 from ebll_ros.perception.perception import LoadedModel
 from ebll_ros.perception.suppression import Finding
@@ -42,6 +42,8 @@ class Reject(Change):
     settings: DecisionSettings
 
     def onto(self, base: Version, pointer: Pointer, progress: Progress) -> Draft:
+        for frame in self.frames:
+            check_region(frame.annotation.region)
         manifest, model = with_history(base.manifest, base.blobs), base.model
         lesson = uuid.uuid4().hex[:ID_LENGTH]
         labels = [manifest.catalog.label_id(self.label)] if self.label else None

@@ -4,6 +4,7 @@ from typing import Literal
 
 from pydantic import Field, field_validator
 
+from ebll_ros.limits import MIN_REGION_SIDE
 from ebll_ros.settings.base import Settings
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.lessons import LessonSettings, RegistrySettings
@@ -92,6 +93,8 @@ class RegionSettings(Settings):
     def _is_a_box(cls, region: list[int]) -> list[int]:
         if region and (len(region) != 4 or min(region) < 0):
             raise ValueError("expected [x, y, width, height], none of them negative")
+        if region and 0 < min(region[2:]) < MIN_REGION_SIDE:
+            raise ValueError(f"a region needs at least {MIN_REGION_SIDE} pixels on each side")
         return region
 
 

@@ -7,7 +7,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import closing, nullcontext
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 import cv2
@@ -129,22 +129,6 @@ class _RosLog(logging.Handler):
 
 def run(kind: Callable[[], Base], crosses_links: bool = False) -> None:
     """Run a node until Ctrl-C, SIGTERM or a fatal error. Its services may have to cross Wi-Fi."""
-    status = 1
-    try:
-        with closing(InterfaceWatch()) as interfaces:
-            status = _run(kind, crosses_links, interfaces)
-    except Exception as error:
-        if not isinstance(error, RuntimeError):
-            log_unexpected(error)
-        print(f"Error: {cause_of(error)}", file=sys.stderr, flush=True)
-    finally:
-        sys.stdout.flush()
-        # A worker may be minutes from the end of an evaluation, and the store is safe against this.
-        # Nor does Fast DDS ever let a process exit whose environment file it still watches.
-        os._exit(status)
-
-
-def _run(kind: Callable[[], Base], crosses_links: bool, interfaces: InterfaceWatch) -> int:
     signalled: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda number, frame: signalled.append(number))
@@ -154,10 +138,16 @@ def _run(kind: Callable[[], Base], crosses_links: bool, interfaces: InterfaceWat
     cv2.setNumThreads(1)
     core = logging.getLogger("ebll_ros")
     core.setLevel(logging.INFO)
-    with lossy_link_profiles() if crosses_links else nullcontext():
-        rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
-        node = kind()
-    node.every(2.0, interfaces.check)
+    interfaces = InterfaceWatch()
+    try:
+        with lossy_link_profiles() if crosses_links else nullcontext():
+            rclpy.init(signal_handler_options=SignalHandlerOptions.NO)
+            node = kind()
+    except Exception as error:
+        if not isinstance(error, RuntimeError):
+            log_unexpected(error)
+        sys.exit(f"Error: {cause_of(error)}")
+    node.every(2.0, lambda: interfaces.check(node.context.get_domain_id()))
     core.addHandler(_RosLog(node.get_logger()))
     core.propagate = False
     executor = SingleThreadedExecutor()
@@ -177,7 +167,9 @@ def _run(kind: Callable[[], Base], crosses_links: bool, interfaces: InterfaceWat
     logging.disable()
     # Peers learn at once that this node has gone.
     node.destroy_node()
-    return 1 if node.fatal else 0
+    sys.stdout.flush()
+    # A worker may be minutes from the end of an evaluation, and the store is safe against this.
+    os._exit(1 if node.fatal else 0)
 
 
 def _spin(executor: SingleThreadedExecutor, node: Base) -> None:

@@ -1,6 +1,8 @@
-"""Settings of Fast DDS that rclpy cannot reach. They are made before a process joins ROS."""
+"""Settings of Fast DDS that rclpy cannot reach."""
 
+import ctypes
 import os
+import re
 import socket
 import tempfile
 from collections.abc import Iterator
@@ -14,7 +16,11 @@ from ament_index_python import get_package_share_path
 from ebll_ros.errors import EbllError
 
 _PROFILES = ("FASTDDS_DEFAULT_PROFILES_FILE", "FASTRTPS_DEFAULT_PROFILES_FILE")
-_ENVIRONMENT_FILE = "FASTDDS_ENVIRONMENT_FILE"
+_LIBRARY = re.compile(r"/libfast(rtps|dds)\.so")
+_GET_FACTORY = "_ZN8eprosima7fastdds3dds24DomainParticipantFactory12get_instanceEv"
+_LOOKUP_PARTICIPANT = "_ZNK8eprosima7fastdds3dds24DomainParticipantFactory18lookup_participantEj"
+_GET_QOS = "_ZNK8eprosima7fastdds3dds17DomainParticipant7get_qosEv"
+_SET_QOS = "_ZNK8eprosima7fastdds3dds17DomainParticipant7set_qosERKNS1_20DomainParticipantQosE"
 
 
 def see_every_topic() -> None:
@@ -57,31 +63,36 @@ def _read(path: Path) -> ElementTree.Element:
 
 
 class InterfaceWatch:
-    """Fast DDS uses the addresses that the machine had at the start, until it looks again.
-
-    It looks whenever its environment file changes.
-    """
+    """Fast DDS uses the addresses that the machine had at the start, until it is told to look."""
 
     def __init__(self) -> None:
         self._addresses = _addresses()
-        self._own_folder = None
-        if not os.environ.get(_ENVIRONMENT_FILE):
-            self._own_folder = tempfile.TemporaryDirectory(prefix="ebll-dds-")
-            path = Path(self._own_folder.name, "environment.json")
-            path.write_text("{}")
-            os.environ[_ENVIRONMENT_FILE] = str(path)
-        self._file = Path(os.environ[_ENVIRONMENT_FILE])
 
-    def check(self) -> None:
+    def check(self, domain_id: int) -> None:
         addresses = _addresses()
         if addresses - self._addresses:
-            with self._file.open("a") as file:
-                file.write("\n")
+            _rescan_interfaces(domain_id)
         self._addresses = addresses
 
-    def close(self) -> None:
-        if self._own_folder:
-            self._own_folder.cleanup()
+
+def _rescan_interfaces(domain_id: int) -> None:
+    """Fast DDS's way to ask for that is to set a participant's QoS again, which ROS never does.
+
+    These C++ methods take and give only pointers and numbers. With another DDS it does nothing.
+    """
+    loaded = (each.path for each in psutil.Process().memory_maps())
+    path = next((each for each in loaded if _LIBRARY.search(each)), None)
+    if not path:
+        return
+    library = ctypes.CDLL(path)
+
+    def call(symbol: str, *arguments: int) -> int:
+        method = library[symbol]
+        method.restype = ctypes.c_void_p
+        return int(method(*map(ctypes.c_void_p, arguments)) or 0)
+
+    if participant := call(_LOOKUP_PARTICIPANT, call(_GET_FACTORY), domain_id):
+        call(_SET_QOS, participant, call(_GET_QOS, participant))
 
 
 def _addresses() -> set[str]:
