@@ -11,6 +11,10 @@
         </property>
       </properties>
     </propertiesPolicy>
+    <!-- A heartbeat amid a response makes the reader ask again for all that is still on its way. -->
+    <qos>
+      <disable_heartbeat_piggyback>true</disable_heartbeat_piggyback>
+    </qos>
     <!-- A reader learns of a lost last packet from the next heartbeat, by default after 3 s. -->
     <times>
       <heartbeatPeriod>
