@@ -23,7 +23,7 @@ from ebll_ros.cli.common import (
 from ebll_ros.errors import EbllError
 from ebll_ros.settings.base import check_names
 
-_NEEDING_NAMESPACES = ("lossy-link", "slow-link")
+_NEEDING_NAMESPACES = ("lossy-link", "slow-link", "discovery-server")
 _PARTS = ("faults", *_NEEDING_NAMESPACES, "delivery", "scale", "merge")
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ebll_bench.fleet.delivery import crowded_store, measure_delivery
+from ebll_bench.fleet.discovery import measure_discovery_server
 from ebll_bench.fleet.faults import measure_faults
 from ebll_bench.fleet.link import measure_lossy_link, measure_slow_link
 from ebll_bench.fleet.scale import measure_scale
@@ -36,6 +37,8 @@ def run_with_nodes(
         result["lossy_link"] = measure_lossy_link(folder / "lossy", values, progress)
     if "slow-link" in parts:
         result["slow_link"] = measure_slow_link(folder / "slow", values, setup.rounds, progress)
+    if "discovery-server" in parts:
+        result["discovery_server"] = measure_discovery_server(folder / "server", values, progress)
     if {"delivery", "scale"} & {*parts}:
         store = crowded_store(folder / "crowded", values, setup.labels, progress)
     if "delivery" in parts:
@@ -72,6 +75,9 @@ def targets(result: Mapping[str, Any]) -> Iterator[Target]:
     if slow := result.get("slow_link"):
         what = "Versions that a robot at 1 Mbit/s is behind in the end"
         yield target(what, slow["versions_behind"], "at most", 0)
+    if server := result.get("discovery_server"):
+        what = "Objects taught and found by a compressed camera, with a discovery server"
+        yield target(what, int(server["found"]), "at least", 1)
     if merge := result.get("merge"):
         yield target("Points lost by merging two halves", merge["points_lost"], "at most", 2)
     if scale := result.get("scale"):

@@ -13,13 +13,15 @@ from pathlib import Path
 from ebll_ros.errors import EbllError
 from ebll_ros.simulation.radio import LinkQuality
 
+BRIDGE_ADDRESS = "10.77.0.1"
 _OUTER = "EBLL_OUTER_NETWORK"
 _UNSHARE = ["unshare", "--user", "--map-root-user", "--net", "--mount"]
 # Processes of one machine share memory, so each simulated one needs its own.
 _OWN_MEMORY = "mount -t tmpfs tmpfs /dev/shm && ip link set lo up"
 # A bridge with no live port counts as down, and DDS would ignore it. Hence the idle pair.
 _BRIDGE = (
-    "ip link add name br0 up type bridge mcast_snooping 0 && ip address add 10.77.0.1/16 dev br0 "
+    "ip link add name br0 up type bridge mcast_snooping 0 "
+    f"&& ip address add {BRIDGE_ADDRESS}/16 dev br0 "
     "&& ip link add idle0 master br0 up type veth peer name idle1 && ip link set idle1 up"
 )
 _numbers = itertools.count(1)
@@ -34,6 +36,12 @@ def is_private() -> bool:
     return _OUTER in os.environ and os.environ[_OUTER] != _namespace()
 
 
+def forget_peers() -> None:
+    """Those that the user's shell names, which are on the robot's real network."""
+    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
+        os.environ.pop(name, None)
+
+
 def enter_private_network() -> None:
     """Run this process's command again in a new namespace. Where that is not allowed, return."""
     trial = f"{_OWN_MEMORY} && {_BRIDGE} && nsenter -V"
@@ -44,6 +52,7 @@ def enter_private_network() -> None:
     if not is_private():
         command = ["sh", "-c", f'{_OWN_MEMORY} && {_BRIDGE} && exec "$@"', "sh", sys.executable]
         os.environ[_OUTER] = _namespace()
+        forget_peers()
         os.execvp(_UNSHARE[0], [*_UNSHARE, *command, *sys.orig_argv[1:]])
 
 

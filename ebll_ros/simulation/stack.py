@@ -20,7 +20,7 @@ from ebll_ros.errors import EbllError
 from ebll_ros.nodes.client.client import Client
 from ebll_ros.nodes.common.threaded import LATCHED
 from ebll_ros.settings.nodes import NODE_SETTINGS
-from ebll_ros.simulation.network import is_private
+from ebll_ros.simulation.network import forget_peers, is_private
 from ebll_ros.simulation.processes import NodeProcesses
 
 _DOMAINS = range(50, 100)
@@ -40,8 +40,8 @@ def stay_on_loopback() -> None:
     if os.environ.get("ROS_DISTRO") == "humble":
         os.environ["ROS_LOCALHOST_ONLY"] = "0" if is_private() else "1"
     os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "SUBNET" if is_private() else "LOCALHOST"
-    for name in ("ROS_STATIC_PEERS", "ROS_DISCOVERY_SERVER"):
-        os.environ.pop(name, None)
+    if not is_private():
+        forget_peers()
 
 
 @contextmanager

@@ -203,3 +203,12 @@ def test_a_small_fleet_agrees_after_faults():
     assert result["lessons_reported_live"] == 4 <= sum(result["faults"].values())
     assert 0 < result["quick_version_bytes"] < result["model_bytes"] / 10
     assert [row["replicas"] for row in result["scale"]["rows"]] == [0, 1, 2, 4]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(1800)
+def test_a_fleet_holds_on_a_lossy_link_a_late_network_and_a_discovery_server():
+    result = ebll("bench", "fleet", "--only=lossy-link", "--only=discovery-server", "--json")
+    assert result["lossy_link"]["lesson_at_3_percent_s"]
+    assert result["lossy_link"]["heard_after_joining_s"] is not None
+    assert result["discovery_server"]["found"]
