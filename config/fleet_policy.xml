@@ -3,8 +3,8 @@
      begin with "robot". Copy the enclave /robot1 for each robot. See docs/fleet.md. -->
 <policy version="0.2.0">
   <enclaves>
-    <!-- Only this enclave may release versions, and send their blobs. -->
     <enclave path="/workstation">
+      <!-- Only this enclave may release versions, and send their blobs. -->
       <profiles>
         <profile ns="/" node="manager">
           <topics publish="ALLOW">
@@ -132,8 +132,8 @@
         </profile>
       </profiles>
     </enclave>
-    <!-- For the ebll command and for programs that teach. Leave out what they should not do. -->
     <enclave path="/operator">
+      <!-- For the ebll command and for programs that teach. Leave out what they should not do. -->
       <profiles>
         <profile ns="/" node="ebll_client">
           <topics publish="ALLOW">
@@ -182,9 +182,9 @@
         </profile>
       </profiles>
     </enclave>
-    <!-- A robot may use its own namespace, read releases and report itself. It cannot teach, roll
-         back, or reach another robot. Add the topics of a camera that is outside its namespace. -->
     <enclave path="/robot1">
+      <!-- A robot may use its own namespace, read releases and report itself. It cannot teach, roll
+           back, or reach another robot. Add the topics of a camera that is outside its namespace. -->
       <profiles>
         <profile ns="/robot1" node="classifier">
           <topics publish="ALLOW">

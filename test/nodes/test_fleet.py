@@ -408,3 +408,9 @@ def test_the_sros2_policy_allows_all_that_the_nodes_use(site):
         for name in ROBOT_NODES
         for x in allowed(name, "/robot1", "services[@request='ALLOW']")
     )
+
+
+def test_the_policy_has_no_comment_that_sros2_would_take_for_an_enclave():
+    parser = ElementTree.XMLParser(target=ElementTree.TreeBuilder(insert_comments=True))
+    policy = ElementTree.parse(Path(__file__).parents[2] / "config" / "fleet_policy.xml", parser)
+    assert {each.tag for each in policy.find("enclaves")} == {"enclave"}
