@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 
 from ebll_ros.cli.app import app
 from ebll_ros.engines.autotune.engine import REFERENCE
+from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.box_metrics import box_f1
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.evaluation.version_reports import stored_report
@@ -21,6 +22,7 @@ from ebll_ros.images.frame import ELSEWHERE, Annotation, Frame, Region
 from ebll_ros.jobs.job import Request, State
 from ebll_ros.jobs.local import teach
 from ebll_ros.masks.advice import NO_OBJECT
+from ebll_ros.perception.onnx_export import export_onnx
 from ebll_ros.perception.perception import Observation, Perception
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.readout.readout import OBJECT, PICTURE
@@ -315,3 +317,10 @@ def test_the_benchmark_scores_a_data_set_and_goes_on_from_its_stores(trained, tm
     versions = Store(tmp_path / "work" / "rooms" / "trained").numbers()
     assert ebll("bench", "detection", data, *options, "--json") == [first]
     assert Store(tmp_path / "work" / "rooms" / "trained").numbers() == versions
+
+
+def test_a_store_that_was_taught_among_scenery_is_not_exported_as_onnx(room_store, tmp_path):
+    store = Store(room_store)
+    with pytest.raises(EbllError, match="would name the place and not the object"):
+        export_onnx(store, store.open_live()[0], tmp_path / "model.onnx")
+    assert not list(tmp_path.iterdir())
