@@ -78,7 +78,7 @@ def load(folder: Path, validation: bool, progress: Progress) -> Dataset:
     train = [photo for photo in dataset.train if photo.path in thumbnails]
     test = [photo for photo in test if photo.path in thumbnails]
     if validation and not test:
-        train, test = _cut(train, None if dataset.tasks else thumbnails)
+        train, test = cut_off_a_third(train, None if dataset.tasks else thumbnails)
     test = [photo for photo in test if photo.annotation.label]
     taught = {photo.annotation.label for photo in train}
     untaught = sorted({photo.annotation.label for photo in test} - taught)
@@ -92,7 +92,7 @@ def load(folder: Path, validation: bool, progress: Progress) -> Dataset:
     return dataset._replace(train=train, validation=[], test=test)
 
 
-def _cut(
+def cut_off_a_third(
     photos: list[Photo], thumbnails: dict[Path, Rgb] | None
 ) -> tuple[list[Photo], list[Photo]]:
     """Split off a third of each label's photos for validation.

@@ -1,1 +1,1 @@
-"""The experiment of Rannen et al. (2017): two tasks, the whole network, and the task known."""
+"""The experiment of Rannen et al. (2017): tasks in turn, each answered by its own head."""
