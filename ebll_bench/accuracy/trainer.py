@@ -49,12 +49,6 @@ class BenchmarkTrainer:
         self.costs.append(cost)
         return update.apply(model)
 
-    def discard(self) -> None:
-        """Delete the trainings that were kept for resuming."""
-        for index in range(len(self.costs)):
-            for name in (f"{index}.json", str(index)):
-                (self._folder / name).unlink()
-
     def _learn(self, model: ModelState, task: str, lesson: Lesson) -> tuple[Update, TrainingCost]:
         process = psutil.Process()
         peak = 0

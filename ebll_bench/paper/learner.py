@@ -24,6 +24,8 @@ from ebll_ros.store.model_state import Arrays
 
 _MOMENTUM, _WEIGHT_DECAY = 0.9, 5e-4
 _WARM_UP_STEPS = 10
+_LONGEST_GRADIENT = 10
+"""With BatchNorm's statistics fixed, one bad batch can otherwise wreck the network."""
 _CHUNK = 256
 
 
@@ -55,12 +57,17 @@ class Learner:
         logits = head(self._layers[index](self.extracted(task.test)).output)
         return float((head.labels[1:][logits[:, 1:].argmax(1)] == task.test_labels).float().mean())
 
-    def learn(self, task: Task, settings: TrainingSettings, after_epoch: Callable[[], None]) -> None:
+    def learn(
+        self, task: Task, settings: TrainingSettings, after_epoch: Callable[[], None]
+    ) -> None:
         torch.manual_seed(settings.seed + len(self._layers))
         is_separate = settings.method == "ebll-separate"
         if is_separate:
             self._newest = copy.deepcopy(self._newest)
-        inputs, labels = task.views.flatten(0, 1), task.labels.repeat_interleave(task.views.shape[1])
+        inputs, labels = (
+            task.views.flatten(0, 1),
+            task.labels.repeat_interleave(task.views.shape[1]),
+        )
         before = self.extracted(inputs)
         head = warm_head(_outputs(self._newest, before), labels, labels.unique())
         old = range(len(self._layers))
@@ -77,7 +84,12 @@ class Learner:
             return loss
 
         if method_named(settings.method).trains:
-            modules = [self._extractor, self._newest, head, *(x for p in protections for x in p[:2])]
+            modules = [
+                self._extractor,
+                self._newest,
+                head,
+                *(x for p in protections for x in p[:2]),
+            ]
             _train(nn.ModuleList(modules), loss_of, task, settings, after_epoch)
         for each in protections:
             self._parts |= each.method.changed_parts()
@@ -89,7 +101,10 @@ class Learner:
         index = len(self._layers) - 1
         torch.manual_seed(settings.seed + index)
         needs, head, layers = method_named(settings.method).needs, self._head(index), self._newest
-        inputs, labels = task.views.flatten(0, 1), task.labels.repeat_interleave(task.views.shape[1])
+        inputs, labels = (
+            task.views.flatten(0, 1),
+            task.labels.repeat_interleave(task.views.shape[1]),
+        )
         if "encoder" in needs:
             fixed = copy.deepcopy(layers).requires_grad_(False)
             fitted = fit_autoencoder(
@@ -147,6 +162,7 @@ def _train(
             share = cosine_schedule(step, settings.epochs * batches, _WARM_UP_STEPS)
             optimiser.param_groups[0]["lr"] = rate * share
             loss.backward()
+            nn.utils.clip_grad_norm_(weights, _LONGEST_GRADIENT, foreach=True)
             optimiser.step()
             optimiser.zero_grad()
         after_epoch()
@@ -155,4 +171,6 @@ def _train(
 def _batches(task: Task, count: int) -> Iterator[Tensor]:
     """One random view of each photo."""
     photos, views = task.views.shape[:2]
-    yield from (torch.randperm(photos) * views + torch.randint(views, (photos,))).tensor_split(count)
+    yield from (torch.randperm(photos) * views + torch.randint(views, (photos,))).tensor_split(
+        count
+    )

@@ -15,6 +15,15 @@ from ebll_ros.store.model_state import ModelState
 _CHUNK = 16
 
 
+class _Extractor(nn.Sequential):
+    def forward(self, maps: Tensor) -> Tensor:
+        if maps.dim() == 4:
+            # Depthwise convolutions train twice as fast so.
+            maps = maps.contiguous(memory_format=torch.channels_last)
+        outputs: Tensor = super().forward(maps)
+        return outputs.flatten(1)
+
+
 class SharedLayers(nn.Module):
     """T. It takes F's feature maps as flat rows, which is how the autoencoders read them."""
 
@@ -53,5 +62,5 @@ class Pretrained:
         shape = late(self.frozen_outputs([np.zeros((size, size, 3), np.uint8)])).shape[1:]
         shared = SharedLayers(stages[self._end :], shape)
         # In eval mode, BatchNorm keeps its statistics.
-        extractor = nn.Sequential(late, nn.Flatten())
+        extractor = _Extractor(late)
         return extractor.eval().requires_grad_(), shared.eval().requires_grad_()

@@ -11,6 +11,7 @@ from ebll_bench.accuracy import trainer
 from ebll_bench.accuracy.result import AccuracyResult
 from ebll_bench.accuracy.sweep import compare
 from ebll_bench.open_set import separation
+from ebll_bench.paper.learner import Learner
 from ebll_ros.cli.app import app
 from ebll_ros.errors import EbllError
 
@@ -92,30 +93,21 @@ def test_the_papers_protocol_with_a_sweep_and_a_plot(data, tmp_path):
 
 
 @pytest.mark.slow
-def test_the_papers_experiment_shares_the_old_task_and_resumes(data, tmp_path, monkeypatch):
-    other, learn, tasks = data_set(tmp_path / "other", (4, 5)), trainer.learn, []
-
-    def counted(model, lesson, *rest):
-        tasks.append(lesson.task)
-        return learn(model, lesson, *rest)
-
-    monkeypatch.setattr(trainer, "learn", counted)
-    options = [data, other, "--seeds=2", "--resume", tmp_path / "runs", "--set=learning_rate=3e-4"]
-    options += ["--method=frozen", "--method=lwf", "--method=ebll", "--set=batch_size=4"]
-    frozen, lwf, ebll = bench(*options, "--json", what="paper")["methods"]
-    assert frozen["lost"] == {"mean": 0, "half_width": 0}
-    assert frozen["old_before"] == ebll["old_before"]
+def test_the_papers_experiment_shares_the_first_task_and_resumes(data, tmp_path, monkeypatch):
+    others = data_set(tmp_path / "b", (4, 5)), data_set(tmp_path / "c", (6, 7)) / "train"
+    options = [data, *others, "--seeds=2", "--resume", tmp_path / "runs", "--set=epochs=2"]
+    options += [f"--method={x}" for x in ("frozen", "lwf", "ebll", "ebll-separate", "ewc")]
+    options += ["--set=trained_stages=1", "--set=alpha=10"]
+    frozen, lwf, ebll, *_ = bench(*options, "--json", what="paper")["methods"]
+    assert frozen["lost"] == {"mean": 0, "half_width": 0} and frozen["tasks"] == 3
+    assert frozen["runs"][0]["accuracies"][0] == ebll["runs"][0]["accuracies"][0]
     assert frozen["old_before"]["mean"] > 50
     gap = ebll["lost"]["mean"] - lwf["lost"]["mean"]
     assert ebll["lost_against_lwf"]["mean"] == pytest.approx(gap)
-    shares, code = ebll["runs"][0]["gradient_shares"], ebll["runs"][0]["code"]
-    assert shares.keys() == {"new task", "distillation", "code"}
-    assert min(shares.values()) > 0
-    assert sum(shares.values()) == pytest.approx(1, abs=1e-3)
-    assert 0.2 < code["variance_explained"] < 1
-    assert "from its code alone" in bench(*options, "--plot", tmp_path / "plot.png", what="paper")
+    assert 0 < ebll["runs"][0]["moved"][-1] != lwf["runs"][0]["moved"][-1]
+    monkeypatch.delattr(Learner, "learn")
+    assert "After 3 tasks" in bench(*options, "--plot", tmp_path / "plot.png", what="paper")
     assert Image.open(tmp_path / "plot.png").width > 500
-    assert tasks == [1, 2, 2, 2] * 2
 
 
 def test_an_openloris_layout_brings_its_own_tasks(tmp_path):
