@@ -89,7 +89,10 @@ def holder_of(store: Store, role: str) -> Owner | None:
 def _refuse_other_files(store: Store) -> None:
     """Pruning deletes files, so a store is never created in a folder with the user's own."""
     for entry in list_folder(store.path):
-        ours = entry.name in _STORE_ENTRIES or entry == store.identity_file
+        ours = entry.name in _STORE_ENTRIES or entry in (
+            store.identity_file,
+            store.spare_pointer_file,
+        )
         if not (ours or entry.name.startswith(".") or entry.suffix == UNFINISHED):
             raise StoreError(
                 f"{store.path} is not a store, and holds other files, such as {entry.name}. "

@@ -44,6 +44,7 @@ class Store:
         self.initial_manifest_file = self.cache / "first.json"
         self.identity_file = self.path / "store.json"
         self.pointer_file = self.path / "live.json"
+        self.spare_pointer_file = self.path / "live.spare.json"
         # Versions whose commit failed. The writer hides them here until it has deleted them.
         self.uncommitted: set[int] = set()
         self._last_id = ""
@@ -83,6 +84,12 @@ class Store:
 
     def pointer(self) -> Pointer:
         return Pointer.read(self.pointer_file)
+
+    def spare_pointer(self) -> Pointer | None:
+        """It may be one commit behind. Without it, a lost pointer releases a staged version."""
+        with suppress(StoreError):
+            return Pointer.read(self.spare_pointer_file)
+        return None
 
     def pixel_range(self) -> PixelRange:
         """That of the version which the next lesson builds on, or else the last one read."""
@@ -161,6 +168,8 @@ class Store:
             failures.append(error)
             manifests = self.readable_manifests()
             choices = [each.number for each in manifests if each.origin.accepted][::-1]
+            if spare := self.spare_pointer():
+                choices = list(dict.fromkeys([spare.live, *reversed(spare.earlier), *choices]))
         for number in choices:
             try:
                 version = self.version(number)
@@ -177,7 +186,7 @@ class Store:
             way_out = (
                 "go back to an earlier version with `ebll rollback`"
                 if found.pointer
-                else f"delete {self.pointer_file}, which makes the newest good version live"
+                else f"delete {self.pointer_file}, which is then rebuilt"
             )
             found.unreadable.append(
                 f"STORE UNREADABLE: using version {found.version.number} for now. "

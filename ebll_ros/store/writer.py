@@ -108,13 +108,13 @@ class Writer:
             log.warning("%s", fault)
 
     def _with_canaries(self, pointer: Pointer) -> Pointer:
-        """A rebuilt pointer does not name the canaries, nor does one of an earlier release."""
+        """A pointer of an earlier release does not name the canaries, nor one without a spare."""
         if "canaries" in pointer.model_fields_set:
             return pointer
         return pointer.with_canaries(read_fleet_record(self.store).canaries)
 
     def _rebuilt_pointer(self, live: int) -> Pointer:
-        """A replacement for a damaged pointer, with its counters taken from the manifests."""
+        """A replacement for a damaged pointer, from its spare copy and the manifests."""
         newest = max(self.store.numbers())
         # Any count but their own would cancel the jobs in progress.
         rollbacks = 0
@@ -122,15 +122,16 @@ class Writer:
             with suppress(DamagedError):
                 rollbacks = max(rollbacks, spool.spec().rollbacks)
         catalogs = [manifest.catalog for manifest in self.store.manifests()]
-        return Pointer(
-            live=live,
-            staged=live,
-            newest=newest,
-            swaps=newest + 1,
-            rollbacks=rollbacks,
-            next_label=max(catalog.next_label for catalog in catalogs),
-            next_task=max(catalog.next_task for catalog in catalogs),
-        )
+        spare = self.store.spare_pointer()
+        rebuilt = spare if spare and spare.live == live else Pointer(live=live, staged=live)
+        counters = {
+            "newest": newest,
+            "swaps": max(newest, rebuilt.swaps) + 1,
+            "rollbacks": max(rollbacks, rebuilt.rollbacks),
+            "next_label": max(catalog.next_label for catalog in catalogs),
+            "next_task": max(catalog.next_task for catalog in catalogs),
+        }
+        return rebuilt.model_copy(update=counters)
 
     def _repair(self, live: Version, repair_blobs: bool) -> None:
         """Make `live` the live version, and restore the files that have a good copy."""
@@ -194,6 +195,14 @@ class Writer:
             log.warning("%s", error)
         self._record_commit(pointer)
         self._keep_reserve()
+        self._keep_spare(pointer)
+
+    def _keep_spare(self, pointer: Pointer) -> None:
+        try:
+            pointer.write(self.store.spare_pointer_file)
+        except StoreError:
+            with suppress(OSError):
+                self.store.spare_pointer_file.unlink()
 
     def _write_pointer(self, pointer: Pointer) -> None:
         """A rollback must work on a full disk, which is when it is most needed."""

@@ -84,6 +84,15 @@ def test_the_fleets_record_names_the_canaries_only_for_a_pointer_that_is_lost(ta
     FleetRecord(canaries=CANARIES).write(taught.store.fleet_file)
     taught.registry.recover()
     assert taught.store.pointer().canaries == ()
+    taught.store.spare_pointer_file.unlink()
     taught.store.pointer_file.write_bytes(b"damaged")
     taught.registry.recover()
     assert taught.store.pointer().canaries == CANARIES
+
+
+def test_a_damaged_pointer_does_not_release_the_canaries_version(on_trial):
+    before = released(on_trial)
+    on_trial.store.pointer_file.write_bytes(b"damaged")
+    assert on_trial.live().number == before[0] != before[1]
+    on_trial.registry.recover()
+    assert released(on_trial) == before
