@@ -20,7 +20,7 @@ from ebll_ros.store.model_state import Arrays, ModelState
 def code_loss(codes: Tensor, recorded: Tensor) -> Tensor:
     """Half the squared distance between two codes, averaged over the batch.
 
-    It sums over the code's numbers. Their mean would be too weak, and turn EBLL into LwF.
+    It sums over the code's numbers, as the paper does. A mean would divide alpha by their count.
     """
     return (codes - recorded).square().sum(1).mean() / 2
 
