@@ -85,6 +85,7 @@ def test_a_lossless_replay_scores_each_test_photo_once_and_untaught_apart(data, 
     assert Image.open(plot).width > 500
 
 
+@pytest.mark.slow
 def test_a_paced_replay_times_a_copy_of_a_store(bag, taught_store):
     before = (taught_store / "live.json").read_bytes()
     options = ["--no-teach", "--rate=60", "--set=engine=onnxruntime", "--set=precision=fp32"]

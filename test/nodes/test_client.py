@@ -172,6 +172,7 @@ def test_export_and_import(robot, ebll, data, tmp_path, monkeypatch):
     assert sorted(names(robot.client)) == sorted(TAUGHT)
 
 
+@pytest.mark.slow
 def test_teach_from_a_folder_while_paused(robot, ebll, data):
     photos(robot, data / "lesson" / "triangle", 2)
     ebll("pause")

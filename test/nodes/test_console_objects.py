@@ -195,6 +195,7 @@ def test_a_long_name_in_several_scripts_stays_inside_a_phones_picture(robot, tab
         page.touchscreen.tap(**middle(page, STAR))
         expect(page.locator("#cutout")).to_be_visible()
         for each in page.locator("dialog button").all():
+            each.scroll_into_view_if_needed()
             assert is_inside(each, page.locator("dialog"))
     assert page.evaluate("document.documentElement.scrollWidth") == PHONE["viewport"]["width"]
 

@@ -174,6 +174,7 @@ def test_what_one_robot_is_taught_another_names_first_on_the_canary_and_then_on_
     assert site.agrees() == site.first and site.named("left", 2) == 0
 
 
+@pytest.mark.slow
 def test_an_object_that_one_robot_is_shown_gets_a_box_on_another(site, room_store):
     # The site's own network has random weights, and so learns only whole pictures.
     export_archive(Store(room_store).open_live()[0], site.folder / "rooms.ebll")
@@ -239,6 +240,7 @@ def test_a_request_must_name_one_known_robot(site):
     assert "is a robot's replica" in subprocess.run(command, capture_output=True, text=True).stderr
 
 
+@pytest.mark.slow
 def test_a_lesson_outlasts_a_short_gap_and_fails_with_the_cause_after_a_long_one(site):
     left = site.robots["left"]
     with site.filming("left", 2):

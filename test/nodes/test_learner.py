@@ -192,6 +192,7 @@ def test_a_region_outside_the_picture_is_named(robot):
         fails(robot, "outside the picture", Code.NO_IMAGES, region=Region(500, 500, 10, 10))
 
 
+@pytest.mark.slow
 def test_teaching_goes_on_while_an_earlier_task_trains(robot):
     first = robot.teach(2, trained=False, method="lwf", frames=30)
     robot.reaches(first, State.PAUSED)

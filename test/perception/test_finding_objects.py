@@ -233,6 +233,7 @@ def trained_without_segmenter(room_store, tmp_path_factory):
     return path, taught(path, room_frames((5, 6)), quick_only=False, segmenter=str(empty))
 
 
+@pytest.mark.slow
 def test_without_its_segmenter_a_lesson_still_trains_and_says_what_to_do(trained_without_segmenter):
     path, status = trained_without_segmenter
     assert status.trained_version

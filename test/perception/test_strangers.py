@@ -135,6 +135,7 @@ def test_the_gate_and_the_report_use_the_kept_scenes(store, tmp_path):
     assert not decision.accepted and "It no longer finds 'blue ring'." in decision.reason
 
 
+@pytest.mark.slow
 def test_a_background_lesson_costs_no_object_that_is_in_it_or_is_taught_later(store):
     nothing = Annotation(background=True)
     for thing, code in ((0, Code.REFUSED), (3, Code.NONE)):

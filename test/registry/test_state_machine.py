@@ -4,6 +4,7 @@ import itertools
 import shutil
 import threading
 from contextlib import closing
+from dataclasses import replace
 from typing import NamedTuple
 
 import pytest
@@ -243,7 +244,10 @@ class Machine(RuleBasedStateMachine):
     def export(self, with_holdout):
         path = self.robot.store.path.with_name(f"{next(FOLDERS)}.ebll")
         export_archive(self.robot.live(), path, with_holdout)
-        self.exports.append((path, self.robot.live().model, self.known[self.live]))
+        model = self.robot.live().model
+        # Read now, since the version may be pruned before the import.
+        model = replace(model, parts={name: dict(part) for name, part in model.parts.items()})
+        self.exports.append((path, model, self.known[self.live]))
 
     @precondition(lambda self: self.exports)
     @rule(choice=CHOICE)

@@ -1,6 +1,7 @@
 """Training and serving on a stand-in for a GPU, so that a missing `.to()` fails without one."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 from lessons import room_frames, taught, untaught
 from stand_in_device import DEVICE, stand_in_device
 
-from ebll_ros.engines import torch_engine
+from ebll_ros.engines import export, torch_engine
 from ebll_ros.engines.plans import Plan
 from ebll_ros.jobs import training_step
 from ebll_ros.jobs.job import Request
@@ -70,6 +71,12 @@ def test_a_whole_training_with_the_segmenter(room_store, tmp_path, monkeypatch):
         with stand_in_device():
             process.train(arguments, progress)
 
+    def export_elsewhere(model, export_graph=export.export_graph):
+        """It uses only the CPU. The stand-in, which holds for one thread, would break tracing."""
+        with ThreadPoolExecutor() as pool:
+            return pool.submit(export_graph, model).result()
+
+    monkeypatch.setattr(export, "export_graph", export_elsewhere)
     monkeypatch.setattr(training_step, "run_child", run_child)
     monkeypatch.setattr(segmenter, "_device", lambda: DEVICE)
     for name in ("take_share", "reuse_freed_memory"):
