@@ -15,12 +15,16 @@ from ebll_ros.store.model_state import ModelState
 _CHUNK = 16
 
 
-class _Extractor(nn.Sequential):
+class _Extractor(nn.Module):
+    def __init__(self, stages: nn.Module) -> None:
+        super().__init__()
+        self.stages = stages
+
     def forward(self, maps: Tensor) -> Tensor:
         if maps.dim() == 4:
             # Depthwise convolutions train twice as fast so.
             maps = maps.contiguous(memory_format=torch.channels_last)
-        outputs: Tensor = super().forward(maps)
+        outputs: Tensor = self.stages(maps)
         return outputs.flatten(1)
 
 

@@ -91,7 +91,13 @@ def test_positions_are_in_metres_on_all_three_topics(robot, encoding, depth_firs
     view.depth[robot.rng.random(view.depth.shape) < 0.3] = np.nan
     topics = {Detection3DArray: "objects_3d", TFMessage: "/tf", MarkerArray: "object_markers"}
     heard, subscriptions = zip(*(listen(robot, *each) for each in topics.items()), strict=True)
-    film(robot, view, lambda: all(heard), encoding, depth_first, offset_ns=3000)
+
+    def have_both():
+        objects, tf, markers = (each[-1] for each in heard)
+        texts = {each.text for each in markers.markers}
+        return len(objects.detections) == len(tf.transforms) == len(texts - {""}) == 2
+
+    film(robot, view, lambda: all(heard) and have_both(), encoding, depth_first, offset_ns=3000)
     stop(robot, *subscriptions)
     objects, tf, markers = (each[-1] for each in heard)
 

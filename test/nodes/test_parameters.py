@@ -58,7 +58,7 @@ def test_a_file_from_a_windows_editor_reads_the_same(load):
 def test_a_whole_number_or_an_empty_list_is_accepted(load):
     assert load(given("strictness: 1"))[0].of(AnswerSettings).strictness == 1.0
     assert load(given("region: []"))[0].of(RegionSettings).region == []
-    assert load(given("region: [1, 2, 3, 4]"))[0].of(RegionSettings).region == [1, 2, 3, 4]
+    assert load(given("region: [1, 2, 8, 9]"))[0].of(RegionSettings).region == [1, 2, 8, 9]
 
 
 def test_ranges_are_declared(load):
@@ -69,6 +69,7 @@ def test_ranges_are_declared(load):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
+        ("region: [5, 5, 1, 1]", "at least 8 pixels"),
         ("strictnes: 0.4", "Unknown parameter 'strictnes'. Did you mean 'strictness'"),
         ("strictness: 7", "strictness.*less than or equal to 1"),
         ("engine: onnx", "engine.*onnxruntime"),

@@ -24,6 +24,7 @@ T = TypeVar("T")
 
 _DEFAULT_SECONDS, _MOST_SECONDS = 5, 600
 _POLL_SECONDS = 0.005
+_CONNECT_FRAMES = 3
 _LAG_SECONDS = 0.4
 """A frame's depth and transforms may come so long after it."""
 _CONNECT_SECONDS = 2.5
@@ -170,7 +171,9 @@ class ObjectQuery:
         return outcome.code == FindCode.NONE or is_hopeless
 
     def _may_be_connecting(self) -> bool:
-        return bool(self._stream.depth) and time.monotonic() < self._began + _CONNECT_SECONDS
+        """On a busy machine, the search of the first frame alone can outlast those seconds."""
+        is_early = time.monotonic() < self._began + _CONNECT_SECONDS
+        return bool(self._stream.depth) and (is_early or self.frames_searched < _CONNECT_FRAMES)
 
     def _depth_of(self, header: Any, size: tuple[int, int]) -> tuple[AlignedDepth | None, str]:
         """Or else the reason why there is none."""
