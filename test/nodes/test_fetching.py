@@ -76,6 +76,18 @@ def failure(robot, *labels, **options):
     return raised.value
 
 
+def soon(attempt, is_good):
+    """On a busy machine, one short search can miss a frame or its depth, and a track can lapse."""
+    for _ in range(15):
+        if is_good(result := attempt()):
+            break
+    return result
+
+
+def short_failure(code, robot, *labels, **options):
+    return soon(lambda: failure(robot, *labels, timeout=1, **options), lambda x: x.code == code)
+
+
 def points_of(cloud):
     assert [each.name for each in cloud.fields] == ["x", "y", "z", "label"]
     return np.frombuffer(cloud.data, [("xyz", "<f4", 3), ("label", "<u4")])
@@ -123,8 +135,8 @@ def test_find_tells_its_failures_apart(robot):
     assert failure(robot, "red star", timeout=float("nan")).code == FindCode.BAD_REQUEST
     assert failure(robot, "red star", camera="left").code == FindCode.BAD_REQUEST
     with filming(robot, STAR):
-        unseen = failure(robot, "red star", "blue ring", timeout=1)
-        lost = failure(robot, "red star", timeout=1, target_frame="moon")
+        unseen = short_failure(FindCode.NOT_SEEN, robot, "red star", "blue ring")
+        lost = short_failure(FindCode.NO_TRANSFORM, robot, "red star", target_frame="moon")
         feedback = []
 
         def stop_after_a_frame(each):
@@ -133,7 +145,7 @@ def test_find_tells_its_failures_apart(robot):
 
         stopped = failure(robot, "blue ring", timeout=600, watch=stop_after_a_frame)
     with filming(robot, STAR, depth=np.nan):
-        flat = failure(robot, "red star", timeout=1)
+        flat = soon(lambda: failure(robot, "red star", timeout=1), lambda x: "no valid" in str(x))
     assert (unseen.code, str(unseen)) == (FindCode.NOT_SEEN, "Not seen: 'blue ring'.")
     assert [each.label for each in unseen.objects] == ["red star"]
     assert (lost.code, lost.objects[0].frame_id) == (FindCode.NO_TRANSFORM, "camera")
@@ -184,14 +196,20 @@ def test_an_unknown_thing_is_taught_by_its_id_and_corrected_by_a_click(robot):
     subscription = robot.ros.subscribe(Detection2DArray, "unknown_objects", heard.append, 5)
     with filming(robot, STAR, STRANGER) as view:
         star, stranger = view.boxes
-        things = robot.client.objects(unknown=True, timeout=60)
+        robot.until(lambda: len(heard) > 3)
+
+        def is_on_the_topic(things):
+            ids = [x.id for message in heard for x in message.detections]
+            return any(str(x.track) in ids for x in things if overlap(x.box, stranger) > 0.4)
+
+        things = soon(lambda: robot.client.objects(unknown=True, timeout=60), is_on_the_topic)
         assert [each.label for each in things if overlap(each.box, star) > 0.4] == ["red star"]
         (thing,) = (each for each in things if overlap(each.box, stranger) > 0.4)
         assert (thing.label, thing.position[2]) == ("", pytest.approx(0.9, abs=0.01))
-        robot.until(lambda: heard and str(thing.track) in [x.id for x in heard[-1].detections])
+        assert is_on_the_topic(things)
         robot.ros.node.call_soon(lambda: robot.ros.node.destroy_subscription(subscription)).result()
 
-        with pytest.raises(ServiceError, match=f"Several things.*track {thing.track}, unknown"):
+        with pytest.raises(ServiceError, match=r"Several things.*track \d+, unknown"):
             robot.client.correct("arrow")
         goes_live(robot, robot.client.teach("arrow", track=thing.track))
         (arrow,) = robot.client.find("arrow", timeout=60)

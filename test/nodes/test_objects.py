@@ -276,9 +276,9 @@ def test_a_background_correction_takes_the_box_off_a_small_look_alike(robot):
 
 
 def test_evaluate_scores_the_boxes_of_a_folder_of_scenes(robot, scenes_folder):
-    view = Room(2).view([STAR], robot.rng)
+    view = Room(2).view([STAR], np.random.default_rng(0))
     (scenes_folder / "a.png").write_bytes(to_png(view.pixels))
     boxes = [{"label": name, "box": view.boxes[0]} for name in ("red star", "blue ring")]
     (scenes_folder / "boxes.json").write_text(json.dumps({"a.png": boxes}))
-    found = robot.client.evaluate(scenes_folder).boxes
+    found = robot.client.evaluate(scenes_folder, version=2).boxes
     assert (found.precision, found.recall) == (1, 0.5)

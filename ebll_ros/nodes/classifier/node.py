@@ -148,7 +148,9 @@ class Classifier(Base):
             self._frame_waits.clear()
             for stream in self._streams.values():
                 with self._engine_in_use:
+                    start = time.monotonic()
                     self._answer(stream)
+                self._requests.give_way(time.monotonic() - start)
 
     def _answer(self, stream: Stream) -> None:
         start = time.monotonic()
@@ -205,12 +207,12 @@ class Classifier(Base):
         is_compressed = request.compressed.data and not request.image.data
         image = request.compressed if is_compressed else request.image
         settings = self.settings.of(AnswerSettings).model_copy(update={"task": request.task})
-        model = self._requests.model(current, settings)
         # Decoded here, so that the cameras' frames do not wait for it.
         decoded = unpacked(image, current.pixel_range)
         response.message = decoded.warning
         observation = Observation(decoded, region=region_of(request.region))
-        answer = Perception().process(observation, model, searching=Searching.IF_UNKNOWN).answer
+        with self._requests.model(current, settings) as model:
+            answer = Perception().process(observation, model, searching=Searching.IF_UNKNOWN).answer
         response.recognition = recognition_message(
             answer, image.header, current, request.task, arrived
         )

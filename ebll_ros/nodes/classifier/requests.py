@@ -1,7 +1,8 @@
 """Answers a request for one frame on the caller's thread, while the cameras go on being served."""
 
-from collections.abc import Callable, Mapping
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 
 from ebll_ros.engines.plans import Engine
 from ebll_ros.errors import EbllError
@@ -40,6 +41,8 @@ class RequestContext:
     ) -> None:
         self.recognizer = recognizer
         self.settings = settings
+        self._changed = threading.Condition()
+        self._under_way = 0
         self._streams = streams
         self._lock = lock
 
@@ -51,15 +54,28 @@ class RequestContext:
         check_names([name], self._streams, "camera")
         return self._streams[name]
 
-    def model(self, recognizer: Recognizer, settings: AnswerSettings) -> LoadedModel:
+    @contextmanager
+    def model(self, recognizer: Recognizer, settings: AnswerSettings) -> Iterator[LoadedModel]:
         model = recognizer.model(settings)
-        return model._replace(engine=_TakingTurns(model.engine, self._lock))
+        with self._changed:
+            self._under_way += 1
+        try:
+            yield model._replace(engine=_TakingTurns(model.engine, self._lock))
+        finally:
+            with self._changed:
+                self._under_way -= 1
+                self._changed.notify_all()
+
+    def give_way(self, seconds: float) -> None:
+        """Wait so long, or until no request is left. Frames that pile up would starve those."""
+        with self._changed:
+            self._changed.wait_for(lambda: not self._under_way, seconds)
 
     def search(self, stream: Stream, synced: SyncedFrame, unknown: bool) -> list[Detection]:
         """The objects in the whole of one of the camera's frames, with its topics' IDs."""
         recognizer = self.recognizer()
-        model = self.model(recognizer, self.settings())
-        result = Perception().process(stream.observation(synced, recognizer), model)
-        objects = [*result.objects, *(result.unknown_objects if unknown else ())]
-        with self._lock:
-            return stream.identify(synced, objects, model)
+        with self.model(recognizer, self.settings()) as model:
+            result = Perception().process(stream.observation(synced, recognizer), model)
+            objects = [*result.objects, *(result.unknown_objects if unknown else ())]
+            with self._lock:
+                return stream.identify(synced, objects, model)
