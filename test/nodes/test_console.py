@@ -218,7 +218,7 @@ def test_cards_go_when_dismissed_or_outdated_and_the_picture_stays_where_it_is(r
         (robot.data / "few").mkdir()
         (robot.data / "few" / "1.png").write_bytes(to_png(robot.view(2)))
         for label in "abcd":
-            robot.client.teach(label, source="few")
+            robot.reaches(robot.client.teach(label, source="few"), State.FAILED)
         expect(page.locator("[data-state=FAILED]", has_text="Too few frames")).to_have_count(4)
         reaches(background, "CANCELLED")
         expect(page.locator("#picture")).to_be_visible()

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from console_page import (
     PHONE,
+    box_of,
     card_of,
     drag,
     file_named,
@@ -125,7 +126,7 @@ def test_a_phone_shows_the_picture_the_advice_and_large_cut_outs_together(robot,
         expect(page.locator("#advice")).to_contain_text("turn")
         for each in (page.locator("#picture"), page.locator("#advice"), tile):
             expect(each).to_be_in_viewport(ratio=0.99)
-        assert tile.bounding_box()["width"] > 170
+        assert box_of(tile)["width"] > 170
         assert len(re.findall(r"\bturn\b", page.locator("main").inner_text())) == 1
 
 

@@ -108,8 +108,13 @@ def swipe(page, start, end):
         session.send("Input.dispatchTouchEvent", {"type": f"touch{kind}", "touchPoints": points})
 
 
+def box_of(locator):
+    """The page may replace an element while it is being measured."""
+    return next(filter(None, (locator.bounding_box() for _ in range(100))))
+
+
 def is_inside(inner, outer):
-    a, b = inner.bounding_box(), outer.bounding_box()
+    a, b = box_of(inner), box_of(outer)
     axes = ("x", "width"), ("y", "height")
     return all(b[at] - 1 <= a[at] <= b[at] + b[side] - a[side] + 1 for at, side in axes)
 
