@@ -84,8 +84,15 @@ def soon(attempt, is_good):
     return result
 
 
-def short_failure(code, robot, *labels, **options):
-    return soon(lambda: failure(robot, *labels, timeout=1, **options), lambda x: x.code == code)
+def short_failure(code, robot, *labels, saying="", timeout=1, **options):
+    def attempt():
+        """A frame of the view before this one may still be on its way, and be found in."""
+        try:
+            robot.client.find(labels, timeout=timeout, **options)
+        except FindError as error:
+            return error
+
+    return soon(attempt, lambda x: x and x.code == code and saying in str(x))
 
 
 def points_of(cloud):
@@ -131,7 +138,8 @@ def test_find_gives_poses_and_points_in_the_target_frame_with_the_topics_ids(rob
 def test_find_tells_its_failures_apart(robot):
     never = failure(robot, "Red Star", timeout=600)
     assert (never.code, "There is 'red star'" in str(never)) == (FindCode.NEVER_TAUGHT, True)
-    assert failure(robot, "red star", timeout=0.2).code == FindCode.NO_CAMERA
+    blind = short_failure(FindCode.NO_CAMERA, robot, "red star", timeout=0.2)
+    assert blind.code == FindCode.NO_CAMERA
     assert failure(robot, "red star", timeout=float("nan")).code == FindCode.BAD_REQUEST
     assert failure(robot, "red star", camera="left").code == FindCode.BAD_REQUEST
     with filming(robot, STAR):
@@ -145,7 +153,7 @@ def test_find_tells_its_failures_apart(robot):
 
         stopped = failure(robot, "blue ring", timeout=600, watch=stop_after_a_frame)
     with filming(robot, STAR, depth=np.nan):
-        flat = soon(lambda: failure(robot, "red star", timeout=1), lambda x: "no valid" in str(x))
+        flat = short_failure(FindCode.NO_DEPTH, robot, "red star", saying="no valid")
     assert (unseen.code, str(unseen)) == (FindCode.NOT_SEEN, "Not seen: 'blue ring'.")
     assert [each.label for each in unseen.objects] == ["red star"]
     assert (lost.code, lost.objects[0].frame_id) == (FindCode.NO_TRANSFORM, "camera")
