@@ -67,9 +67,25 @@ export function confirmed({ question, consequence = "", verb, typed, suggests, o
     });
   }
   showWaiting();
-  if (!dialog.open) dialog.showModal();
+  if (!dialog.open) {
+    dialog.onclose = focusRestorer(document.activeElement);
+    dialog.showModal();
+  }
   (reply.hidden ? agree : reply).focus();
   reply.select();
+}
+
+// The browser gives the focus back to the opener, but its list may have been redrawn meanwhile.
+function focusRestorer(opener) {
+  const row = opener?.closest(".list > li");
+  if (!row) return null;
+  const list = row.parentElement;
+  const place = [...row.querySelectorAll("button")].indexOf(opener);
+  return () => {
+    if (dialog.open || list.contains(document.activeElement)) return;
+    const now = [...list.children].find((each) => each.key === row.key);
+    (now?.querySelectorAll("button")[place] ?? list).focus({ preventScroll: true });
+  };
 }
 
 function showFacts({ picture, losses = [], heading = "This takes away:" }) {
