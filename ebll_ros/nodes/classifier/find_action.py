@@ -3,15 +3,16 @@
 import time
 from typing import Any
 
-from rclpy.action import ActionServer, CancelResponse
+from rclpy.action import CancelResponse
 
 from ebll_ros.action import Find
 from ebll_ros.errors import EbllError
 from ebll_ros.nodes.classifier.object_query import ObjectQuery, Outcome
 from ebll_ros.nodes.classifier.requests import RequestContext
+from ebll_ros.nodes.common.actions import end_goal, serve_action
 from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.find_codes import FindCode
-from ebll_ros.nodes.common.threaded import CALLS, Pool, printable
+from ebll_ros.nodes.common.threaded import Pool, printable
 from ebll_ros.nodes.common.transforms import Transforms
 
 _MOST_GOALS = 8
@@ -32,16 +33,8 @@ class FindAction:
         self._transforms: Transforms | None = None
         self._transforms_used = 0.0
         node.every(_FEEDBACK_SECONDS, self._tick)
-        self._server = ActionServer(
-            node,
-            Find,
-            "find",
-            self._execute,
-            callback_group=node.reentrant,
-            cancel_callback=lambda _: CancelResponse.ACCEPT,
-            goal_service_qos_profile=CALLS,
-            result_service_qos_profile=CALLS,
-            cancel_service_qos_profile=CALLS,
+        self._server = serve_action(
+            node, Find, "find", self._execute, lambda _: CancelResponse.ACCEPT
         )
 
     def close(self) -> None:
@@ -61,12 +54,7 @@ class FindAction:
         result.error_code = int(outcome.code)
         result.message = printable(outcome.message)
         result.objects = outcome.objects
-        if result.success:
-            goal.succeed()
-        elif goal.is_cancel_requested:
-            goal.canceled()
-        else:
-            goal.abort()
+        end_goal(goal, result.success)
         return result
 
     async def _outcome(self, goal: Any) -> Outcome:

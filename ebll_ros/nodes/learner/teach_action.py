@@ -4,14 +4,15 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from rclpy.action import ActionServer, CancelResponse
+from rclpy.action import CancelResponse
 from rclpy.task import Future
 
 from ebll_ros.action import Teach
 from ebll_ros.jobs.job import Code, Job, State, Status
+from ebll_ros.nodes.common.actions import end_goal, serve_action
 from ebll_ros.nodes.common.base import Base
 from ebll_ros.nodes.common.messages import job_message
-from ebll_ros.nodes.common.threaded import CALLS, Pool
+from ebll_ros.nodes.common.threaded import Pool
 
 _CANCELLED = "Cancelled on request."
 
@@ -31,17 +32,7 @@ class TeachAction:
         self._pool = pool
         self._start = start
         self._watches: dict[bytes, _Watch] = {}
-        self._server = ActionServer(
-            node,
-            Teach,
-            "teach",
-            self._execute,
-            callback_group=node.reentrant,
-            cancel_callback=self._cancel,
-            goal_service_qos_profile=CALLS,
-            result_service_qos_profile=CALLS,
-            cancel_service_qos_profile=CALLS,
-        )
+        self._server = serve_action(node, Teach, "teach", self._execute, self._cancel)
 
     def publish(self, status: Status) -> None:
         """Pass a job's status on to the goals that follow it. Runs on the executor's thread."""
@@ -82,12 +73,7 @@ class TeachAction:
         result.message = status.message
         result.error_code = status.error_code
         result.success = status.error_code == Code.NONE
-        if result.success:
-            goal.succeed()
-        elif goal.is_cancel_requested:
-            goal.canceled()
-        else:
-            goal.abort()
+        end_goal(goal, result.success)
         return result
 
     def _cancel(self, goal: Any) -> CancelResponse:
