@@ -35,7 +35,7 @@ SHUFFLED = "shuffled labels"
 OBJECT_LOST = "one object lost"
 
 # No later task builds on a damaged candidate, so nothing is fitted to protect it.
-_UNPROTECTED = {"fit_encoder": False, "fisher_samples": 0}
+_UNPROTECTED = {"network_update": "always", "fit_encoder": False, "fisher_samples": 0}
 _QUICK_SETTINGS = {"method": "frozen", "views": 1, **_UNPROTECTED}
 _TRAININGS: dict[str, dict[str, Any]] = {
     "diverged": {"method": "finetune", "learning_rate": 0.1, **_UNPROTECTED},

@@ -86,7 +86,8 @@ def add_drawn_objects(store: Store, objects: Sequence[int], values: Mapping[str,
         task = catalog.task_id(name)
         label = catalog.label_id(name)
         pictures = drawn_pictures(index, count, model.architecture.image_size)
-        features.append(engine.embed(np.stack(pictures[:_FRAMES_FOR_STATISTICS])))
+        outputs = engine.run(np.stack(pictures[:_FRAMES_FOR_STATISTICS]))
+        features.append(outputs.embedding_with(model.adapter(PICTURE)))
         labels += [label] * _FRAMES_FOR_STATISTICS
         holdout += [
             holdout_sample(store, x, task, label) for x in pictures[_FRAMES_FOR_STATISTICS:]

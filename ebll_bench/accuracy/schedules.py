@@ -1,7 +1,7 @@
 """Which model learns which photos. Each schedule yields the models that answer after a training.
 
-`joint` and `duplicate` are the references that a robot cannot afford. Both fine-tune, but
-`joint-lda` trains with the loss of `ebll-rehearsal`, which suits the readout better.
+`joint` and `duplicate` are the references that a robot cannot afford. Both fine-tune.
+`joint-lda` also has the `anchor` of `ebll-rehearsal`.
 """
 
 from collections.abc import Iterator
@@ -25,7 +25,8 @@ def joint(
     first: ModelState, problem: Problem, trainer: BenchmarkTrainer
 ) -> Iterator[list[ModelState]]:
     """All photos at once: what could be had by keeping every image."""
-    yield [trainer.teach(first, "all", [each for task in problem.tasks.values() for each in task])]
+    photos = [each for task in problem.tasks.values() for each in task]
+    yield [trainer.teach(first, "all", photos, keeps_cutouts=False)]
 
 
 def duplicate(

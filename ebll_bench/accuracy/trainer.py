@@ -9,6 +9,7 @@ from statistics import mean
 import psutil
 import torch
 
+from ebll_bench.accuracy.cutouts import cutouts_of
 from ebll_bench.accuracy.problem import lesson_of
 from ebll_bench.accuracy.result import TrainingCost
 from ebll_ros.progress import Progress
@@ -18,8 +19,9 @@ from ebll_ros.sources.folders.photos import Photo
 from ebll_ros.store.files import write_atomically
 from ebll_ros.store.label_parts import label_of, task_of
 from ebll_ros.store.model_state import ModelState
-from ebll_ros.training.network.loop import Step, learn
+from ebll_ros.training.network.loop import learn
 from ebll_ros.training.network.split_backbone import SplitBackbone
+from ebll_ros.training.network.steps import Step
 from ebll_ros.training.update import Lesson, Update
 
 _MOVEMENT_SAMPLES = 8
@@ -35,7 +37,9 @@ class BenchmarkTrainer:
         self.movement: Callable[[SplitBackbone], float] | None = None
         self.costs: list[TrainingCost] = []
 
-    def teach(self, model: ModelState, task: str, photos: list[Photo]) -> ModelState:
+    def teach(
+        self, model: ModelState, task: str, photos: list[Photo], keeps_cutouts: bool = True
+    ) -> ModelState:
         catalog, lesson = lesson_of(task, photos, model.catalog, model.architecture.image_size)
         model = replace(model, catalog=catalog)
         step = self._folder / str(len(self.costs))
@@ -43,6 +47,10 @@ class BenchmarkTrainer:
             update = Update.load(step)
             cost = TrainingCost.model_validate_json(step.with_suffix(".json").read_bytes())
         else:
+            if keeps_cutouts and self._settings.keeps_cutouts():
+                lesson = lesson._replace(
+                    cutouts=cutouts_of(photos, lesson, model, self._settings, self._progress)
+                )
             update, cost = self._learn(model, task, lesson)
             update.save(step)
             write_atomically(step.with_suffix(".json"), cost.model_dump_json().encode())

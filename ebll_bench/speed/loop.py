@@ -21,9 +21,10 @@ from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.model import ModelSettings
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.model_state import ModelState
-from ebll_ros.training.network.loop import learn, train
+from ebll_ros.training.network.loop import learn
 from ebll_ros.training.network.objective import Objective
 from ebll_ros.training.network.split_backbone import SplitBackbone
+from ebll_ros.training.network.steps import train
 from ebll_ros.training.network.views import Views
 from ebll_ros.training.update import Lesson
 
@@ -53,7 +54,16 @@ def measure_loop(
             if name == "ours":
                 views = Views(stages, lesson, 0, settings, scratch, silent)
                 rate = settings.learning_rate
-                train(stages, objective, method, views, rate, silent, lambda *_: None)
+                train(
+                    stages,
+                    objective,
+                    method,
+                    views,
+                    rate,
+                    silent,
+                    lambda *_: None,
+                    torch.arange(len(views)),
+                )
             else:
                 _plain_loop(stages.network, objective, method, lesson)
             times.append(time.perf_counter() - start)

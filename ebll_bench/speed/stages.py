@@ -43,7 +43,7 @@ class StageTimer:
         resized = time.perf_counter()
         outputs = self._recognizer.engine.run(pixels)
         embedded = time.perf_counter()
-        first_pass = FirstPass(pixels[0], outputs)
+        first_pass = FirstPass(pixels[0], outputs, self._decoder.picture_adapter)
         engine = _Repeating(outputs)
         ClassifiedRegion(decoded, None, first_pass, engine, self._decoder).answer()
         self._seconds["readout"].append(time.perf_counter() - embedded)

@@ -17,6 +17,7 @@ from ebll_ros.cli import (
     lessons,
     mistakes,
     play,
+    rebuild,
     report,
     teach,
     transfer,
@@ -52,6 +53,7 @@ app.command("import")(transfer.import_)
 app.command("backup")(transfer.backup)
 app.command("restore")(transfer.restore)
 app.command("merge")(transfer.merge)
+app.command("rebuild")(rebuild.command)
 app.command("fleet")(fleet.robots)
 app.command("canaries")(fleet.canaries)
 app.command("pause")(jobs.pause)

@@ -25,11 +25,12 @@ def export(
     with_holdout: Annotated[
         bool, typer.Option("--with-holdout", help="Include the holdout's images.")
     ] = False,
-    with_maps: Annotated[
+    with_cutouts: Annotated[
         bool,
         typer.Option(
+            "--with-cutouts",
             "--with-maps",
-            help="Include ebll-rehearsal's feature maps. Pictures can be rebuilt from them.",
+            help="Include ebll-rehearsal's cut-outs, which are pictures of the objects.",
         ),
     ] = False,
 ) -> None:
@@ -37,11 +38,11 @@ def export(
     onnx = file.suffix.lower() == ".onnx"
     if onnx and with_holdout:
         raise EbllError("An ONNX file holds no images, so --with-holdout cannot be used.")
-    if onnx and with_maps:
-        raise EbllError("An ONNX file holds no feature maps, so --with-maps cannot be used.")
+    if onnx and with_cutouts:
+        raise EbllError("An ONNX file holds no images, so --with-cutouts cannot be used.")
     folder = folder_of(store)
     if not folder:
-        kind = "onnx" if onnx else ("ebll-with-maps" if with_maps else "ebll")
+        kind = "onnx" if onnx else ("ebll-with-cutouts" if with_cutouts else "ebll")
         _through_nodes(store, file, version=version, format=kind, with_holdout=with_holdout)
     elif onnx:
         from ebll_ros.perception.onnx_export import export_onnx
@@ -51,7 +52,7 @@ def export(
     else:
         from ebll_ros.store.archive import export_archive
 
-        left_out = export_archive(open_version(folder, version), file, with_holdout, with_maps)
+        left_out = export_archive(open_version(folder, version), file, with_holdout, with_cutouts)
         out.print(f"Wrote {file}. {left_out}")
 
 

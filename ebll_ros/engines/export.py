@@ -3,6 +3,7 @@
 import io
 import os
 import warnings
+from dataclasses import replace
 
 import torch
 
@@ -13,14 +14,20 @@ from ebll_ros.model.network import embedder
 from ebll_ros.progress import Progress
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
+from ebll_ros.store.version import backbone_parts
 
 
 class PixelNetwork(torch.nn.Module):
-    """The network, taking pictures as the camera code holds them: N x S x S x 3 bytes, RGB."""
+    """The network, taking pictures as the camera code holds them: N x S x S x 3 bytes, RGB.
+
+    It lacks the adapters, so that a lesson which only grows those needs no new engine.
+    """
 
     def __init__(self, model: ModelState) -> None:
         super().__init__()
-        self.network = embedder(model)
+        self.network = embedder(
+            replace(model, parts={x: model.parts[x] for x in backbone_parts(model)})
+        )
         self.eval()
 
     def forward(self, images: torch.Tensor) -> tuple[torch.Tensor, ...]:

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from ebll_ros.child import run_child
 from ebll_ros.readout.cells import Outputs
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.settings.model import Architecture
 from ebll_ros.store.blobs import Blobs, StoredArrays
 from ebll_ros.store.files import DamagedError, UnreadableError, list_folder, reading, writing
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import network_key, network_parts
+from ebll_ros.store.version import backbone_parts, graph_key, network_key
 
 INPUT = "images"
 OUTPUTS = Outputs._fields
@@ -24,7 +25,7 @@ _BLOB_NAME = "?" * 64
 
 def cache_of(store: Store, model: ModelState | Manifest) -> Path:
     """The cache folder for this model's backbone: its graph and the engines compiled from it."""
-    folder = store.cache / network_key(model)
+    folder = store.cache / graph_key(model)
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
     return folder
@@ -32,7 +33,7 @@ def cache_of(store: Store, model: ModelState | Manifest) -> Path:
 
 def network_text(model: ModelState) -> str:
     """Identify a stored backbone in one string, to pass to a child process as an argument."""
-    return json.dumps([model.architecture.model_dump(mode="json"), network_parts(model)])
+    return json.dumps([model.architecture.model_dump(mode="json"), backbone_parts(model)])
 
 
 def network_from(blobs: Blobs, text: str) -> ModelState:
@@ -61,9 +62,26 @@ def load_graph(store: Store, model: ModelState) -> bytes:
     except (DamagedError, UnreadableError):
         # A robot may have no torch. Its replica node fetches the graph again.
         if store.replica_file.exists():
-            raise
-    run_child("ebll_ros.engines.export", [str(store.path), network_text(model)])
+            if network_key(model) == graph_key(model):
+                raise
+            save_graph(store, model, _from_format_3(store, model))
+        else:
+            run_child("ebll_ros.engines.export", [str(store.path), network_text(model)])
     return _cached_graph(blobs)
+
+
+def _from_format_3(store: Store, model: ModelState) -> bytes:
+    """A replica of format 3 holds its graph under another key, and with the adapter in it."""
+    graph = _cached_graph(Blobs(store.cache / network_key(model) / "graph"))
+    if not model.adapter(PICTURE).units:
+        return graph
+    import onnx
+
+    network = onnx.load_from_string(graph)
+    (joined,) = (node for node in network.graph.node if OUTPUTS[0] in node.output)
+    del joined.input[-2]
+    network.graph.output[0].type.tensor_type.shape.dim[1].dim_param = "features"
+    return bytes(network.SerializeToString())
 
 
 def _cached_graph(blobs: Blobs) -> bytes:
@@ -81,7 +99,7 @@ def _cached_graph(blobs: Blobs) -> bytes:
 
 
 def prune_cache(store: Store, keys: Collection[str]) -> None:
-    """Delete the cache of each backbone whose `network_key` is not in `keys`.
+    """Delete the cache of each network whose `graph_key` or `network_key` is not in `keys`.
 
     A folder that changed recently stays, because it may belong to a candidate that is not yet
     committed. Take `keys` from `Store.manifests`, which raises if a manifest is unreadable.

@@ -17,7 +17,7 @@ _ON_GPU = " on the GPU"
 
 
 class Engine(ABC):
-    """Runs the network. Any thread may call it."""
+    """Runs the backbone, without the adapters. Any thread may call it."""
 
     name: str
 

@@ -11,6 +11,7 @@ from ebll_ros.perception.decoder import Answer, LabelDecoder
 from ebll_ros.perception.main_object import ClassifiedRegion
 from ebll_ros.perception.perception import LoadedModel, Observation, Perception
 from ebll_ros.progress import Progress, silent
+from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.settings.serving import AnswerSettings, DecisionSettings
 from ebll_ros.store.blobs import Blobs, arrays_digest
@@ -19,7 +20,7 @@ from ebll_ros.store.files import DamagedError, UnreadableError, digest_of
 from ebll_ros.store.manifest import Sample
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import network_key
+from ebll_ros.store.version import graph_key, network_key
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +51,7 @@ class Evaluator:
         self._decoders: list[tuple[ModelState, DecisionSettings, LabelDecoder]] = []
 
     def engine(self, model: ModelState) -> Engine:
-        network = network_key(model)
+        network = graph_key(model)
         if engine := self._engines.get(network):
             return engine
         # If two threads open one at once, both use the first.
@@ -82,8 +83,8 @@ class Evaluator:
         for done, digest in enumerate(frames):
             if digest not in cache.features:
                 progress("scoring frames", done, len(frames))
-                pixels = from_png(blobs.get(digest))
-                cache.features[digest] = self.engine(model).embed(pixels[None])[0]
+                outputs = self.engine(model).run(from_png(blobs.get(digest))[None])
+                cache.features[digest] = outputs.embedding_with(model.adapter(PICTURE))[0]
         return cache.stack(frames, model.statistics.dimension)
 
     def borrow(
@@ -201,7 +202,9 @@ class Evaluator:
     def keep_only(self, model: ModelState, frames: Collection[str]) -> None:
         """Free the memory of other networks and other frames."""
         network = network_key(model)
-        self._engines = {key: each for key, each in self._engines.items() if key == network}
+        self._engines = {
+            key: each for key, each in self._engines.items() if key == graph_key(model)
+        }
         self._caches = {network: self.cache(model)}
         self._caches[network].retain(frames)
         self._decoders = [each for each in self._decoders if each[0] is model]

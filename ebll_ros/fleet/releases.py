@@ -15,7 +15,7 @@ from ebll_ros.errors import EbllError
 from ebll_ros.store.downloads import Chunk
 from ebll_ros.store.files import StoreError, digest_of, reading
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import Version, network_key
+from ebll_ros.store.version import Version, graph_key
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +45,7 @@ class _Offer:
 
 
 class Releases:
-    """Only what a robot needs is offered: no other version, no picture and no rehearsal map.
+    """Only what a robot needs is offered: no other version, no picture and no cut-out.
 
     One thread calls `offer` and `calibrate`, and any may call `chunk`.
     """
@@ -86,6 +86,11 @@ class Releases:
                     raise EbllError(f"The graph of version {version} has been replaced.")
                 folder = graph_blobs(self._store, offer.version.manifest).folder
                 return _read(folder / digest, offset, length)
+            if any(digest == each.blob for each in offer.version.manifest.patches.values()):
+                # A robot takes a lost patch for a damaged one, and does without it.
+                with suppress(StoreError):
+                    return _read(self._store.blobs.folder / digest, offset, length)
+                return Chunk(0, b"")
             if digest in offer.blobs:
                 if not offset:
                     self._store.blobs.repair(digest)
@@ -96,8 +101,8 @@ class Releases:
         """A quick version must not wait for ranges. A new network must, to keep its engine."""
         version = self._store.version(number)
         manifest = version.manifest
-        graphs = {network_key(x.version.manifest): x.released.graph for x in self._offers.values()}
-        known = graphs.get(network_key(manifest))
+        graphs = {graph_key(x.version.manifest): x.released.graph for x in self._offers.values()}
+        known = graphs.get(graph_key(manifest))
         graph = known or digest_of(load_graph(self._store, version.model))
         data = manifest.to_bytes()
         released = ReleasedVersion(number, digest_of(data), graph)
@@ -107,10 +112,10 @@ class Releases:
     def _calibrated(self, offer: _Offer, measure: bool = True) -> _Offer:
         manifest = offer.version.manifest
         try:
-            if measure and network_key(manifest) not in self._uncalibrated:
+            if measure and graph_key(manifest) not in self._uncalibrated:
                 measure_ranges(self._store, offer.version.model)
         except EbllError as error:
-            self._uncalibrated.add(network_key(manifest))
+            self._uncalibrated.add(graph_key(manifest))
             log.warning("Robots cannot use int8 with version %d. %s", manifest.number, error)
         with suppress(StoreError):
             data = StoredRanges.read(ranges_file(self._store, manifest)).to_bytes()

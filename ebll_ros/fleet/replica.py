@@ -19,9 +19,10 @@ from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.downloads import Downloads, Fetch, TooLargeError
 from ebll_ros.store.files import DamagedError, StoreError, digest_of, is_present, writing
 from ebll_ros.store.locks import REPLICA
-from ebll_ros.store.manifest import Identity, Manifest
+from ebll_ros.store.manifest import Identity, Manifest, Patch
+from ebll_ros.store.patches import patched
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import network_key
+from ebll_ros.store.version import graph_key
 from ebll_ros.store.writer import Writer
 
 _KEPT = RegistrySettings(keep_versions=3)
@@ -120,8 +121,11 @@ class Replica(Writer):
         blobs = self.store.blobs
         graphs = graph_blobs(self.store, manifest)
         needed = manifest.essential_blobs()
-        self._downloads.keep_only({*needed, released.manifest, released.graph})
+        patches = (each.blob for each in manifest.patches.values())
+        self._downloads.keep_only({*needed, *patches, released.manifest, released.graph})
         lacking = [x for x in sorted(needed) if not _holds(blobs, x, verify)]
+        for digest in manifest.patches.keys() & lacking:
+            self._try_patch(digest, manifest.patches[digest])
         lacking_graph = [] if _holds(graphs, released.graph, verify) else [released.graph]
         total = 0
         for digest in [*lacking_graph, *lacking]:
@@ -136,6 +140,16 @@ class Replica(Writer):
             self._downloads.move(lacking_graph, graphs)
         if lacking:
             self._downloads.move(lacking, blobs)
+
+    def _try_patch(self, digest: str, patch: Patch) -> None:
+        """Make a blob from the one that this replica holds. Failing that, it is fetched whole."""
+        incoming = self._downloads.blobs
+        if incoming.holds(digest):
+            return
+        with suppress(DamagedError):
+            base = self.store.blobs.get(patch.base) if patch.base else b""
+            self._downloads.complete(patch.blob, MAX_BLOB_BYTES)
+            incoming.put(patched(base, incoming.get(patch.blob)))
 
     def _fetch_ranges(self, manifest: Manifest, digest: str) -> None:
         path = ranges_file(self.store, manifest)
@@ -172,8 +186,9 @@ class Replica(Writer):
         with suppress(DamagedError):
             old = self.store.version(self.pointer.live)
             new = self.store.version(number)
-            if network_key(old.manifest) != network_key(new.manifest):
+            if graph_key(old.manifest) != graph_key(new.manifest):
                 carry_over(self.store, old.model, new.model, cpu_share=_COMPILING_SHARE)
+            if old.manifest.statistics != new.manifest.statistics:
                 LabelDecoder(new.model, AnswerSettings(), self.store)
 
 

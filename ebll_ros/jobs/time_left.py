@@ -58,10 +58,7 @@ class TimeLeft:
 
 
 class ObjectTimeLeft(TimeLeft):
-    """For a training that runs a segmenter. That takes most of its time, and comes late in it.
-
-    So there is no estimate before, since the earlier stages say little about the segmenter's speed.
-    """
+    """For a training that runs a segmenter. That takes much of its time, and comes first."""
 
     def __init__(self, clock: Callable[[], float] = time.monotonic) -> None:
         super().__init__(False, clock)

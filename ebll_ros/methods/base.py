@@ -1,6 +1,7 @@
 """What a method decides: the loss to minimise, and what to keep once a task is learned."""
 
 from collections.abc import Callable, Iterator
+from types import MappingProxyType
 from typing import NamedTuple
 
 from torch import Tensor, nn
@@ -8,33 +9,12 @@ from torch import Tensor, nn
 from ebll_ros.model.head import Head
 from ebll_ros.model.network import Features
 from ebll_ros.progress import Progress
-from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.catalog import PRETRAINED_TASK
+from ebll_ros.store.kept_cutouts import Cutouts
 from ebll_ros.store.model_state import Arrays, ModelState
 
 _MOST_NAMED = 10
-
-
-ReadoutLoss = Callable[[Tensor, Tensor, Tensor, bool], Tensor]
-"""Takes a batch's features from the trained stages, now and before training, its label IDs, and
-whether it is rehearsed."""
-
-
-class Rehearsed(NamedTuple):
-    """Inputs of the trained stages from earlier lessons, and the label ID of each."""
-
-    maps: Tensor
-    labels: Tensor
-
-
-class LessonMaps(NamedTuple):
-    """A lesson's inputs of the first trained stage, whose index is `stage`."""
-
-    stage: int
-    labels: list[int]
-    of_label: Callable[[int, int], Tensor]
-    """Gives at most that many of one label, from all through its lesson."""
 
 
 class LearnedTask(NamedTuple):
@@ -56,7 +36,8 @@ class LearnedTask(NamedTuple):
     """Yields the head's loss on each of that many random views, ready to differentiate."""
     settings: TrainingSettings
     progress: Progress
-    maps: LessonMaps | None = None
+    cutouts: Cutouts = MappingProxyType({})
+    """Of the lesson's objects."""
 
 
 class Method(nn.Module):
@@ -68,12 +49,10 @@ class Method(nn.Module):
 
     trains = True
     """Whether the shared weights change at all."""
-    rate_factor = 1.0
-    """What `learning_rate` is multiplied by."""
-    extra_stages = 0
-    """How many stages it trains beyond `trained_stages`."""
-    keeps_maps = False
-    """Whether it stores the trained stages' inputs, which must then not be the pictures."""
+    rehearsed: Cutouts = MappingProxyType({})
+    """Old labels' cut-outs, to train on as well, and to measure their drift on."""
+    anchor_weight = 0.0
+    """The weight of `ReadoutLoss`'s term on any change of the features."""
     own_units = 0
     """The size of a fully connected layer that each task's head gets for itself. 0: none."""
     needs: tuple[str, ...] = ()
@@ -100,18 +79,6 @@ class Method(nn.Module):
         from before training.
         """
         return {}
-
-    def rehearsed(self) -> Rehearsed | None:
-        """What to mix into the batches of `readout_loss`, and to measure old labels' drift on."""
-        return None
-
-    def readout_loss(self, known: ClassStatistics, columns: Tensor) -> ReadoutLoss | None:
-        """A loss among all labels, to train the shared weights with in place of the head's.
-
-        `known` are the statistics of all labels, the lesson's included. The features in `columns`
-        come from the trained stages.
-        """
-        return None
 
     def changed_parts(self) -> dict[str, Arrays]:
         """The parts of old tasks that this training has changed, by name."""

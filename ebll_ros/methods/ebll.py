@@ -55,4 +55,4 @@ class Ebll(Lwf):
         probe = warm_head(features, task.labels, head.labels) if has_shared_layers else head
         as_in_paper = settings.recipe == "paper"
         fitted = fit_autoencoder(features, task.labels, probe.loss, settings.code_size, as_in_paper)
-        return {f"encoder.{task.id}": arrays_of(fitted.encoder)}
+        return {f"encoder.{task.id}": arrays_of(fitted.encoder.half())}

@@ -33,8 +33,14 @@ class Features(NamedTuple):
     """The outputs of several stages, concatenated, which the readout reads. `output` comes last."""
 
 
-def pool(output: Tensor) -> Tensor:
-    """One vector per image: the mean of a feature map, or a transformer's class token."""
+def pool(output: Tensor, masks: Tensor | None = None) -> Tensor:
+    """One vector per image: the mean of a feature map, or a transformer's class token.
+
+    With `masks`, N x 1 x H x H, it is a map's mean under those.
+    """
+    if masks is not None:
+        weights = nn.functional.interpolate(masks, output.shape[2:], mode="area") + 1e-6
+        return (output.float() * weights).sum((2, 3)) / weights.sum((2, 3))
     if output.dim() == 3:
         return output[:, 0].float()
     return output.float().mean((2, 3)) if output.dim() == 4 else output.float()
@@ -92,13 +98,15 @@ class Network(nn.Module):
         # In train mode BatchNorm updates its statistics, which by itself harms old tasks.
         return super().train(False)
 
-    def run(self, inputs: Tensor, start: int, stop: int) -> tuple[Tensor, list[Tensor]]:
+    def run(
+        self, inputs: Tensor, start: int, stop: int, masks: Tensor | None = None
+    ) -> tuple[Tensor, list[Tensor]]:
         """Run `stages[start:stop]`. Returns the last one's output, and each one's pooled output."""
         output = (inputs - self.mean) / self.std if start == 0 < stop else inputs
         pooled = []
         for stage in self.stages[start:stop]:
             output = stage(output)
-            pooled.append(pool(output))
+            pooled.append(pool(output, masks))
         return output, pooled
 
     def outputs(self, images: Tensor, stop: int) -> list[Tensor]:

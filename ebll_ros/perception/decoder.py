@@ -89,13 +89,14 @@ class LabelDecoder:
         ]
         self.locator: Locator | None = None
         self.adapter = model.adapter(OBJECT)
+        self.picture_adapter = model.adapter(PICTURE)
         self._in_scenes: frozenset[int] = frozenset()
         if model.locator and model.memory.object_labels:
             self.locator = Locator(model.locator)
             self.judge = ObjectJudge(model, self._solved(OBJECT))
             self._in_scenes = model.memory.in_scenes
         crop_labels = self._names.keys() - self._in_scenes
-        self._has_crops = bool(self._tasks or not self.locator or crop_labels)
+        self.has_crops = bool(self._tasks or not self.locator or crop_labels)
         # Without the shipped bank, a crop's object adds nothing but its negative examples.
         cut_out = (
             model.memory.object_labels
@@ -103,7 +104,7 @@ class LabelDecoder:
             else model.memory.negatives
         )
         self._checked = set(cut_out if self.locator else ()) - self._in_scenes
-        if self._has_crops:
+        if self.has_crops:
             _ = self._whole  # It is solved now, so that no frame waits for it.
 
     @cached_property
@@ -139,7 +140,7 @@ class LabelDecoder:
 
         If it `checks_crops`, `crops` has the object that fills each picture, if anything does.
         """
-        if not self._has_crops:
+        if not self.has_crops:
             return [Named(NOTHING)] * len(features)
         if not self._checked:
             return [Named(each) for each in self.name(features)]

@@ -6,6 +6,7 @@ as the search does it, so that `classification` and `objects` follow one rule.
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -18,11 +19,12 @@ from ebll_ros.images.preprocess import clip, crop
 from ebll_ros.images.raw import DecodedImage
 from ebll_ros.images.windows import Pyramid, from_window
 from ebll_ros.masks.outline import NEARLY_ALL, Outline, Outliner, outline_in
-from ebll_ros.perception.decoder import Answer, LabelDecoder, Named
+from ebll_ros.perception.decoder import NOTHING, Answer, LabelDecoder, Named
 from ebll_ros.perception.evidence import PooledProposal
 from ebll_ros.perception.lazy import LazyProperty
 from ebll_ros.perception.object_naming import ObjectNamer, namer_of
 from ebll_ros.perception.suppression import Finding
+from ebll_ros.readout.adapter import Adapter
 from ebll_ros.readout.cells import Outputs
 from ebll_ros.readout.statistics import Floats
 
@@ -37,15 +39,17 @@ _FILL = 0.8
 """The share of the locator's second pass that the proposal's box spans."""
 
 
-class FirstPass(NamedTuple):
-    """One region's pass through the network."""
+@dataclass
+class FirstPass:
+    """One region's pass through the network. `adapter` is the whole-picture readout's."""
 
     pixels: Rgb
     outputs: Outputs
+    adapter: Adapter
 
-    @property
+    @LazyProperty
     def features(self) -> Floats:
-        features: Floats = self.outputs.embedding[0]
+        features: Floats = self.outputs.embedding_with(self.adapter)[0]
         return features
 
 
@@ -131,8 +135,10 @@ class ClassifiedRegion:
 
     @LazyProperty
     def _first(self) -> Named:
+        if not self.decoder.has_crops:
+            return Named(NOTHING)
         crops = [self._crop] if self._crop else []
-        return self.decoder.first_answers(self.first_pass.outputs.embedding, crops)[0]
+        return self.decoder.first_answers(self.first_pass.features[None], crops)[0]
 
     @LazyProperty
     def _namer(self) -> ObjectNamer:
@@ -164,6 +170,6 @@ def classify_regions(
     outputs = engine.run(inputs)
     classified = []
     for index, region in enumerate(regions):
-        first_pass = FirstPass(inputs[index], outputs.of(index))
+        first_pass = FirstPass(inputs[index], outputs.of(index), decoder.picture_adapter)
         classified.append(ClassifiedRegion(frame, region, first_pass, engine, decoder))
     return classified

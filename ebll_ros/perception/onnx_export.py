@@ -24,9 +24,23 @@ _WHOLE_PICTURES_ONLY = (
     "like those that were taught: crops, or the same scenery."
 )
 
+# The readout's inputs, and the operators that make its features, as `Outputs.embedding_with` does.
+_PLAIN = "float[batch, size] pooled", "features = Identity(pooled)"
+_ADAPTED = (
+    "float[batch, size] pooled, float[batch, rows, columns, depth] grid",
+    """
+    adapted_channels = Slice(grid, zero, channels, channel_axis)
+    unit_products = MatMul(adapted_channels, unit_weight)
+    unit_inputs = Add(unit_products, unit_bias)
+    unit_squares = Mul(unit_inputs, unit_inputs)
+    units = ReduceMean<axes = [1, 2], keepdims = 0>(unit_squares)
+    early_stages, late_stage = Split<axis = 1>(pooled, widths)
+    features = Concat<axis = 1>(early_stages, units, late_stage)""",
+)
 # The same computation as `Scorer.answer`, in ONNX operators.
 _READOUT = """
-readout (float[batch, SIZE] features) => (float[batch, LABELS] scores, float[batch] familiarity) {
+readout (INPUTS) => (float[batch, LABELS] scores, float[batch] familiarity) {
+    FEATURES
     from_centre = Sub(features, centre)
     projections = MatMul(from_centre, weight)
     shifted = Sub(projections, half_mean_projections)
@@ -111,7 +125,16 @@ def export_onnx(store: Store, version: Version, path: Path) -> None:
     constants |= {"objects": objects, "second_axis": np.array([1])}
 
     network = onnx.load_from_string(load_graph(store, model))
-    text = _READOUT.replace("SIZE", str(len(lda.centre))).replace("LABELS", str(len(objects)))
+    adapter, early = model.adapter(PICTURE), model.readout(PICTURE).early
+    inputs, features = _PLAIN
+    if adapter.units:
+        inputs, features = _ADAPTED
+        sizes = {"zero": 0, "channels": len(adapter.weight), "channel_axis": 3}
+        constants |= {name: np.array([size]) for name, size in sizes.items()}
+        constants |= {"widths": np.array([early, len(lda.centre) - adapter.units - early])}
+        constants |= {"unit_weight": adapter.weight, "unit_bias": adapter.bias}
+    text = _READOUT.replace("INPUTS", inputs).replace("FEATURES", features)
+    text = text.replace("LABELS", str(len(objects)))
     readout = onnx.helper.make_model(
         onnx.parser.parse_graph(text),
         ir_version=network.ir_version,
@@ -120,9 +143,8 @@ def export_onnx(store: Store, version: Version, path: Path) -> None:
     readout.graph.initializer.extend(
         onnx.numpy_helper.from_array(value, name) for name, value in constants.items()
     )
-    whole = onnx.compose.merge_models(
-        network, readout, [(OUTPUTS[0], "features")], outputs=["scores", "familiarity"]
-    )
+    links = list(zip(OUTPUTS, (each.name for each in readout.graph.input), strict=False))
+    whole = onnx.compose.merge_models(network, readout, links, outputs=["scores", "familiarity"])
     size = model.architecture.image_size
     names = [model.catalog.labels[label] for label in lda.labels[objects].tolist()]
     about = {

@@ -8,7 +8,7 @@ from ebll_ros.perception.decoder import Answer, LabelDecoder
 from ebll_ros.perception.perception import LoadedModel, Observation, Perception
 from ebll_ros.settings.serving import AnswerSettings, EngineSettings
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import Version, network_key
+from ebll_ros.store.version import Version, graph_key, network_key
 
 _CACHED_DECODERS = 4
 
@@ -16,7 +16,7 @@ _CACHED_DECODERS = 4
 class Recognizer:
     """Holds the engine and the decoder that `Perception` needs for one version.
 
-    If `previous` runs the same network, its engine is shared. With `wait` off, no engine is
+    If `previous` runs the same backbone, its engine is shared. With `wait` off, no engine is
     compiled here: a plain one serves until `engine.improve` has been called.
     """
 
@@ -36,7 +36,7 @@ class Recognizer:
         self.network = network_key(version.model)
         self._decoders: dict[AnswerSettings, LabelDecoder] = {}
         self.engine: TunedEngine
-        if previous and previous.network == self.network:
+        if previous and graph_key(previous.version.manifest) == graph_key(version.manifest):
             self.engine = previous.engine
         elif wait:
             self.engine = open_engine(store, version.model, settings)

@@ -21,7 +21,7 @@ BANK_FILE = Path(__file__).with_name("bank.safetensors")
 _IMAGE_SIZES = range(128, 257)
 """At these, a cell spans about as many pixels as in the fitting."""
 _CHECKED_STAGES = 5
-"""The one stage of cells after these may have been trained, as ebll-rehearsal does."""
+"""The one stage of cells after these may have been trained, with `trained_stages` at 2."""
 
 
 class Pretrained(NamedTuple):

@@ -37,13 +37,18 @@ class CellSamples(NamedTuple):
         rows = rng.permutation(len(self.features))[:count]
         return CellSamples(self.features[rows], self.targets[rows])
 
-    def packed(self, label: int, lessons: int = 1, origins: Ids | None = None) -> Arrays:
-        """The share that is kept for `label`, with one byte for each feature."""
+    def packed(
+        self, label: int, lessons: int = 1, origins: Ids | None = None, like: Arrays | None = None
+    ) -> Arrays:
+        """The share that is kept for `label`, with one byte for each feature.
+
+        Given a packed sample to be `like`, the features are clipped to its range.
+        """
         rows = np.random.default_rng(0).permutation(len(self.features))[: _kept(label)]
         features, targets = self.features[rows], self.targets[rows]
-        low = features.min(0)
-        step = (features.max(0) - low) / 255 + np.float32(1e-12)
-        steps = np.rint((features - low) / step).astype(np.uint8)
+        low = like["low"] if like else features.min(0)
+        step = like["step"] if like else (features.max(0) - low) / 255 + np.float32(1e-12)
+        steps = np.rint((features - low) / step).clip(0, 255).astype(np.uint8)
         scale = {"low": low, "step": step, "lessons": np.array([lessons])}
         arrays = {"steps": steps, "targets": targets.astype(np.float16), **scale}
         return arrays if origins is None else {**arrays, ORIGIN: origins[rows]}
@@ -73,7 +78,9 @@ class MergedCells(Mapping[str, NDArray[Any]]):
         origins = np.r_[
             _origins(earlier)[: len(old.features)], _origins(later)[: len(new.features)]
         ]
-        return joined([old, new]).packed(self._label, lessons, origins)
+        # So many cells span the usual range. With it they keep their bytes, which a patch reuses.
+        like = earlier if len(earlier["steps"]) == _KEPT_OF_BACKGROUND else None
+        return joined([old, new]).packed(self._label, lessons, origins, like)
 
     def half_from_each(self, count: int) -> CellSamples:
         """At most `count` cells, half of them from the later lesson. It needs no merge."""

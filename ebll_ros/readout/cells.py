@@ -23,6 +23,17 @@ class Outputs(NamedTuple):
     def of(self, index: int) -> "Outputs":
         return Outputs(*(each[index : index + 1] for each in self))
 
+    def embedding_with(self, adapter: Adapter) -> Floats:
+        """With the units of the whole-picture `adapter`, which come before the last stage."""
+        if not adapter.units:
+            return self.embedding
+        count, _, _, early = self.cells.shape
+        units = adapter.of_cells(self.cells.reshape(-1, early)).reshape(count, -1, adapter.units)
+        if self.embedding.shape[1] > early + self.last_map.shape[-1]:
+            # The last stage is a fully connected layer after `last_map`.
+            early += self.last_map.shape[-1]
+        return np.hstack([self.embedding[:, :early], units.mean(1), self.embedding[:, early:]])
+
     def pooled(self, index: int, weights: Floats, adapter: Adapter) -> Floats:
         """The features of one object in picture `index`. `weights` has a number for each cell."""
         cells, last = self.cells[index], self.last_map[index]

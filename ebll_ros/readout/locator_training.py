@@ -45,7 +45,7 @@ def fit_locator(
     firsts = counts.cumsum() - counts
     shares = np.where(np.array(sorted(samples)) == BACKGROUND, max(1, len(groups) - 1), 1)
     weights = dict(start or _initial(features, min(len(groups), _MOST_NAMES), rng))
-    values = [weights[name].copy() for name in _TRAINED]
+    values = [weights[name].astype(np.float32) for name in _TRAINED]
     moments = [np.zeros((2, *each.shape), np.float32) for each in values]
     features -= weights["mean"]
     features /= weights["scale"]
@@ -62,6 +62,8 @@ def fit_locator(
         for each in zip(values, gradients, moments, strict=True):
             _adamw(*each, step + 1, step_rate)
     values[2:] = values[2][:, :5], values[3][:5]
+    # These are nearly all of its size, which every robot fetches with each lesson.
+    values[0] = values[0].astype(np.float16)
     return weights | {name: x.copy() for name, x in zip(_TRAINED, values, strict=True)}
 
 

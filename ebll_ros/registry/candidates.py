@@ -17,12 +17,14 @@ from ebll_ros.readout.negatives import merged_negatives, overruled
 from ebll_ros.readout.origins import origin_of
 from ebll_ros.readout.readout import OBJECT, PICTURE
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
+from ebll_ros.registry.patching import stored_with_patches
 from ebll_ros.registry.quick_objects import QuickObjectLearner
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.blobs import StoredArrays
 from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.contents import Contents
 from ebll_ros.store.files import DamagedError
+from ebll_ros.store.fleet_record import read_fleet_record
 from ebll_ros.store.history import History, taught_in, with_history, with_lesson
 from ebll_ros.store.manifest import (
     LessonRecord,
@@ -172,7 +174,9 @@ class Candidates:
         )
         history = _with_taught(_changed(base, history=before.history), job, task, own)
         after = Contents(learned, (*before.holdout, *elsewhere), history)
-        candidate = after.stored_as(base, self._blobs)
+        has_robots = bool(read_fleet_record(self._store).robots)
+        stored = stored_with_patches if has_robots else Contents.stored_as
+        candidate = stored(after, base, self._blobs)
         model, lessons = model_of(candidate, self._blobs), {}
         # The locator has yet to see the objects of lessons that came during its training.
         unseen = learned.memory.cells.keys() - update.located

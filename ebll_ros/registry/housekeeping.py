@@ -11,7 +11,7 @@ from ebll_ros.store.files import DamagedError
 from ebll_ros.store.pruning import keep_spares, prune
 from ebll_ros.store.spool import spools
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import network_key
+from ebll_ros.store.version import graph_key, network_key
 from ebll_ros.store.writer import Writer
 
 log = logging.getLogger(__name__)
@@ -62,7 +62,8 @@ def prune_store(writer: Writer, settings: RegistrySettings) -> None:
     budget_bytes = settings.disk_budget_mb * 10**6
     prune(writer, settings.keep_versions, budget_bytes, _needed_by_jobs(store))
     recent = {pointer.live, pointer.staged, *pointer.earlier[-1:]}.intersection(store.numbers())
-    prune_cache(store, {network_key(store.version(number).manifest) for number in recent})
+    manifests = [store.version(number).manifest for number in recent]
+    prune_cache(store, {key(each) for each in manifests for key in (graph_key, network_key)})
     keep_spares(writer)
 
 

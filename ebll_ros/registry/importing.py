@@ -124,6 +124,6 @@ def try_out(draft: Manifest, blobs: Blobs, evaluator: Evaluator) -> None:
         if cells.shape[1:] != outputs.cells.shape[3:] or not np.isfinite(cells).all():
             raise EbllError("Its cells do not fit its network.")
     decoder = LabelDecoder(model, AnswerSettings())
-    decoder.name(outputs.embedding)
+    decoder.name(outputs.embedding_with(decoder.picture_adapter))
     loaded = LoadedModel(engine, decoder)
     _ = Perception().process(Observation(grey), loaded).objects

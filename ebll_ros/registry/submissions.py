@@ -129,7 +129,8 @@ class _TrainedChange(_JobChange):
         self.check_not_undone(base)
         manifest = self._candidates.trained(base.manifest, self.spool.job, self._update, progress)
         lesson = self.lesson_in(base.manifest, self.spool.batches())
-        return Draft(with_origin(manifest, self.origin), self._update.notes, lesson)
+        origin = self.origin.model_copy(update={"reason": self._update.summary})
+        return Draft(with_origin(manifest, origin), self._update.notes, lesson)
 
 
 class Submissions:

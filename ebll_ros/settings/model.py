@@ -60,7 +60,7 @@ class Architecture(BaseModel):
     """Together with the weights, this decides the embedding.
 
     `split` counts the stages in the shared layers T, and `embedded_stages` counts the last stages
-    that the readout sees. The fields are hashed into `network_key`, so adding one would change the
+    that the readout sees. The fields are hashed into `graph_key`, so adding one would change the
     key of every existing store.
     """
 

@@ -63,7 +63,12 @@ class TrainingSettings(Settings):
         ge=1,
         le=10,
         description="How many of the feature extractor's last stages are trained. The shared "
-        "layers after it (see split) always are. ebll-rehearsal trains one more.",
+        "layers after it (see split) always are.",
+    )
+    network_update: Literal["if_better", "always"] = Field(
+        "if_better",
+        description="if_better keeps the old network unless the trained one names more of the "
+        "lesson's validation views. That spares an export, a compile and a large download.",
     )
     grow_adapters: Literal["auto", "always", "never"] = Field(
         "auto",
@@ -107,7 +112,7 @@ class TrainingSettings(Settings):
         "lesson may use ewc.",
     )
     anchor: float = Field(
-        10.0,
+        0.3,
         ge=0,
         le=1e4,
         description="Weight of ebll-rehearsal's loss on any change of the features.",
@@ -116,7 +121,7 @@ class TrainingSettings(Settings):
         50.0,
         gt=0,
         le=1e5,
-        description="The most that ebll-rehearsal's feature maps take in one version. A label gets "
+        description="The most that ebll-rehearsal's cut-outs take in one version. A label gets "
         "at most 100 kB of it.",
     )
     mixed_precision: bool = Field(True, description="Train in bf16 where the hardware has it.")
@@ -125,11 +130,17 @@ class TrainingSettings(Settings):
         0, ge=0, lt=2**31, description="Seeds augmentation, shuffling and new weights."
     )
 
+    _is_rehearsal: bool = False
+    """Whether this is a second attempt, after one with ebll-rehearsal."""
+
     def fisher_views(self) -> int:
         """`fisher_samples`, with -1 replaced by what it means for this method."""
         if self.fisher_samples >= 0:
             return self.fisher_samples
         return _EWC_SAMPLES if self.method == "ewc" else 0
+
+    def keeps_cutouts(self) -> bool:
+        return self._is_rehearsal or self.method == "ebll-rehearsal"
 
     def most_adapter_units(self) -> int:
         return self.adapter_units if self.recipe == "tuned" else 0
@@ -148,4 +159,6 @@ class TrainingSettings(Settings):
         if method == self.method:
             return self
         changes = {"fisher_samples": self.fisher_views(), "grow_adapters": "never"}
-        return self.model_copy(update={"method": method, **changes})
+        second = self.model_copy(update={"method": method, **changes})
+        second._is_rehearsal = self.keeps_cutouts()
+        return second

@@ -15,28 +15,35 @@ _MANIFEST = "manifest.json"
 
 
 def export_archive(
-    version: Version, path: Path, with_holdout: bool = False, with_maps: bool = False
+    version: Version, path: Path, with_holdout: bool = False, with_cutouts: bool = False
 ) -> str:
     """Write `version` to a new file, and say what that leaves out.
 
-    It contains camera images only `with_holdout`, and feature maps for rehearsal only `with_maps`.
+    It contains camera images only `with_holdout`, and cut-outs only `with_cutouts`.
     """
-    manifest = version.manifest.without_lost(version.blobs.holds).without_maps(lambda _: with_maps)
+    manifest = version.manifest.without_lost(version.blobs.holds).without_rehearsal(
+        lambda _: with_cutouts
+    )
+    manifest = manifest.model_copy(update={"patches": {}})
     if not with_holdout:
         manifest = manifest.model_copy(update={"holdout": ()})
-    with creating(path) as file, zipfile.ZipFile(file, "w") as archive:
-        archive.writestr(_MANIFEST, manifest.to_bytes())
-        for digest in sorted(manifest.blobs()):
-            archive.writestr(f"blobs/{digest}", version.blobs.get(digest))
+    write_archive(manifest, version.blobs, path)
     left_out = ["the other versions", "the kept scenes"]
     if manifest.parts != version.manifest.parts:
-        left_out.append("the rehearsal maps")
+        left_out.append("the cut-outs")
     if version.manifest.holdout and not with_holdout:
         left_out.append("the holdout, with which the gate protects its labels")
     return (
         f"It leaves out {', '.join(left_out[:-1])} and {left_out[-1]}. "
         "`ebll backup` keeps everything."
     )
+
+
+def write_archive(manifest: Manifest, blobs: Blobs, path: Path) -> None:
+    with creating(path) as file, zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(_MANIFEST, manifest.to_bytes())
+        for digest in sorted(manifest.blobs()):
+            archive.writestr(f"blobs/{digest}", blobs.get(digest))
 
 
 def unpack_archive(path: Path, blobs: Blobs) -> Manifest:

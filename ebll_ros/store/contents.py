@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection
+from contextlib import suppress
 from dataclasses import replace
 from functools import reduce
 from typing import NamedTuple
 
+from ebll_ros.masks.cutouts import packed, unpacked
 from ebll_ros.readout.adapter import CellMoments
 from ebll_ros.readout.contributions import Key
 from ebll_ros.readout.memory import LabelMemory
@@ -15,8 +17,9 @@ from ebll_ros.readout.readout import PICTURE, ReadoutKind
 from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.catalog import Catalog
+from ebll_ros.store.files import DamagedError
 from ebll_ros.store.history import History, keys_of, of_labels, with_history, without_keys
-from ebll_ros.store.label_parts import MAPS, label_part
+from ebll_ros.store.label_parts import CUTOUTS, label_part
 from ebll_ros.store.manifest import Manifest, Sample
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.stored_memory import attributed_memory
@@ -86,12 +89,20 @@ class Contents(NamedTuple):
                 memory = memory.without_origin(origin_of(lesson.id), None if is_whole else labels)
         model = replace(self.model, memory=memory)
         for label in {label for _, label in shown}:
-            # Rehearsal maps do not record their lesson, and pictures can be rebuilt from them.
-            model = _without_part(model, label_part(label, MAPS))
+            origins = {origin_of(lesson) for lesson, each in shown if each == label}
+            model = _without_cutouts(model, label, origins)
             for kind in memory.statistics:
                 model = _with_remaining_moments(model, before, kind, label, label in remainders)
         holdout = tuple(each for each in self.holdout if (each.lesson, each.label) not in removed)
         return self._replace(model=model, holdout=holdout, history=history)
+
+
+def _without_cutouts(model: ModelState, label: int, origins: Collection[int]) -> ModelState:
+    name = label_part(label, CUTOUTS)
+    with suppress(KeyError, DamagedError):
+        if kept := [each for each in unpacked(model.parts[name]) if each.origin not in origins]:
+            return replace(model, parts={**model.parts, name: packed(kept)})
+    return _without_part(model, name)
 
 
 def _without_part(model: ModelState, name: str) -> ModelState:

@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from ebll_ros.store.files import DamagedError, sync_folder, writing
-from ebll_ros.store.label_parts import MAPS, label_part
+from ebll_ros.store.label_parts import REHEARSAL, label_part
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.scenes import KeptScenes
 from ebll_ros.store.spool import Spool, SpooledFrame, spools
@@ -25,8 +25,8 @@ def erase_pictures(store: Store, staged: Manifest, label: int) -> set[str]:
     # A label that has had this name, and lives on under another, is a different object.
     labels -= staged.catalog.labels.keys() - {label}
     erased = {x.image for each in manifests for x in each.holdout if x.label in labels}
-    maps = [label_part(each, MAPS) for each in labels]
-    erased |= {each.parts[x] for each in manifests for x in maps if x in each.parts}
+    parts = [label_part(each, kind) for each in labels for kind in REHEARSAL]
+    erased |= {each.parts[x] for each in manifests for x in parts if x in each.parts}
     # Blobs go first: after a crash, the manifests still say which ones to look for.
     _delete(store.blobs.folder, erased)
     for each in manifests:

@@ -12,11 +12,12 @@ PRIOR = "prior"
 `spread`: its total variance over views of one drawn object.
 `early`: how many of its numbers come before those of the last stage.
 """
+CUTOUTS = "cutouts"
+"""Small pictures of a label's object, for rehearsal."""
 MAPS = "maps"
-"""Feature maps for rehearsal. Pictures can be roughly rebuilt from them.
-
-Unlike other parts, they can be deleted from under a version, which then opens without them.
-"""
+"""Feature maps, from which pictures can be roughly rebuilt. Only format 3 wrote or used them."""
+REHEARSAL = (CUTOUTS, MAPS)
+"""Unlike other parts, these can be deleted from under a version, which then opens without them."""
 _PREFIX = "label"
 
 

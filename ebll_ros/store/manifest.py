@@ -13,7 +13,7 @@ from ebll_ros.store.blobs import Digest
 from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.files import Record
 from ebll_ros.store.kinds import Kind
-from ebll_ros.store.label_parts import MAPS, kind_of
+from ebll_ros.store.label_parts import REHEARSAL, kind_of
 from ebll_ros.store.rollout import Rollout
 
 
@@ -78,6 +78,13 @@ class QuickLesson(Record):
     objects: StoredObjects | None = None
 
 
+class Patch(Record):
+    """`blob` makes another blob out of `base`, or with no `base`, out of nothing."""
+
+    base: Digest | None
+    blob: Digest
+
+
 class Origin(Record):
     """How a version was made, and whether the gate accepted it.
 
@@ -102,12 +109,14 @@ class Manifest(Record):
     `pixel_range` is how every reader of the store turns 16-bit images into pictures.
     `history` has all its lessons, `contributions` is each one's part in the statistics, and
     `undone` are the IDs of those that were taken out, which a merge must not bring back.
+    `patches` are by the blob that each makes. They only shorten a robot's download.
     A candidate has the default `number` and `report` until it is committed.
     """
 
     # From format 2 on, the statistics hold only one triangle of the symmetric scatter matrix.
     # Format 3 adds `objects`, `locator`, `calibrated`, and statistics that are stored as a factor.
-    # Format 4 adds the `negatives` of `objects`, `history`, `contributions` and `undone`.
+    # Format 4 adds the `negatives` of `objects`, `history`, `contributions`, `undone` and
+    # `patches`.
     format: ClassVar[int] = 4
 
     number: int = 0
@@ -127,13 +136,18 @@ class Manifest(Record):
     history: tuple[LessonRecord, ...] = ()
     contributions: Digest | None = None
     undone: tuple[str, ...] = ()
+    patches: dict[Digest, Patch] = Field(default_factory=dict)
     holdout: tuple[Sample, ...] = ()
     report: Digest = "0" * 64
     accuracy: float | None = None
 
     def essential_blobs(self) -> set[str]:
-        """The blobs without which the version is unusable: not images, maps or contributions."""
-        digests = {*self.without_maps().parts.values(), self.report, *filter(None, [self.locator])}
+        """Those without which the version is unusable: not pictures, patches or contributions."""
+        digests = {
+            *self.without_rehearsal().parts.values(),
+            self.report,
+            *filter(None, [self.locator]),
+        }
         learned: list[Manifest | QuickLesson] = [self, *self.lessons.values()]
         for each in learned:
             digests.update(statistics_digests(each).values())
@@ -143,19 +157,23 @@ class Manifest(Record):
 
     def blobs(self) -> set[str]:
         optional = {*(x.image for x in self.holdout), *filter(None, [self.contributions])}
-        return {*self.essential_blobs(), *self.parts.values(), *optional}
+        patches = (each.blob for each in self.patches.values())
+        return {*self.essential_blobs(), *self.parts.values(), *optional, *patches}
 
     def without_lost(self, is_held: Callable[[str], bool]) -> "Manifest":
         """A copy that names none of the blobs which it can do without, unless they are held."""
         changes = {
             "holdout": tuple(each for each in self.holdout if is_held(each.image)),
             "contributions": next(filter(is_held, filter(None, [self.contributions])), None),
+            "patches": {x: patch for x, patch in self.patches.items() if is_held(patch.blob)},
         }
-        return self.without_maps(is_held).model_copy(update=changes)
+        return self.without_rehearsal(is_held).model_copy(update=changes)
 
-    def without_maps(self, spared: Callable[[str], bool] = lambda digest: False) -> "Manifest":
-        """A copy with no feature maps for rehearsal, other than the `spared` ones."""
-        parts = {name: x for name, x in self.parts.items() if kind_of(name) != MAPS or spared(x)}
+    def without_rehearsal(self, spared: Callable[[str], bool] = lambda digest: False) -> "Manifest":
+        """A copy with no cut-outs or feature maps, other than the `spared` ones."""
+        parts = {
+            name: x for name, x in self.parts.items() if kind_of(name) not in REHEARSAL or spared(x)
+        }
         return self.model_copy(update={"parts": parts})
 
 

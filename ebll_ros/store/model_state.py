@@ -15,7 +15,7 @@ from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
 from ebll_ros.settings.model import Architecture
 from ebll_ros.store.catalog import PRETRAINED_TASK, Catalog
 from ebll_ros.store.label_parts import (
-    MAPS,
+    CUTOUTS,
     NETWORK_PREFIX,
     PRIOR,
     kind_of,
@@ -33,8 +33,8 @@ class ModelState:
 
     `parts` are named groups of arrays. Each is stored as one file, which versions share for as
     long as it does not change. The parts named `network.*` are the backbone's weights and the
-    adapters. The others belong to one task (`head.3` to task 3) or one label (`label.7.maps`), or
-    serve later training.
+    adapters. The others belong to one task (`head.3` to task 3) or one label (`label.7.cutouts`),
+    or serve later training.
 
     `locator` proposes where objects are. `calibrated` is False for a version of format 1, which
     keeps the scores that it gave.
@@ -96,7 +96,7 @@ def is_needed(part: str, catalog: Catalog) -> bool:
 
 def is_finite(model: ModelState) -> bool:
     """Whether the model is free of NaN and infinity, which a diverged training leaves."""
-    weights = [part for name, part in model.parts.items() if kind_of(name) != MAPS]
+    weights = [part for name, part in model.parts.items() if kind_of(name) != CUTOUTS]
     statistics = [each.to_arrays() for each in model.memory.statistics.values()]
     groups = [*weights, *statistics, *model.memory.negatives.values(), model.locator or {}]
     return all(np.isfinite(array).all() for group in groups for array in group.values())

@@ -13,6 +13,7 @@ from ebll_ros.readout.memory import LabelMemory
 from ebll_ros.readout.readout import READOUT_KINDS
 from ebll_ros.store.blobs import Blobs, StoredArrays, arrays_digest
 from ebll_ros.store.files import DamagedError, digest_of, reading
+from ebll_ros.store.label_parts import MAPS, kind_of
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import NETWORK_PREFIX, Arrays, ModelState
 from ebll_ros.store.stored_memory import put_contributions, put_memory, read_memory
@@ -67,8 +68,12 @@ def model_of(manifest: Manifest, blobs: Blobs, without: Collection[str] = ()) ->
 
 
 def model_with(memory: LabelMemory, manifest: Manifest, blobs: Blobs) -> ModelState:
-    digests = manifest.without_maps(spared=blobs.holds).parts
-    parts = {name: StoredArrays(blobs, digest) for name, digest in digests.items()}
+    digests = manifest.without_rehearsal(spared=blobs.holds).parts
+    parts = {
+        name: StoredArrays(blobs, digest)
+        for name, digest in digests.items()
+        if kind_of(name) != MAPS
+    }
     locator = StoredArrays(blobs, manifest.locator) if memory.cells and manifest.locator else None
     return ModelState(
         manifest.architecture, parts, memory, manifest.catalog, locator, manifest.calibrated
@@ -82,6 +87,7 @@ def holding(manifest: Manifest, model: ModelState, blobs: Blobs) -> Manifest:
         "parts": {name: blobs.put_arrays(arrays) for name, arrays in model.parts.items()},
         "locator": blobs.put_arrays(model.locator) if model.locator else None,
         "lessons": {},
+        "patches": {},
         "contributions": put_contributions(blobs, model.memory),
     }
     return manifest.model_copy(update=changes | put_memory(blobs, model.memory))
@@ -97,22 +103,31 @@ def network_parts(of: ModelState | Manifest) -> dict[str, str]:
     }
 
 
-def backbone_parts(model: ModelState) -> dict[str, str]:
+def backbone_parts(of: ModelState | Manifest) -> dict[str, str]:
     """`network_parts` without the adapters."""
     adapters = {kind.adapter_part for kind in READOUT_KINDS}
-    return {name: digest for name, digest in network_parts(model).items() if name not in adapters}
+    return {name: digest for name, digest in network_parts(of).items() if name not in adapters}
 
 
 def pretrained_of(model: ModelState) -> Pretrained | None:
     """`pretrained_for` the model. Its weights are read only once for each network."""
-    key = network_key(model)
+    key = graph_key(model)
     if key not in _PRETRAINED:
         _PRETRAINED[key] = pretrained_for(model.architecture, model.parts)
     return _PRETRAINED[key]
 
 
 def network_key(of: ModelState | Manifest) -> str:
-    """A cache key that two models share if they have the same architecture and backbone weights."""
+    """A cache key that two models share if they give the same features, adapters and all."""
+    return _key(of, network_parts(of))
+
+
+def graph_key(of: ModelState | Manifest) -> str:
+    """A cache key that two models share if they have the same backbone, and so the same engines."""
+    return _key(of, backbone_parts(of))
+
+
+def _key(of: ModelState | Manifest, parts: dict[str, str]) -> str:
     # With the outputs' names in the key, graphs that an older release cached are not used.
-    identity = f"{of.architecture.model_dump_json()}{network_parts(of)}{Outputs._fields}"
+    identity = f"{of.architecture.model_dump_json()}{parts}{Outputs._fields}"
     return digest_of(identity.encode())[:32]

@@ -14,8 +14,7 @@ from ebll_ros.child import child_main
 from ebll_ros.engines.autotune.engine import REFERENCE, open_engine
 from ebll_ros.engines.autotune.tuning import carry_over
 from ebll_ros.engines.gpu_throttle import yielding
-from ebll_ros.engines.graph import load_graph, save_graph
-from ebll_ros.engines.plans import Engine
+from ebll_ros.engines.graph import save_graph
 from ebll_ros.errors import EbllError
 from ebll_ros.priority import reuse_freed_memory, take_share
 from ebll_ros.progress import Progress
@@ -25,7 +24,8 @@ from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.spool import Spool, SpooledImages, lesson_frames, running_jobs
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import backbone_parts, model_of, network_key
+from ebll_ros.store.version import graph_key, model_of
+from ebll_ros.training.objects.cutting import CutLesson
 from ebll_ros.training.objects.training import ObjectTraining
 from ebll_ros.training.update import Lesson
 
@@ -54,43 +54,37 @@ def train(arguments: list[str], progress: Progress) -> None:
     model, lesson = starting_point(store, version.manifest, spool)
     settings = spool.spec().settings.with_method(method)
     with writing(spool.folder), tempfile.TemporaryDirectory(dir=spool.folder) as scratch:
+        cut = CutLesson(model, spool, version.manifest.lessons[job], settings)
+        has_objects = spool.scenes.folder.exists() or bool(version.model.memory.cells)
+        exact = REFERENCE.model_copy(update={"threads": int(threads)})
+        engine = open_engine(store, model, exact) if has_objects else None
         with yielding(store, progress) as paced:
+            if engine:
+                cut.cut(engine, paced)
+            lesson = lesson._replace(cutouts=cut.cutouts, places=cut.places)
             stages = SplitBackbone(model, settings)
             update = learn(model, lesson, settings, paced, Path(scratch), stages=stages)
         adapter = ObjectAdapterTraining(model, stages.adapted_channels, Path(scratch))
         del stages  # It may hold most of a GPU's memory.
-        progress("exporting", 0, 1)
         learned = replace(model, parts={**model.parts, **update.parts})
-        if network_key(learned) != network_key(model):
+        is_trained = graph_key(learned) != graph_key(model)
+        if is_trained:
+            progress("exporting", 0, 1)
             save_graph(store, learned, export_graph(learned))
-        if spool.scenes.folder.exists() or version.model.memory.cells:
+        if engine:
+            engines = (open_engine(store, learned, exact), engine) if is_trained else (engine, None)
             with yielding(store, progress) as paced:
-                quick = version.manifest.lessons[job]
-                objects = ObjectTraining(model, spool, quick, settings, paced, adapter.add)
-                update = objects.run(update, *_engines(store, learned, model, int(threads)))
+                update = ObjectTraining(model, cut, paced, adapter.add).run(update, *engines)
                 update = adapter.grown(update, settings, paced)
-        final = replace(model, parts={**model.parts, **update.parts})
-        if network_key(final) != network_key(learned):
-            # The objects' adapter is no part of the graph.
-            save_graph(store, final, load_graph(store, learned))
-        if network_key(final) != network_key(model):
+        if is_trained:
             # The engine is built in another process, which cannot use what torch has cached here.
             gc.collect()
             torch.cuda.empty_cache()
-            carry_over(store, model, final, progress)
+            carry_over(store, model, learned, progress)
+        update = replace(update, notes=(*update.notes, *cut.warnings()))
         update.starting_from(version.manifest).save(Path(scratch, "update"))
         Path(scratch, "update").replace(spool.update_file(method))
         progress("saving", 1, 1)
-
-
-def _engines(
-    store: Store, after: ModelState, before: ModelState, threads: int
-) -> tuple[Engine, Engine | None]:
-    """In fp32, for the trained network, and for the old one if its backbone is another."""
-    exact = REFERENCE.model_copy(update={"threads": threads})
-    has_moved = backbone_parts(after) != backbone_parts(before)
-    old = open_engine(store, before, exact) if has_moved else None
-    return open_engine(store, after, exact), old
 
 
 def starting_point(store: Store, base: Manifest, spool: Spool) -> tuple[ModelState, Lesson]:

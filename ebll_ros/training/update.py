@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from ebll_ros.readout.memory import Drifts, LabelMemory
 from ebll_ros.readout.readout import READOUT_KINDS, ReadoutKind
 from ebll_ros.readout.statistics import ClassStatistics, Drift, Ids
 from ebll_ros.store.files import write_atomically
+from ebll_ros.store.kept_cutouts import Cutouts
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import Arrays, ModelState, is_needed
 from ebll_ros.store.version import network_parts
@@ -34,6 +36,9 @@ class Lesson(NamedTuple):
     images: Sequence[Rgb]
     labels: Ids
     in_scenes: bool = False
+    cutouts: Cutouts = MappingProxyType({})
+    places: Sequence[Rgb] = ()
+    """The frames' scenery, without their objects."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,8 @@ class Update:
     elsewhere: Sequence[tuple[int, Rgb]] = ()
     """The lesson's holdout objects with their labels, pasted over other scenery."""
     notes: tuple[str, ...] = ()
+    summary: str = ""
+    """What came of training the network."""
     moments: Mapping[ReadoutKind, Mapping[int, Arrays]] = field(default_factory=dict)
     """The lesson's own `CellMoments`, by label. Those in `parts` include earlier lessons'."""
     started_from: Mapping[str, str] = field(default_factory=dict)
@@ -100,6 +107,7 @@ class Update:
             "located": sorted(self.located),
             "elsewhere": [label for label, _ in self.elsewhere],
             "notes": self.notes,
+            "summary": self.summary,
             "started_from": self.started_from,
         }
         write_atomically(path, safetensors.numpy.save(arrays, {"record": json.dumps(record)}))
@@ -147,6 +155,7 @@ class Update:
                 for index, label in enumerate(record["elsewhere"])
             ],
             notes=tuple(record["notes"]),
+            summary=record.get("summary", ""),
             moments=moments,
             started_from=record["started_from"],
         )

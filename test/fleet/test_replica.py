@@ -12,6 +12,7 @@ from ebll_ros.fleet.releases import Releases
 from ebll_ros.fleet.replica import Replica
 from ebll_ros.store.downloads import Chunk, TooLargeError
 from ebll_ros.store.files import DamagedError, StoreError
+from ebll_ros.store.fleet_record import FleetRecord, RobotContact
 from ebll_ros.store.store import Store
 from ebll_ros.store.writer import Writer
 
@@ -239,3 +240,24 @@ def test_a_replica_and_a_store_of_its_own_are_never_taken_for_each_other(taught,
         Writer(link.store)
     with pytest.raises(StoreError, match="store of its own"):
         Replica(taught.store, link.fetch)
+
+
+@pytest.mark.parametrize("is_lost", [False, True])
+def test_a_lesson_that_keeps_the_network_comes_as_a_patch_or_whole_without_it(
+    taught, link, is_lost
+):
+    robots = {"robot1": RobotContact(time=0, version=1, engine="")}
+    FleetRecord(robots=robots).write(taught.store.fleet_file)
+    link.sync()
+    graph = link.releases.offer([5])[5].graph
+    taught.teach("hall", {"key": 4}, method="frozen")
+    manifest = taught.live().manifest
+    patch = manifest.patches[manifest.statistics].blob
+    if is_lost:
+        (taught.store.blobs.folder / patch).unlink()
+    link.sync()
+    fetched = {digest for digest, *_ in link.chunks}
+    assert patch in fetched and graph not in fetched
+    assert (manifest.statistics in fetched) == is_lost
+    assert toy.answers(link.store, [1, 2, 3, 4]) == ["cup", "bowl", "pen", "key"]
+    assert not list(link.store.incoming.iterdir())

@@ -10,6 +10,7 @@ from PIL import Image
 from ebll_ros.images.drawn import draw_background, draw_object, object_name
 from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.images.frame import Annotation, Frame
+from ebll_ros.masks.cutouts import PlacedCutout
 from ebll_ros.model.create import new_model
 from ebll_ros.model.network import embedder
 from ebll_ros.progress import silent
@@ -61,9 +62,23 @@ def lesson_for(model, task, things):
     )
 
 
-def update_for(model, task, things, scratch, **values):
+def cutouts_of(lesson, origin):
+    """The middle of each picture, which is where objects are drawn."""
+    middle, cutouts = np.pad(np.ones((48, 48), bool), 8), {}
+    for pixels, label in zip(lesson.images, lesson.labels.tolist(), strict=True):
+        if label:
+            cutout = PlacedCutout.of(pixels, middle)._replace(origin=origin)
+            cutouts.setdefault(label, []).append(cutout)
+    return cutouts
+
+
+def update_for(model, task, things, scratch, in_scenes=False, **values):
     model, lesson = lesson_for(model, task, things)
-    settings = TrainingSettings(**{"mixed_precision": False, "views": 2, "epochs": 2} | values)
+    origin = 1 + round(model.statistics.counts.sum())
+    lesson = lesson._replace(in_scenes=in_scenes, cutouts=cutouts_of(lesson, origin))
+    settings = TrainingSettings(
+        **{"mixed_precision": False, "views": 2, "epochs": 2, "network_update": "always"} | values
+    )
     return model, learn(model, lesson, settings, silent, scratch)
 
 

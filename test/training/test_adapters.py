@@ -5,6 +5,8 @@ import pytest
 import torch
 from lessons import features, lesson_for, pictures, taught, untaught, update_for
 
+from ebll_ros.engines import export
+from ebll_ros.engines.autotune.engine import REFERENCE, open_engine
 from ebll_ros.progress import silent
 from ebll_ros.readout.adapter import Adapter, CellMoments
 from ebll_ros.readout.cell_samples import CellSamples
@@ -12,9 +14,11 @@ from ebll_ros.readout.memory import LabelMemory
 from ebll_ros.readout.readout import OBJECT, PICTURE
 from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.training import TrainingSettings
+from ebll_ros.store.blobs import Blobs
 from ebll_ros.store.catalog import Catalog
 from ebll_ros.store.model_state import ModelState
-from ebll_ros.store.version import backbone_parts
+from ebll_ros.store.store import Store
+from ebll_ros.store.version import backbone_parts, network_key, network_parts
 from ebll_ros.training.adapters.cell_cache import CellCache
 from ebll_ros.training.adapters.growth import AdapterGrowth
 from ebll_ros.training.network.loop import learn
@@ -167,4 +171,20 @@ def test_a_label_that_is_forgotten_during_its_training_leaves_no_part(tmp_path):
     model, update = update_for(untaught(), "first", [0, 1], tmp_path, method="ebll-rehearsal")
     learned = update.apply(replace(model, catalog=model.catalog.without(1)))
     owned = sorted(name for name in learned.parts if name.startswith("label."))
-    assert owned == ["label.2.maps", "label.2.picture_moments"]
+    assert owned == ["label.2.cutouts", "label.2.picture_moments"]
+
+
+def test_a_replica_of_format_3_serves_from_its_graph_with_the_adapter_in_it(tmp_path):
+    model = taught(untaught(), "first", [0, 1], tmp_path)
+    assert model.adapter(PICTURE).units
+    store = Store(tmp_path / "replica")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(export, "backbone_parts", network_parts)
+        graph = export.export_graph(model)
+    folder = store.cache / network_key(model)
+    folder.mkdir(parents=True)
+    Blobs(folder / "graph").put(graph)
+    store.replica_file.touch()
+    outputs = open_engine(store, model, REFERENCE).run(np.stack(pictures(0)))
+    found = outputs.embedding_with(model.adapter(PICTURE))
+    np.testing.assert_allclose(found, features(model, pictures(0)).embedding, atol=1e-3, rtol=1e-3)

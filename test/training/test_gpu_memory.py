@@ -29,7 +29,13 @@ def measured_before_the_build(taught_store, tmp_path, monkeypatch):
         for name in ("take_share", "reuse_freed_memory"):
             monkeypatch.setattr(process, name, Mock())
         store = Store(shutil.copytree(taught_store, tmp_path / "store"))
-        values = {"segmenter": "", "epochs": 1, "views": 2, "training_threads": 1}
+        values = {
+            "segmenter": "",
+            "epochs": 1,
+            "views": 2,
+            "training_threads": 1,
+            "network_update": "always",
+        }
         assert teach(store, Request("more", room_frames([2])), values).state == State.SUCCEEDED
         return found[0]
 

@@ -16,8 +16,9 @@ from ebll_ros.progress import silent
 from ebll_ros.readout.heads import head_logits
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.settings.training import METHODS, TrainingSettings
-from ebll_ros.store.version import network_key
+from ebll_ros.store.version import graph_key, network_key
 from ebll_ros.training.feature_cache import FeatureCache
+from ebll_ros.training.network import loop, measuring
 from ebll_ros.training.network.split_backbone import SplitBackbone
 from ebll_ros.training.network.views import Views
 from ebll_ros.training.update import Update
@@ -124,6 +125,45 @@ def test_each_method_learns_one_label_and_keeps_the_old_ones(two_alone, tmp_path
     assert (after.parts["fisher"] is two_alone.parts["fisher"]) == (method != "ewc")
     assert (network_key(after) == network_key(model)) == (method == "frozen")
     assert not update.notes
+
+
+def test_a_network_that_has_nothing_to_gain_is_not_trained(tmp_path):
+    _, update = update_for(untaught(), "one", [0], tmp_path, network_update="if_better")
+    assert "stays as it was" in update.summary and "nothing to gain" in update.summary
+    assert graph_key(update.apply(untaught())) == graph_key(untaught())
+    assert {"head.1", "encoder.1"} <= update.parts.keys()
+
+
+@pytest.mark.parametrize(("errors", "is_kept"), [(9, False), (8, True)])
+def test_a_trained_network_is_kept_only_if_it_makes_fewer_errors(
+    two_alone, tmp_path, monkeypatch, errors, is_kept
+):
+    def measure(samples, old, progress, stages=None):
+        found = measuring.measure(samples, old, progress, stages)
+        return found._replace(errors=errors if stages else 10)
+
+    monkeypatch.setattr(loop, "measure", measure)
+    model, update = update_for(two_alone, "t", [2], tmp_path, network_update="if_better", **HARD)
+    assert f"{errors} of 4 validation views wrong, against 10 before" in update.summary
+    assert (graph_key(update.apply(model)) != graph_key(model)) == is_kept
+    if not is_kept:
+        frozen = update_for(two_alone, "t", [2], tmp_path, method="frozen")[1]
+        for name, array in frozen.parts["head.3"].items():
+            np.testing.assert_array_equal(update.parts["head.3"][name], array)
+
+
+def test_a_lesson_of_scenes_is_trained_on_its_pasted_objects(tmp_path):
+    def outcome(seed):
+        model, lesson = lessons.lesson_for(untaught(), "t", range(3))
+        cutouts = lessons.cutouts_of(lesson, 1)
+        # The frames differ, and only the cut-outs are the same.
+        images = [x for thing in range(3) for x in pictures(thing, seed=seed)]
+        lesson = lesson._replace(images=images, in_scenes=True, cutouts=cutouts)
+        settings = TrainingSettings(network_update="always", mixed_precision=False, views=1)
+        update = loop.learn(model, lesson, settings, silent, tmp_path)
+        return graph_key(update.apply(model))
+
+    assert graph_key(untaught()) != outcome(1) == outcome(2)
 
 
 def test_batch_norm_statistics_and_early_stages_never_move(two_alone):

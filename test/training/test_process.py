@@ -70,5 +70,5 @@ def test_out_of_memory(taught_store, tmp_path, capfd):
 
 
 def test_diverged(taught_store, tmp_path):
-    values = {"learning_rate": 10, "epochs": 50, "trained_stages": 4}
+    values = {"learning_rate": 10, "epochs": 50, "trained_stages": 4, "network_update": "always"}
     assert "diverged" in spoiled(taught_store, tmp_path, lambda child: None, **values)

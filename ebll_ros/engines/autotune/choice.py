@@ -9,7 +9,7 @@ from ebll_ros.store.blobs import Digest
 from ebll_ros.store.files import Record, StoreError
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import network_key
+from ebll_ros.store.version import graph_key
 
 
 class EngineTrial(Record):
@@ -37,7 +37,7 @@ class Choice(Record):
 
 
 def device_folder(store: Store, model: ModelState) -> Path:
-    return store.cache / network_key(model) / device_key()
+    return store.cache / graph_key(model) / device_key()
 
 
 def choice_file(store: Store, model: ModelState, settings: EngineSettings) -> Path:

@@ -36,7 +36,7 @@ def open_engine(store: Store, model: ModelState, settings: EngineSettings) -> "T
 
 
 class TunedEngine(Engine):
-    """Starts without compiling: as the engine that is cached, or else as onnxruntime in fp32."""
+    """Runs a backbone. It starts without compiling: as the cached engine, or else as `PLAIN`."""
 
     def __init__(self, store: Store, model: ModelState, settings: EngineSettings) -> None:
         self._store = store
@@ -82,7 +82,7 @@ class TunedEngine(Engine):
         )
 
     def improve(self, check: Callable[[], None] = lambda: None) -> None:
-        """Try the plans and switch to the best. Slow, and other threads may `embed` meanwhile."""
+        """Try the plans and switch to the best. Slow, and other threads may `run` meanwhile."""
         self._needs_tuning = self._lacks_frames = False
         choice = tune(self._store, self._model, self._settings, self._plans, check)
         self._adopt(choice)
@@ -126,5 +126,5 @@ class TunedEngine(Engine):
 
     def _warm(self, engine: Engine) -> Engine:
         size = self._model.architecture.image_size
-        engine.embed(np.zeros((1, size, size, 3), np.uint8))
+        engine.run(np.zeros((1, size, size, 3), np.uint8))
         return engine

@@ -15,7 +15,7 @@ from ebll_ros.store.files import Record
 from ebll_ros.store.manifest import Manifest
 from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import network_key
+from ebll_ros.store.version import graph_key
 
 _FEWEST = 5
 """With fewer frames than this in the store, int8 cannot be calibrated on them."""
@@ -29,7 +29,7 @@ class StoredRanges(Record):
 
 
 def ranges_file(store: Store, of: ModelState | Manifest) -> Path:
-    return store.cache / network_key(of) / "ranges.json"
+    return store.cache / graph_key(of) / "ranges.json"
 
 
 def has_frames(store: Store) -> bool:

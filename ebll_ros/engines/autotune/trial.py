@@ -25,9 +25,7 @@ from ebll_ros.readout.scores import Scorer
 from ebll_ros.readout.statistics import BACKGROUND, Floats
 from ebll_ros.settings.serving import UnknownSettings
 from ebll_ros.store.blobs import Blobs
-from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
-from ebll_ros.store.version import network_parts
 
 MEAN_TOLERANCE = 0.06
 WORST_TOLERANCE = 0.15
@@ -70,28 +68,13 @@ def changed_answers(readout: Readout, features: Floats, reference: Floats) -> st
     return f"It changes {changed} of {clear} answers that are clear in fp32."
 
 
-def _in_common(
-    parent: ModelState, model: ModelState, features: Floats, reference: Floats
-) -> tuple[Readout, Floats, Floats]:
-    """`parent`'s readout, and `model`'s two sets of features, less the adapter if it has changed.
-
-    The parent's statistics have no columns for the new adapter's units.
-    """
-    readout = parent.readout(PICTURE)
-    old, new = (network_parts(each).get(PICTURE.adapter_part) for each in (parent, model))
-    if old == new:
-        return readout, features, reference
-    columns = readout.backbone_columns
-    return readout.without_adapter(), features[:, columns], reference[:, columns]
-
-
-def _features(engine: Engine, frames: Rgb) -> tuple[Floats, Floats]:
+def _features(engine: Engine, adapter: Adapter, frames: Rgb) -> tuple[Floats, Floats]:
     """Each frame's embedding, and its features as if an object filled its middle."""
     embeddings = []
     middles = []
     for outputs in (engine.run(frame[None]) for frame in frames):
         is_middle = np.abs(cell_centres(outputs.cells.shape[1]) - 0.5).max(1) < 0.4
-        embeddings.append(outputs.embedding[0])
+        embeddings.append(outputs.embedding_with(adapter)[0])
         middles.append(outputs.pooled(0, is_middle.astype(np.float32), Adapter.empty()))
     return np.stack(embeddings), np.stack(middles)
 
@@ -106,7 +89,7 @@ def _seconds(engine: Engine, frames: Rgb, on_gpu: bool) -> float:
     for frame in [*frames, *frames, *frames]:
         time.sleep(_PAUSE_SECONDS)
         wall, cpu = time.perf_counter(), time.process_time()
-        engine.embed(frame[None])
+        engine.run(frame[None])
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
         times.append(wall if on_gpu else min(wall, cpu))
     return float(np.percentile(times, 25))
@@ -132,15 +115,16 @@ def _try_plan(arguments: list[str], progress: Progress) -> None:
     progress("checking", 0, 1)
     engine = plan.backend().load(compiled, model, plan, threads)
     reference = PLAIN.backend().load(graph, model, PLAIN, 1)
-    expected, expected_middles = _features(reference, checking)
-    features, middles = _features(engine, checking)
-    errors = feature_errors(features, expected)
     # A network that has just been trained has no version yet, so its parent's labels judge it.
     staged = store.version(store.pointer().staged).model
+    adapter = staged.adapter(PICTURE)
+    expected, expected_middles = _features(reference, adapter, checking)
+    features, middles = _features(engine, adapter, checking)
+    errors = feature_errors(features, expected)
     fault = (
         disagreement(errors)
         or disagreement(feature_errors(middles, expected_middles))
-        or changed_answers(*_in_common(staged, model, features, expected))
+        or changed_answers(staged.readout(PICTURE), features, expected)
     )
     EngineTrial(
         plan=plan,

@@ -58,7 +58,7 @@ class VersionCalls:
         path: str | Path,
         *,
         version: int = 0,
-        format: Literal["ebll", "ebll-with-maps", "onnx", "backup"] = "ebll",
+        format: Literal["ebll", "ebll-with-cutouts", "ebll-with-maps", "onnx", "backup"] = "ebll",
         with_holdout: bool = False,
     ) -> Path:
         """Write a version or a backup as a new file. Returns its path on the manager's machine."""

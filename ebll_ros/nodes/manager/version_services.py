@@ -20,6 +20,8 @@ from ebll_ros.store.backup import write_backup
 from ebll_ros.store.entries import lessons_of
 from ebll_ros.store.files import writing
 
+_WITH_CUTOUTS = ("ebll-with-cutouts", "ebll-with-maps")
+
 
 class VersionServices:
     """`using_store` is entered around each request."""
@@ -87,7 +89,7 @@ class VersionServices:
 
     def _export(self, request: Any, response: Any) -> None:
         check_names(
-            [request.format or "ebll"], ["ebll", "ebll-with-maps", "onnx", "backup"], "format"
+            [request.format or "ebll"], ["ebll", *_WITH_CUTOUTS, "onnx", "backup"], "format"
         )
         if not request.path:
             raise EbllError("The path is empty: give the new file a name.")
@@ -105,8 +107,8 @@ class VersionServices:
 
             export_onnx(self._store, version, path)
         else:
-            with_maps = request.format == "ebll-with-maps"
-            response.message += f" {export_archive(version, path, request.with_holdout, with_maps)}"
+            cutouts = request.format in _WITH_CUTOUTS
+            response.message += f" {export_archive(version, path, request.with_holdout, cutouts)}"
 
 
 def _change(change: Callable[[Any], Decision], request: Any, response: Any) -> None:

@@ -71,7 +71,7 @@ class Merge:
         if path.resolve() == store.path.resolve():
             raise EbllError(f"{path} is this store itself.")
         read = _copied if path.is_dir() else unpack_archive
-        self._foreign = read(path, store.blobs).without_maps()
+        self._foreign = read(path, store.blobs).without_rehearsal()
         self._checked: Contents | None = None
         self._carried: dict[str, ModelState] = {}
         """Their model on each of our networks, so that a second draft is quick."""
@@ -201,7 +201,7 @@ class Merge:
 def _copied(path: Path, blobs: Blobs) -> Manifest:
     """As `unpack_archive`, for a store's folder. A replica holds only the essential blobs."""
     other = Store(path)
-    manifest = other.open_live()[0].manifest.without_maps()
+    manifest = other.open_live()[0].manifest.without_rehearsal()
     essential = manifest.essential_blobs()
     for digest in essential:
         blobs.put(other.blobs.get(digest))

@@ -59,7 +59,7 @@ def on_our_network(
     cell_drift, moments_hold = None, True
     if backbone_parts(theirs) != backbone_parts(ours):
         pictures = _pictures(frames, ours.architecture.image_size)
-        old, new = (_features(x, evaluator.engine(x), pictures, progress) for x in (theirs, ours))
+        old, new = (_features(evaluator.engine(x), pictures, progress) for x in (theirs, ours))
         _check_origin(old, new, ours)
         drifts = {
             kind: _drift(old.of_readouts[kind], new.of_readouts[kind]) for kind in READOUT_KINDS
@@ -102,10 +102,7 @@ def _pictures(frames: Sequence[Rgb], size: int) -> list[Rgb]:
     return [*sources, *(augmented(sources[i % len(sources)], rng) for i in copies)]
 
 
-def _features(
-    model: ModelState, engine: Engine, pictures: Sequence[Rgb], progress: Progress
-) -> _Features:
-    columns = model.readout(PICTURE).backbone_columns
+def _features(engine: Engine, pictures: Sequence[Rgb], progress: Progress) -> _Features:
     rng = np.random.default_rng(0)
     wholes, objects, cells = [], [], []
     for done, pixels in enumerate(pictures):
@@ -117,7 +114,7 @@ def _features(
         box = np.zeros((side, side), np.float32)
         box[top : top + 1 + side // 2, left : left + 1 + side // 2] = 1
         chosen = spread_out(range(side**2), _CELLS_OF_PICTURE)
-        wholes.append(outputs.embedding[0, columns])
+        wholes.append(outputs.embedding[0])
         objects.append(outputs.pooled(0, box.ravel(), Adapter.empty()))
         cells.append(outputs.cells.reshape(side**2, -1)[chosen])
     return _Features({PICTURE: np.stack(wholes), OBJECT: np.stack(objects)}, np.vstack(cells))

@@ -1,61 +1,56 @@
-"""The training loop: from a lesson's frames to an update of the model.
+"""From a lesson's frames to an update of the model.
 
 The setting is class- and domain-incremental learning: a lesson brings new labels, or known labels
 under new conditions, and the images of earlier lessons are gone. The nodes and the benchmarks both
 call `learn`. Whatever depends on the method is in `ebll_ros.methods`.
 """
 
+import copy
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
-from itertools import chain
 from pathlib import Path
 from typing import NamedTuple
 
-import numpy as np
 import torch
-from torch import Tensor
 
-from ebll_ros.errors import EbllError
 from ebll_ros.methods import method_named, parts_to_keep
-from ebll_ros.methods.base import LearnedTask, LessonMaps, Method
-from ebll_ros.model.network import Features, arrays_of
+from ebll_ros.methods.base import LearnedTask, Method
+from ebll_ros.model.network import arrays_of
 from ebll_ros.progress import Progress
-from ebll_ros.readout.drift import DriftFit
 from ebll_ros.readout.memory import LabelMemory
-from ebll_ros.readout.readout import PICTURE
-from ebll_ros.readout.schedule import cosine_schedule
+from ebll_ros.readout.readout import OBJECT, PICTURE
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Floats
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.training.adapters.growth import AdapterGrowth
-from ebll_ros.training.network.objective import Objective
-from ebll_ros.training.network.rehearsal import Rehearsal
+from ebll_ros.training.network.measuring import Measured, measure
+from ebll_ros.training.network.objective import Objective, ReadoutLoss
 from ebll_ros.training.network.split_backbone import SplitBackbone
-from ebll_ros.training.network.views import Batch, Views
+from ebll_ros.training.network.steps import Watch, train
+from ebll_ros.training.network.views import ObjectViews, Samples, Views
 from ebll_ros.training.update import Lesson, Update
 
-_CHUNK = 512
-_MOST_SAMPLED = 4096
-"""The largest sample of views whose features are held in memory, to fit the head to."""
+_FEWEST_SAMPLED, _MOST_SAMPLED = 512, 4096
+"""Of the views whose features are held in memory, to fit the head to."""
 _NEGATIVE_SCENES = 32
 """Made-up scenes for a store's very first label, which has nothing else to be told apart from."""
-_WARM_UP_SHARE = 0.1
-_MOST_GROWTH = 1000
-"""Training has diverged if the features grow to this many times their length."""
-_MOMENTUM, _WEIGHT_DECAY = 0.9, 5e-4
+_FEWEST_MENDED, _LEAST_GAIN = 2, 0.05
+"""A trained network must make so many errors fewer, and so large a share of them."""
+_SINGLE_LAYER_RATE = 10
+"""A single layer learns the readout's loss so much faster. A deep stage would be ruined."""
 
 
-class Step(NamedTuple):
-    """A training step that has just been taken. `terms` computes each loss on a random batch."""
+class _Material(NamedTuple):
+    """What is trained on. `old` are the earlier lessons' statistics, for the same readout."""
 
-    stages: SplitBackbone
-    done: int
-    total: int
-    terms: Callable[[], dict[str, Tensor]]
+    samples: Samples
+    old: ClassStatistics | None
+    before: Measured
 
-
-Watch = Callable[[Step], None]
+    @property
+    def known(self) -> ClassStatistics:
+        return self.old + self.before.statistics if self.old else self.before.statistics
 
 
 def learn(
@@ -77,46 +72,37 @@ def learn(
     torch.manual_seed(settings.seed)
     labels = _head_labels(model, lesson)
     replayed = _replayed(model, lesson, settings)
-    is_alone = len({*lesson.labels.tolist(), *replayed.labels.tolist()}) == 1
-    views = Views(stages, lesson, _NEGATIVE_SCENES * is_alone, settings, scratch, progress)
-    statistics, drift = measure(views, progress), None
+    scenes = _NEGATIVE_SCENES * (len({*lesson.labels.tolist(), *replayed.labels.tolist()}) == 1)
+    crops = {x: own for x, own in method.rehearsed.items() if x not in model.memory.in_scenes}
+    views = Views(stages, lesson, scenes, settings, scratch, progress, crops if labels else None)
+    pictures = _Material(views, model.statistics, measure(views, model.statistics, progress))
     if not labels:
         # A lesson that shows only background adds statistics, but has no task to learn.
-        update = Update({}, LabelMemory({PICTURE: statistics}))
+        update = Update({}, LabelMemory({PICTURE: pictures.before.statistics}))
         return _grown(update, model, views, None, 0, progress)
 
     progress("fitting the head", 0, 1)
-    sample = torch.randperm(len(views))[: min(max(_CHUNK, 40 * len(labels)), _MOST_SAMPLED)]
+    sample = torch.randperm(len(views))[
+        : min(max(_FEWEST_SAMPLED, 40 * len(labels)), _MOST_SAMPLED)
+    ]
     shown = views.labels[sample]
-    known = model.statistics + statistics
-    is_tuned = settings.recipe == "tuned"
+    compactness = settings.compactness * (settings.recipe == "tuned")
+    outputs = views.features(sample).output
     objective = Objective(
-        views.features(sample).output,
-        shown,
-        labels,
-        replayed,
-        known,
-        settings.compactness * is_tuned,
-        method.own_units,
+        outputs, shown, labels, replayed, pictures.known, compactness, method.own_units
     )
+    measured, trained, summary = pictures.before, None, ""
     parts: dict[str, Arrays] = {}
-    notes: tuple[str, ...] = ()
     if method.trains:
-        # The more a network has been taught, the less one more lesson may change it.
-        share = len(lesson.labels) / float(known.counts.sum()) if is_tuned else 1
-        rate = settings.learning_rate * method.rate_factor * math.sqrt(share)
-        rehearsed = method.rehearsed()
-        rehearsal = Rehearsal(stages, rehearsed) if rehearsed else None
-        train(stages, objective, method, views, rate, progress, watch, known, rehearsal)
-        if rehearsal:
-            statistics = measure(views, progress, stages)
-            drift = rehearsal.drift(views)
-        else:
-            fit = DriftFit(statistics.dimension)
-            statistics = measure(views, progress, stages, fit)
-            drift = fit.drift()
-        parts = {**stages.network.parts(stages.start), **method.changed_parts()}
-        notes = tuple(method.warnings(model, lesson.task))
+        material = _objects(model, lesson, stages, method, scratch, progress) or pictures
+        after, summary = _trained(model, material, stages, objective, method, progress, watch)
+        if after:
+            is_same = material is pictures
+            measured = after if is_same else measure(views, model.statistics, progress, stages)
+            parts, trained = (
+                {**stages.network.parts(stages.start), **method.changed_parts()},
+                stages,
+            )
 
     head = objective.head.requires_grad_(False)
     parts[f"head.{lesson.task}"] = arrays_of(head)
@@ -124,20 +110,98 @@ def learn(
         id=lesson.task,
         model=model,
         head=head,
-        features=views.features(sample, stages if method.trains else None),
+        features=views.features(sample, trained),
         labels=shown,
         shared=stages.shared,
         views=len(views),
         view_losses=partial(views.losses, stages, head),
         settings=settings,
         progress=progress,
-        maps=LessonMaps(stages.start, np.unique(lesson.labels).tolist(), views.maps),
+        cutouts=lesson.cutouts,
     )
-    update = Update(parts | parts_to_keep(task), LabelMemory({PICTURE: statistics}), notes=notes)
-    update = update.with_drift(PICTURE, drift)
+    update = Update(
+        parts | parts_to_keep(task),
+        LabelMemory({PICTURE: measured.statistics}),
+        notes=tuple(method.warnings(model, lesson.task)) if trained else (),
+        summary=summary,
+    ).with_drift(PICTURE, measured.drift)
     # Units that were trained on whole scenes would learn the scenery.
     units = 0 if lesson.in_scenes else settings.units_to_grow_to()
-    return _grown(update, model, views, stages if method.trains else None, units, progress)
+    return _grown(update, model, views, trained, units, progress)
+
+
+def _objects(
+    model: ModelState,
+    lesson: Lesson,
+    stages: SplitBackbone,
+    method: Method,
+    scratch: Path,
+    progress: Progress,
+) -> _Material | None:
+    """A lesson of scenes is trained on its objects alone, if the network's maps allow that."""
+    settings = method.settings
+    if not (lesson.in_scenes and lesson.cutouts and stages.has_maps and settings.recipe == "tuned"):
+        return None
+    old = None
+    if model.memory.object_labels:
+        old = model.readout(OBJECT).without_adapter().statistics
+    rehearsed = {x: own for x, own in method.rehearsed.items() if x in model.memory.object_labels}
+    views = ObjectViews(stages, lesson, settings, scratch, progress, rehearsed)
+    return _Material(views, old, measure(views, old, progress))
+
+
+def _trained(
+    model: ModelState,
+    material: _Material,
+    stages: SplitBackbone,
+    objective: Objective,
+    method: Method,
+    progress: Progress,
+    watch: Watch,
+) -> tuple[Measured | None, str]:
+    """Train, and say what came of it. With None, `stages` and the head are as they were."""
+    samples, old, before = material
+    settings, views = method.settings, int(samples.validation.sum())
+    is_judged = settings.network_update == "if_better" and settings.recipe == "tuned"
+    if is_judged and before.errors < _FEWEST_MENDED:
+        return None, (
+            f"The network stays as it was: with {before.errors} of {views} validation views "
+            "wrong, training has nothing to gain."
+        )
+    rate = settings.learning_rate
+    among_all = _readout_loss(model, material, stages, method)
+    if settings.recipe == "tuned":
+        # The more a network has been taught, the less one more lesson may change it.
+        rate *= math.sqrt(before.statistics.counts.sum() / material.known.counts.sum())
+        rate *= _SINGLE_LAYER_RATE if among_all and stages.is_single_layer else 1
+    trainable = stages.network.stages[stages.start :], objective.head
+    weights = [copy.deepcopy(each.state_dict()) for each in trainable]
+    rows = torch.tensor(~samples.validation | (not is_judged)).nonzero()[:, 0]
+    train(stages, objective, method, samples, rate, progress, watch, rows, among_all)
+    after = measure(samples, old, progress, stages)
+    if not is_judged:
+        return after, ""
+    result = f"{after.errors} of {views} validation views wrong, against {before.errors} before."
+    if before.errors - after.errors >= max(_FEWEST_MENDED, _LEAST_GAIN * before.errors):
+        return after, f"The network was trained, and gets {result}"
+    for module, saved in zip(trainable, weights, strict=True):
+        module.load_state_dict(saved)
+    return None, f"The network stays as it was: after training, it got {result}"
+
+
+def _readout_loss(
+    model: ModelState, material: _Material, stages: SplitBackbone, method: Method
+) -> ReadoutLoss | None:
+    """On whole pictures, it harms any label that is neither shown nor rehearsed."""
+    samples, known = material.samples, material.known
+    columns = stages.trained_columns
+    if samples.kind == OBJECT:
+        known = known.only(torch.arange(-len(columns), 0).numpy())
+        return ReadoutLoss(known, columns, method.anchor_weight)
+    absent = set(known.labels.tolist()) - {*samples.labels.tolist(), *model.memory.in_scenes}
+    if absent - {BACKGROUND} or len(known.labels) < 2 or method.settings.recipe == "paper":
+        return None
+    return ReadoutLoss(known.only(columns.cpu().numpy()), columns, method.anchor_weight)
 
 
 def _grown(
@@ -153,101 +217,13 @@ def _grown(
         return update
 
     def features(rows: Sequence[int]) -> Floats:
-        return views.features(torch.tensor(rows), stages).embedding.cpu().numpy()
+        return views.readout_features(torch.tensor(rows), stages)
 
     # Measured on the network, since a store of format 1 may not record it.
     first = views.features(torch.arange(1))
     early = first.embedding.shape[1] - first.output.shape[1] - model.adapter(PICTURE).units
     growth = AdapterGrowth(PICTURE, model, update, views.cells, features, early)
     return growth.grown(most_units, progress, {})
-
-
-def train(
-    stages: SplitBackbone,
-    objective: Objective,
-    method: Method,
-    views: Views,
-    rate: float,
-    progress: Progress,
-    watch: Watch,
-    known: ClassStatistics | None = None,
-    rehearsal: Rehearsal | None = None,
-) -> None:
-    """Minimise the method's loss. `rate` is the peak learning rate.
-
-    `known` are the statistics of all labels, for a method that has a `readout_loss`.
-    """
-    settings, head = method.settings, objective.head
-    own = (each for each in chain(head.parameters(), method.parameters()) if each.requires_grad)
-    optimiser = _optimiser([*stages.shared.values(), *own], settings, stages.device)
-
-    columns = stages.trained_columns
-    among_all = known and method.readout_loss(known, columns)
-
-    def task_loss(now: Features, batch: Batch) -> Tensor:
-        if not among_all:
-            return objective(now.output, batch.labels)
-        # The head still has to follow the features.
-        loss = objective(now.output.detach(), batch.labels)
-        for each in (batch, rehearsal.batch(len(batch.labels))) if rehearsal else (batch,):
-            features = now if each is batch else stages.finish(each.latents)
-            after, before = (x.embedding[:, columns] for x in (features, each.recorded))
-            loss = loss + among_all(after, before, each.labels, each is not batch)
-        return loss
-
-    def terms() -> dict[str, Tensor]:
-        (batch,) = views.batches(torch.randperm(len(views))[: settings.batch_size])
-        now = stages.finish(batch.latents)
-        return {"new task": task_loss(now, batch)} | method.terms(now, batch.recorded)
-
-    total = settings.epochs * math.ceil(len(views) / settings.batch_size)
-    warm_up_steps = max(_WARM_UP_SHARE * total, 5)
-    epochs = (views.batches(torch.randperm(len(views))) for _ in range(settings.epochs))
-    for step, batch in enumerate(chain.from_iterable(epochs)):
-        progress("training", step, total)
-        now = stages.finish(batch.latents)
-        loss = method.loss(task_loss(now, batch), now, batch.recorded)
-        growth = now.output.norm() / (batch.recorded.output.norm() + 1)
-        if not (loss.isfinite() and growth < _MOST_GROWTH and now.output.any()):
-            raise EbllError(
-                f"Training diverged at step {step + 1} of {total}: the loss is not finite, or the "
-                "features have become huge or all zero. Lower the learning_rate."
-            )
-        optimiser.param_groups[0]["lr"] = rate * cosine_schedule(step, total, warm_up_steps)
-        loss.backward()
-        optimiser.step()
-        optimiser.zero_grad()
-        watch(Step(stages, step + 1, total, terms))
-
-
-def _optimiser(
-    weights: list[Tensor], settings: TrainingSettings, device: torch.device
-) -> torch.optim.Optimizer:
-    if settings.optimiser == "sgd":
-        return torch.optim.SGD(weights, settings.learning_rate, _MOMENTUM, 0, _WEIGHT_DECAY)
-    # Older fused CUDA kernels refuse a gradient whose strides differ in a dimension of size 1.
-    oldest = "2.6" if device.type == "cuda" else "2.4"
-    return torch.optim.Adam(weights, fused=torch.__version__ >= oldest)
-
-
-def measure(
-    views: Views,
-    progress: Progress,
-    stages: SplitBackbone | None = None,
-    fit: DriftFit | None = None,
-) -> ClassStatistics:
-    """The lesson's statistics, of the features from before training or of those of `stages`.
-
-    `fit` is given each view's features, before and after.
-    """
-    statistics = ClassStatistics.empty(views.features(torch.arange(1)).embedding.shape[1])
-    for rows in torch.arange(views.real).split(_CHUNK):
-        progress("computing label statistics", int(rows[0]), views.real)
-        features = views.features(rows, stages).embedding.cpu().numpy()
-        if fit:
-            fit.add(views.features(rows).embedding.cpu().numpy(), features)
-        statistics += ClassStatistics.of(features, views.labels[rows].cpu().numpy(), 1 / views.each)
-    return statistics
 
 
 def _head_labels(model: ModelState, lesson: Lesson) -> list[int]:

@@ -1,10 +1,15 @@
-"""The new task's own loss. It is the same for every method."""
+"""The new task's own losses. They are the same for every method."""
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from ebll_ros.model.head import warm_head
+from ebll_ros.model.network import Features
 from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics
+from ebll_ros.readout.streaming_lda import shrunk_covariance
+
+_SHRINKAGE, _TEMPERATURE = 0.1, 60
 
 
 class GaussianFeatureReplay:
@@ -64,3 +69,27 @@ class Objective:
         centres = self._centres[torch.searchsorted(self._labels, labels)]
         distances = (outputs - centres).square().sum(1) * (labels != BACKGROUND)
         return loss + self._pull * distances.mean()
+
+
+class ReadoutLoss:
+    """The cross-entropy of a fixed LDA among all labels, which suits the readout better.
+
+    `known` are the labels' statistics in the `columns` of the embedding that trained stages give.
+    `anchor` weighs the mean squared change of those features, after whitening.
+    """
+
+    def __init__(self, known: ClassStatistics, columns: Tensor, anchor: float) -> None:
+        self._columns, self._anchor, device = columns, anchor, columns.device
+        self._labels = torch.tensor(known.labels, device=device)
+        covariance = shrunk_covariance(known.scatter / known.counts.sum(), known.means, _SHRINKAGE)
+        # Factored on the CPU, since a Jetson's torch may lack these for CUDA tensors.
+        root = torch.linalg.cholesky(torch.tensor(covariance))
+        self._whitening = torch.linalg.inv(root).T.to(device)
+        self._centres = torch.tensor(known.means, device=device) @ self._whitening
+
+    def __call__(self, now: Features, recorded: Features, labels: Tensor) -> Tensor:
+        after, before = (x.embedding[:, self._columns] @ self._whitening for x in (now, recorded))
+        logits = (after @ self._centres.T - self._centres.square().sum(1) / 2) / _TEMPERATURE
+        error = functional.cross_entropy(logits, torch.searchsorted(self._labels, labels))
+        change: Tensor = (after - before).square().mean()
+        return error + self._anchor * change

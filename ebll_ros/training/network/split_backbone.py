@@ -10,9 +10,7 @@ import torch
 from torch import Tensor
 
 from ebll_ros.engines.machine import cpu_flags
-from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Rgb
-from ebll_ros.methods import method_named
 from ebll_ros.model.network import Features, cells_of, embedder, pool
 from ebll_ros.readout.readout import READOUT_KINDS
 from ebll_ros.settings.training import TrainingSettings
@@ -50,53 +48,54 @@ class SplitBackbone:
         size = model.architecture.image_size
         with torch.no_grad():
             blank = torch.zeros(1, 3, size, size, device=self.device)
-            self._widths = [each.shape[1] for each in self.network.run(blank, 0, len(stages))[1]]
-        method = method_named(settings.method)
-        trained = model.architecture.split + settings.trained_stages + method.extra_stages
+            last, pooled = self.network.run(blank, 0, len(stages))
+        self._widths = [each.shape[1] for each in pooled]
+        self.has_maps = self.network.embeds_cells and last.dim() == 4 and last.shape[3] > 1
+        """Whether the embedding is pooled from the same maps as an object's features are."""
+        trained = model.architecture.split + settings.trained_stages
         self.start = max(0, len(stages) - trained)
         self._adapted = sum(x <= _MOST_ADAPTED_CHANNELS for x in accumulate(self._widths[:-2]))
         if _depends_on_cells(model):
             self.start = max(self.start, self._adapted)
         elif self.start < self._adapted or not settings.most_adapter_units():
             self._adapted = 0
-        if method.keeps_maps and not self.start:
-            raise EbllError(
-                f"With so many trained_stages, {settings.method} would keep the pictures "
-                "themselves. Train fewer stages."
-            )
         self.adapted_channels = sum(self._widths[: self._adapted])
         stages[self.start :].requires_grad_()
         self.shared: dict[str, Tensor] = {
             name: weight for name, weight in stages.named_parameters() if weight.requires_grad
         }
+        self.is_single_layer = sum(each.dim() > 1 for each in self.shared.values()) == 1
 
     @torch.no_grad()
-    def begin(self, images: Sequence[Rgb]) -> tuple[Latents, Tensor]:
-        """Run the frozen stages. It also gives the cells that adapters read: N x G x G x C."""
+    def begin(self, images: Sequence[Rgb], masks: Tensor | None = None) -> tuple[Latents, Tensor]:
+        """Run the frozen stages. It also gives the cells that adapters read: N x G x G x C.
+
+        With `masks`, N x 1 x H x H, each stage is pooled under those.
+        """
         step = _CPU_CHUNK if self.device.type == "cpu" else len(images)
-        chunks = [self._run_frozen(images[i : i + step]) for i in range(0, len(images), step)]
+        parts = (slice(start, start + step) for start in range(0, len(images), step))
+        chunks = [self._run_frozen(images[x], None if masks is None else masks[x]) for x in parts]
         output, pooled, cells = map(torch.cat, zip(*chunks, strict=True))
         return self.adapted(Latents(output, pooled), cells), cells
 
-    def _run_frozen(self, images: Sequence[Rgb]) -> tuple[Tensor, Tensor, Tensor]:
+    def _run_frozen(
+        self, images: Sequence[Rgb], masks: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
         pixels = torch.from_numpy(np.stack(images)).to(self.device).permute(0, 3, 1, 2).float()
         with torch.autocast(self.device.type, torch.bfloat16, self._mixed):
             outputs = self.network.outputs(pixels, self.start)
         cells = pixels.new_zeros(len(pixels), 1, 1, 0)
         if self._adapted:
             cells = cells_of(outputs[: self._adapted], pixels.shape[2])
-        pooled = torch.cat([pixels.new_zeros(len(pixels), 0), *map(pool, outputs)], 1)
+        pooled = torch.cat(
+            [pixels.new_zeros(len(pixels), 0), *(pool(x, masks) for x in outputs)], 1
+        )
         return outputs[-1] if outputs else pixels, pooled, cells
 
     def adapted(self, latents: Latents, cells: Tensor) -> Latents:
         """`latents` with this network's adapter, in place of any that they were computed with."""
         early = latents.pooled[:, : sum(self._widths[: self.start])]
         return Latents(latents.output, torch.cat([early, *self.network.adapted(cells)], 1))
-
-    def from_maps(self, maps: Tensor) -> Latents:
-        """For stored inputs of the trained stages. All frozen stages' features are then 0."""
-        frozen = sum(self._widths[: self.start]) + len(self.network.adapter_bias)
-        return Latents(maps, maps.new_zeros(len(maps), frozen))
 
     @cached_property
     def trained_columns(self) -> Tensor:
@@ -105,10 +104,17 @@ class SplitBackbone:
         adapted = torch.full((1, len(self.network.adapter_bias)), False)
         return self.network.features(marks, [adapted]).embedding[0].nonzero()[:, 0].to(self.device)
 
-    def finish(self, latents: Latents) -> Features:
-        """Run the trained stages."""
+    @cached_property
+    def backbone_columns(self) -> Tensor:
+        """The indices of the embedding's numbers that do not come from the adapter."""
+        marks = [torch.full((1, width), True) for width in self._widths]
+        adapted = torch.full((1, len(self.network.adapter_bias)), False)
+        return self.network.features(marks, [adapted]).embedding[0].nonzero()[:, 0]
+
+    def finish(self, latents: Latents, masks: Tensor | None = None) -> Features:
+        """Run the trained stages. `masks` are those that `begin` was given."""
         with torch.autocast(self.device.type, torch.bfloat16, self._mixed):
-            late = self.network.run(latents.output, self.start, len(self._widths))[1]
+            late = self.network.run(latents.output, self.start, len(self._widths), masks)[1]
         widths = [*self._widths[: self.start], len(self.network.adapter_bias)]
         *early, adapted = latents.pooled.split(widths, 1)
         return self.network.features([*early, *late], [adapted])
