@@ -34,6 +34,7 @@ class TimedFrame:
     sent: float
     latency: float | None = None
     label: str = ""
+    boxes: int = 0
 
 
 def drawn_messages(index: int, count: int) -> list[Any]:
@@ -74,7 +75,12 @@ class Stopwatch(FramePublisher):
         self._check = check
         self._unanswered: dict[int, TimedFrame] = {}
         kind, topic = (Detection2DArray, "objects") if boxes else (Classification, "classification")
-        ros.subscribe(kind, topic_of(name, topic), self._on_answer, 1000)
+        self._answers = ros.subscribe(kind, topic_of(name, topic), self._on_answer, 1000)
+
+    def close(self) -> None:
+        """Unsubscribe. While `objects` has a subscriber, the classifier searches."""
+        node = self._ros.node
+        node.call_soon(lambda: node.destroy_subscription(self._answers)).result()
 
     def connect(self, image: Any) -> None:
         """Send `image` until it is answered."""
@@ -122,4 +128,6 @@ class Stopwatch(FramePublisher):
         if frame := self._unanswered.pop(stamp_of(message.header), None):
             if isinstance(message, Classification):
                 frame.label = label_in(message)
+            else:
+                frame.boxes = len(message.detections)
             frame.latency = now - frame.sent

@@ -21,7 +21,7 @@ from ebll_ros.cli.common import (
 )
 from ebll_ros.settings.base import check_names
 
-_PARTS = ("latency", "load", "teaching", "launch", "loop")
+_PARTS = ("latency", "objects", "load", "teaching", "launch", "loop")
 
 
 def command(
@@ -29,6 +29,7 @@ def command(
         list[str] | None,
         typer.Option(
             help="Run only this part; may be repeated. latency: against other nodes. "
+            "objects: following and searching, also in large frames. "
             "load: serving while a lesson trains. teaching: a new object's first right answer, "
             "with 100 labels. launch: the first answer after a start. loop: training throughput. "
             "accuracy: the engine against fp32, with --data."
@@ -38,6 +39,15 @@ def command(
         list[Path] | None,
         typer.Option(
             help="Photos in {train,test}/LABEL/, on which int8 and the like are compared with fp32."
+        ),
+    ] = None,
+    detector: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
+            help="A YOLO11 network as ONNX, with which the part objects is compared.",
         ),
     ] = None,
     quick: Annotated[
@@ -63,7 +73,9 @@ def command(
     with needing_own_nodes():
         from ebll_bench.speed.run import QUICK, SpeedSetup, run_benchmark
 
-    setup = (QUICK if quick else SpeedSetup())._replace(large_buffers=large_buffers)
+    setup = (QUICK if quick else SpeedSetup())._replace(
+        large_buffers=large_buffers, detector=detector and detector.resolve()
+    )
     with progress_bars() as progress:
         result = run_benchmark(only or _PARTS, datasets, values, setup, progress)
     warn(f"{name} is left out. {why}" for name, why in result.get("peers_left_out", {}).items())
@@ -93,6 +105,17 @@ def _print(result: dict[str, Any]) -> None:
                 f"{name.replace('_', ' ')}: features are {agreement['feature_error']:.1%} from "
                 f"fp32, and {agreement['same_best_guess']:.1%} of best guesses are the same."
             )
+    if objects := result.get("objects"):
+        rival = (
+            f" The detector's node takes {x['median_ms']:.1f}."
+            if (x := objects.get("detector"))
+            else ""
+        )
+        out.print(
+            f"objects has {objects['objects_found']} of {objects['objects_shown']} moving objects, "
+            f"after {objects['idle']['median_ms']:.1f} ms.{rival} A whole search takes "
+            f"{objects['search_ms']['ours']:.0f} ms."
+        )
     if launch := result.get("launch"):
         out.print(f"The first answer comes {launch['median_s']:.2f} s after the nodes' launch.")
     if load := result.get("under_load"):

@@ -5,7 +5,6 @@ from statistics import median
 from typing import Any
 
 from ebll_bench.lessons import teach_from_folder
-from ebll_bench.speed.stages import StageTimer
 from ebll_bench.speed.teaching import await_engine, teach_from_camera
 from ebll_bench.stopwatch import Stopwatch, drawn_messages
 from ebll_bench.stores import add_drawn_objects, copy_store
@@ -17,11 +16,9 @@ from ebll_ros.simulation.stack import Stack
 from ebll_ros.store.store import Store
 
 _LABELS = 100
-_ENGINE_FRAME_TIMES = 15
-_LEAST_BOUND_SECONDS = 0.3
 _BACKGROUND_FRAMES = 60
 # So that the other lesson is still training when the last object has been taught.
-_ENDLESS_TRAINING = {"epochs": 1000}
+_ENDLESS_TRAINING = {"epochs": 1000, "network_update": "always"}
 _TRAINING_START_SECONDS = 900
 
 
@@ -33,10 +30,7 @@ def measure_busy_teaching(
     scratch: Path,
     progress: Progress,
 ) -> dict[str, Any]:
-    """Fill a copy of `store`, which knows the first drawn objects. Then teach `objects` more.
-
-    `bound_s` is the time that the engine needs for 15 frames, or 0.3 s if that is more.
-    """
+    """Fill a copy of `store`, which knows the first drawn objects. Then teach `objects` more."""
     progress(f"filling a store with {_LABELS} labels", 0, 0)
     store = copy_store(store, scratch / "hundred")
     known = len(store.open_live()[0].manifest.catalog.labels)
@@ -46,7 +40,6 @@ def measure_busy_teaching(
         images = drawn_messages(0, 20)
         watch.connect(images[0])
         await_engine(stack)
-        frame_seconds = round(median(map(StageTimer(stack).time, images)), 5)
 
         progress("starting another lesson's training", 0, 0)
         background = range(_LABELS, _LABELS + 1)
@@ -66,8 +59,6 @@ def measure_busy_teaching(
         "seconds": seconds,
         "median_s": round(median(named), 3) if named else None,
         "worst_s": max(named) if named == seconds else None,
-        "engine_frame_s": frame_seconds,
-        "bound_s": round(max(_ENGINE_FRAME_TIMES * frame_seconds, _LEAST_BOUND_SECONDS), 3),
         "training_throughout": bool(status and status.state == State.TRAINING),
     }
 

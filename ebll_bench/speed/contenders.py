@@ -47,10 +47,10 @@ def start_contenders(
         watches[name] = Stopwatch(stack.client.ros, node.check, name)
         pids[name] = node.pid
 
-    def start_classifier(name: str, served: Store, boxes: bool = False) -> Stack:
+    def start_classifier(name: str, served: Store) -> Stack:
         other = Stack(served.path, stack.parameters, ["classifier"], stack.large_buffers)
         undo.enter_context(other)
-        watches[name] = Stopwatch(other.client.ros, other.check, boxes=boxes)
+        watches[name] = Stopwatch(other.client.ros, other.check)
         pids[name] = other.pids["classifier"]
         return other
 
@@ -58,15 +58,11 @@ def start_contenders(
     crowded_store = copy_store(store, scratch / "crowded")
     add_made_up_labels(crowded_store)
     crowded = start_classifier("ours_1000_labels", crowded_store)
-    with_boxes = start_classifier(
-        "ours_with_boxes", copy_store(store, scratch / "boxes"), boxes=True
-    )
     start_baseline("torch", "torch")
     for name, peer in peers.ready.items():
         start_baseline(name, peer.runtime, peer.graph)
     start_baseline("echo", "echo")
     await_engine(crowded)
-    await_engine(with_boxes)
     return Contenders(watches, pids, peers)
 
 

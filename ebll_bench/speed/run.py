@@ -12,6 +12,7 @@ from threadpoolctl import threadpool_limits
 from ebll_bench.speed.busy_teaching import measure_busy_teaching
 from ebll_bench.speed.fidelity import measure_fidelity
 from ebll_bench.speed.latency import measure_latency
+from ebll_bench.speed.objects import measure_objects
 from ebll_bench.speed.startup import measure_startup
 from ebll_bench.speed.targets import targets
 from ebll_bench.speed.teaching import await_engine, teach_labels
@@ -27,7 +28,7 @@ from ebll_ros.simulation.stack import Stack
 from ebll_ros.sources.folders.datasets import Dataset
 from ebll_ros.store.store import Store
 
-_PARTS_WITH_NODES = {"latency", "load", "teaching", "launch"}
+_PARTS_WITH_NODES = {"latency", "objects", "load", "teaching", "launch"}
 
 
 class SpeedSetup(NamedTuple):
@@ -40,6 +41,7 @@ class SpeedSetup(NamedTuple):
     busy_lessons: int = 5
     launches: int = 7
     large_buffers: bool = True
+    detector: Path | None = None
 
 
 QUICK = SpeedSetup(labels=2, rounds=1, lesson_frames=10, idle_frames=40, busy_lessons=1, launches=1)
@@ -101,6 +103,10 @@ def _with_nodes(
         }
         if "latency" in parts:
             result |= measure_latency(stack, watch, photos, scratch, setup.rounds, progress)
+        if "objects" in parts:
+            result["objects"] = measure_objects(
+                stack, setup.labels, setup.detector, setup.idle_frames, scratch, progress
+            )
         if "load" in parts:
             result["under_load"] = measure_under_load(
                 stack, watch, scratch / "lessons", setup.lesson_frames, setup.idle_frames, progress

@@ -5,7 +5,7 @@ from statistics import median
 from typing import Any
 
 from ebll_ros.engines.plans import Engine
-from ebll_ros.images.decode import network_inputs, unpacked
+from ebll_ros.images.decode import pyramid_of
 from ebll_ros.images.frame import Rgb
 from ebll_ros.perception.main_object import ClassifiedRegion, FirstPass
 from ebll_ros.perception.recognizer import Recognizer
@@ -38,14 +38,14 @@ class StageTimer:
     def time(self, image: Any) -> float:
         """Run all steps on an `Image` message, and return the seconds of the network alone."""
         start = time.perf_counter()
-        decoded = unpacked(image, None)
-        pixels = network_inputs(decoded, self._recognizer.size)
+        frame = pyramid_of(image)
+        pixels = frame.fitted(self._recognizer.size)[None]
         resized = time.perf_counter()
         outputs = self._recognizer.engine.run(pixels)
         embedded = time.perf_counter()
         first_pass = FirstPass(pixels[0], outputs, self._decoder.picture_adapter)
         engine = _Repeating(outputs)
-        ClassifiedRegion(decoded, None, first_pass, engine, self._decoder).answer()
+        ClassifiedRegion(frame, None, first_pass, engine, self._decoder).answer()
         self._seconds["readout"].append(time.perf_counter() - embedded)
         self._seconds["resize"].append(resized - start)
         return embedded - resized

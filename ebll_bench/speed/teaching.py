@@ -37,7 +37,7 @@ def teach_labels(stack: Stack, watch: Stopwatch, count: int, progress: Progress)
     waits = []
     for index in range(count):
         progress("teaching", index, count)
-        options = {"task": "first", "method": "frozen", "more_labels_follow": index < count - 1}
+        options = {"task": "first", "more_labels_follow": index < count - 1}
         ticket, wait = teach_from_camera(stack, watch, index, **options)
         waits.append(wait)
         stack.client.wait(ticket)

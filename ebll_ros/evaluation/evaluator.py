@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Callable, Collection, Sequence
 
-from ebll_ros.engines.autotune.engine import REFERENCE, Engine, open_engine
+from ebll_ros.engines.autotune.choice import serving_choice
+from ebll_ros.engines.autotune.engine import REFERENCE, Engine, TunedEngine, open_engine
 from ebll_ros.evaluation.embedding_cache import EmbeddingCache
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.images.png import from_png
@@ -47,6 +48,7 @@ class Evaluator:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._engines: dict[str, Engine] = {}
+        self._served: dict[str, Engine] = {}
         self._caches: dict[str, EmbeddingCache] = {}
         self._decoders: list[tuple[ModelState, DecisionSettings, LabelDecoder]] = []
 
@@ -56,6 +58,23 @@ class Evaluator:
             return engine
         # If two threads open one at once, both use the first.
         return self._engines.setdefault(network, open_engine(self._store, model, REFERENCE))
+
+    def served_engine(self, model: ModelState) -> Engine:
+        """The one that a classifier on this machine has chosen, such as int8. Until then, fp32.
+
+        A GPU's is not opened a second time, since that would take its memory from the classifier.
+        """
+        key = graph_key(model)
+        if key not in self._served:
+            choice = serving_choice(self._store, model)
+            if (
+                not (choice and choice.winner)
+                or choice.winner.plan.gpu
+                or choice.winner.plan.engine == "torch"
+            ):
+                return self.engine(model)
+            self._served[key] = TunedEngine(self._store, model, choice.settings)
+        return self._served[key]
 
     def cache(self, model: ModelState) -> EmbeddingCache:
         network = network_key(model)
@@ -74,7 +93,7 @@ class Evaluator:
         return decoder
 
     def loaded(self, model: ModelState, settings: DecisionSettings) -> LoadedModel:
-        return LoadedModel(self.engine(model), self.decoder(model, settings))
+        return LoadedModel(self.served_engine(model), self.decoder(model, settings))
 
     def features(
         self, model: ModelState, blobs: Blobs, frames: Sequence[str], progress: Progress = silent
@@ -205,6 +224,7 @@ class Evaluator:
         self._engines = {
             key: each for key, each in self._engines.items() if key == graph_key(model)
         }
+        self._served = {key: each for key, each in self._served.items() if key == graph_key(model)}
         self._caches = {network: self.cache(model)}
         self._caches[network].retain(frames)
         self._decoders = [each for each in self._decoders if each[0] is model]

@@ -5,8 +5,10 @@ import re
 from typing import Any
 
 import cv2
+import numpy as np
 
 from ebll_ros.images.errors import ImageError
+from ebll_ros.images.frame import Rgb
 from ebll_ros.images.pictures import open_picture, to_rgb
 from ebll_ros.images.raw import BAYER, DecodedImage, demosaic, refuse_depth
 from ebll_ros.settings.pixels import PixelRange
@@ -49,6 +51,9 @@ class Compressed:
         with open_picture(io.BytesIO(self._data)) as picture:
             self.width, self.height = picture.size
             self._is_mosaic = self._encoding in BAYER and len(picture.getbands()) == 1
+            self.is_plain_jpeg = picture.format == "JPEG" and not self._is_mosaic
+        # "compressed rgb8" means that RGB went through an encoder that took it for BGR.
+        self.conversion = cv2.COLOR_BGR2RGB if "compressed rgb" in self._format else None
 
     def unpack(self, pixel_range: PixelRange = None) -> DecodedImage:
         """Decode it as a photo file is decoded, so that both give the very same pixels.
@@ -61,9 +66,13 @@ class Compressed:
             samples = to_rgb(picture, drop_alpha=picture.mode == "RGBA")
         if self._is_mosaic:
             return demosaic(DecodedImage.of(samples[..., :1], pixel_range), self._encoding)
-        # "compressed rgb8" means that RGB went through an encoder that took it for BGR.
-        conversion = cv2.COLOR_BGR2RGB if "compressed rgb" in self._format else None
-        return DecodedImage.of(samples, pixel_range, conversion)
+        return DecodedImage.of(samples, pixel_range, self.conversion)
+
+    def reduced(self, factor: int) -> Rgb:
+        """A plain JPEG at 1, 1/2 or 1/4 of its size, which is quicker. It lacks `conversion`."""
+        with open_picture(io.BytesIO(self._data)) as picture:
+            picture.draft(None, (self.width // factor, self.height // factor))
+            return np.asarray(to_rgb(picture), np.uint8)
 
     def _refuse_format(self) -> None:
         if "compresseddepth" in self._format:

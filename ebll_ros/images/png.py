@@ -8,7 +8,7 @@ import numpy as np
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Mask, Rgb
 
-_SCENE_SIDE = 448
+SCENE_SIDE = 448
 _SCENE_QUALITY = 95
 
 
@@ -19,9 +19,9 @@ def to_scene_jpeg(pixels: Rgb) -> bytes:
 
 def scene_sized(pixels: Rgb) -> Rgb:
     """A copy of a whole frame, small enough for a lesson to keep many."""
-    while max(pixels.shape[:2]) >= 2 * _SCENE_SIDE:
+    while max(pixels.shape[:2]) >= 2 * SCENE_SIDE:
         pixels = _scaled(pixels, 0.5)
-    return _scaled(pixels, min(1, _SCENE_SIDE / max(pixels.shape[:2])))
+    return _scaled(pixels, min(1, SCENE_SIDE / max(pixels.shape[:2])))
 
 
 def to_jpeg(pixels: Rgb, quality: int) -> bytes:

@@ -6,7 +6,10 @@ import cv2
 import numpy as np
 
 from ebll_ros.images.boxes import Box
-from ebll_ros.images.frame import Rgb
+from ebll_ros.images.compressed import Compressed
+from ebll_ros.images.frame import Region, Rgb
+from ebll_ros.images.preprocess import clip, crop, fit
+from ebll_ros.images.raw import DecodedImage
 
 _WINDOW_SIDES = (1.0, 0.58, 1 / 3)
 """Of the windows at each scale, as shares of the frame's shorter side."""
@@ -19,6 +22,7 @@ _MOST_STEP = 0.8
 _BRIGHT, _MOST_GAIN = 170, 6
 """A dark window is brightened until its highlights have this level, but by no more than this."""
 _HIGHLIGHTS = 0.97
+_MOST_DECODED_HALVINGS = 2
 
 
 def search_windows(width: int, height: int) -> Box:
@@ -67,14 +71,38 @@ def to_window(box: Box, window: Box) -> Box:
 
 
 class Pyramid:
-    """A frame and its halvings, so that a window costs the same however many pixels it spans."""
+    """A frame and its halvings, so that a window costs the same however many pixels it spans.
 
-    def __init__(self, pixels: Rgb) -> None:
-        self.height, self.width = pixels.shape[:2]
-        self.box: Box = np.array((0, 0, self.width, self.height), np.float32)
-        self._levels = [pixels]
+    `conversion` is as for a `DecodedImage`. Only the pixels that are asked for are converted.
+    """
+
+    def __init__(self, pixels: Rgb, conversion: int | None = None, warning: str = "") -> None:
+        self._start(*pixels.shape[1::-1], conversion, warning)
+        self._levels[0] = pixels
+
+    def _start(self, width: int, height: int, conversion: int | None, warning: str) -> None:
+        self.width, self.height, self.warning = width, height, warning
+        self.box: Box = np.array((0, 0, width, height), np.float32)
+        self._conversion = conversion
+        self._levels: dict[int, Rgb] = {}
+
+    def part(self, region: Region | None) -> "Pyramid":
+        if clip(region, self.width, self.height) == (0, 0, self.width, self.height):
+            return self
+        return Pyramid(crop(self._level(0), region), self._conversion)
+
+    def fitted(self, size: int) -> Rgb:
+        """As `fit`, whose first steps are the same halvings."""
+        sides, halvings = np.array((self.width, self.height)), 0
+        while sides.min() >= 3 * size and not (sides % 2).any():
+            sides, halvings = sides // 2, halvings + 1
+        return self._rgb(fit(self._level(halvings), size))
 
     def view(self, window: Box, size: int) -> Rgb:
+        """As `sampled`, and brightened if it is dark."""
+        return brightened(self.sampled(window, size))
+
+    def sampled(self, window: Box, size: int) -> Rgb:
         """The window at `size` x `size`. What lies outside the frame repeats the frame's edge."""
         # It is drawn at twice the size and then halved, which antialiases.
         pixels = self._level(int(math.log2(max((window[2:] - window[:2]).max() / size / 1.4, 1))))
@@ -82,25 +110,48 @@ class Pyramid:
         steps = (window[2:] - window[:2]) * shrink / size
         factor = 2 if steps.max() > 1.2 else 1
         steps /= factor
-        pose = np.c_[np.diag(steps), window[:2] * shrink + (steps - 1) / 2]
+        (across, down), (left, top) = steps, window[:2] * shrink + (steps - 1) / 2
+        pose = np.array(((across, 0, left), (0, down, top)))
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
         drawn = cv2.warpAffine(
             pixels, pose, (factor * size,) * 2, None, flags, cv2.BORDER_REPLICATE
         )
-        return brightened(np.asarray(cv2.resize(drawn, (size, size)), np.uint8))
+        return self._rgb(np.asarray(cv2.resize(drawn, (size, size)), np.uint8))
 
     def shrunk(self, shorter_side: int) -> Rgb:
         """The whole frame, with about this many pixels along its shorter side, or fewer."""
         factor = max(_shorter_side(self.width, self.height) / shorter_side, 1)
         size = [max(1, round(side / factor)) for side in (self.width, self.height)]
         pixels = self._level(int(math.log2(factor)))
-        return np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
+        return self._rgb(
+            np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
+        )
+
+    def _rgb(self, pixels: Rgb) -> Rgb:
+        return DecodedImage(pixels, self._conversion).rgb()
 
     def _level(self, halvings: int) -> Rgb:
-        while len(self._levels) <= halvings:
-            height, width = (max(1, side // 2) for side in self._levels[-1].shape[:2])
-            self._levels.append(np.asarray(cv2.resize(self._levels[-1], (width, height)), np.uint8))
+        if halvings not in self._levels:
+            self._levels[halvings] = self._made(halvings)
         return self._levels[halvings]
+
+    def _made(self, halvings: int) -> Rgb:
+        larger = self._level(halvings - 1)
+        height, width = (max(1, side // 2) for side in larger.shape[:2])
+        return np.asarray(cv2.resize(larger, (width, height)), np.uint8)
+
+
+class JpegPyramid(Pyramid):
+    """Of a large JPEG, which is decoded at a half or a quarter of its size if that will do."""
+
+    def __init__(self, jpeg: Compressed) -> None:
+        self._start(jpeg.width, jpeg.height, jpeg.conversion, "")
+        self._jpeg = jpeg
+
+    def _made(self, halvings: int) -> Rgb:
+        if halvings > _MOST_DECODED_HALVINGS or any(each < halvings for each in self._levels):
+            return super()._made(halvings)
+        return self._jpeg.reduced(2**halvings)
 
 
 def brightened(pixels: Rgb) -> Rgb:

@@ -13,10 +13,8 @@ import numpy as np
 
 from ebll_ros.engines.plans import Engine
 from ebll_ros.images.boxes import Box, area, in_pixels, surroundings
-from ebll_ros.images.decode import network_inputs
 from ebll_ros.images.frame import Region, Rgb
-from ebll_ros.images.preprocess import clip, crop
-from ebll_ros.images.raw import DecodedImage
+from ebll_ros.images.preprocess import clip
 from ebll_ros.images.windows import Pyramid, from_window
 from ebll_ros.masks.outline import NEARLY_ALL, Outline, Outliner, outline_in
 from ebll_ros.perception.decoder import NOTHING, Answer, LabelDecoder, Named
@@ -63,15 +61,14 @@ class ClassifiedRegion:
 
     def __init__(
         self,
-        frame: DecodedImage,
+        frame: Pyramid,
         region: Region | None,
         first_pass: FirstPass,
         engine: Engine,
         decoder: LabelDecoder,
     ) -> None:
-        height, width = frame.pixels.shape[:2]
         self.first_pass = first_pass
-        self.region = clip(region, width, height)
+        self.region = clip(region, frame.width, frame.height)
         self.frame = frame
         self.engine = engine
         self.decoder = decoder
@@ -98,7 +95,7 @@ class ClassifiedRegion:
 
     @LazyProperty
     def pyramid(self) -> Pyramid:
-        return Pyramid(crop(self.frame.rgb(), self.region))
+        return self.frame.part(self.region)
 
     @LazyProperty
     def as_crop(self) -> Outlined:
@@ -154,7 +151,7 @@ class ClassifiedRegion:
         left, top, width, height = self.region
         inner = in_pixels(window, width, height)
         part = inner._replace(x=inner.x + left, y=inner.y + top)
-        outputs = self.engine.run(network_inputs(self.frame, size, [part]))
+        outputs = self.engine.run(self.frame.part(part).fitted(size)[None])
         return outline_in(source, outputs, from_window(window, self._box), self._box, target)
 
     def _named(self, outline: Outline) -> tuple[PooledProposal, Finding]:
@@ -163,10 +160,10 @@ class ClassifiedRegion:
 
 
 def classify_regions(
-    frame: DecodedImage, regions: Sequence[Region | None], engine: Engine, decoder: LabelDecoder
+    frame: Pyramid, regions: Sequence[Region | None], engine: Engine, decoder: LabelDecoder
 ) -> list[ClassifiedRegion]:
     """Make the first pass over each of `regions`, as one batch. None is the whole frame."""
-    inputs = network_inputs(frame, decoder.image_size, regions)
+    inputs = np.stack([frame.part(each).fitted(decoder.image_size) for each in regions])
     outputs = engine.run(inputs)
     classified = []
     for index, region in enumerate(regions):

@@ -4,11 +4,13 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
 from ebll_ros.images.boxes import Box, in_pixels, scaled
 from ebll_ros.images.frame import Region
+from ebll_ros.images.windows import Pyramid
 from ebll_ros.masks.outline import WHOLE
 from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.perception.detection import Detection
@@ -16,6 +18,7 @@ from ebll_ros.perception.main_object import ClassifiedRegion
 from ebll_ros.perception.object_naming import namer_of
 from ebll_ros.perception.search import Namer, Search
 from ebll_ros.perception.suppression import Finding, including, one_for_each_object
+from ebll_ros.perception.template_matching import Template
 from ebll_ros.perception.tracking import Tracker
 from ebll_ros.perception.unknown_objects import UNNAMED, AnyObject, apart_from
 
@@ -24,6 +27,27 @@ _MARGIN = 0.08
 _MOST_MASK_SIDE = 128
 _AMPLE_SECONDS = 1
 """A frame that has so long, as the first one has, is searched to its end."""
+_LONGEST_GAP_SECONDS = 0.15
+"""After a longer time with no frame, objects are not followed by their templates."""
+_BUSY_SHARE, _LEAST_OF_SHARE = 0.8, 0.4
+"""The search ends when so much of a frame's time has passed, so that the next need not wait. But
+it gets at least so much of its own share."""
+
+
+class _Named(NamedTuple):
+    """One frame's objects, each with its template. `searched` says where, and with which model."""
+
+    searched: tuple[LabelDecoder, Region]
+    time: float
+    objects: list[tuple[Detection, Template]]
+
+
+class _Followed(NamedTuple):
+    """The templates that were found in the frame of `time`. `started` is by `perf_counter`."""
+
+    time: float
+    started: float
+    templates: list[Template]
 
 
 class _LiveSearch:
@@ -38,7 +62,11 @@ class _LiveSearch:
         self._overrun = 0.0
 
     def findings(
-        self, classified: ClassifiedRegion, now: float, share: float | None
+        self,
+        classified: ClassifiedRegion,
+        now: float,
+        share: float | None,
+        followed: _Followed | None = None,
     ) -> list[Finding]:
         region, decoder = classified.region, classified.decoder
         frame = classified.pyramid
@@ -49,22 +77,29 @@ class _LiveSearch:
             self.tracker.forget_appearances()
         search = self._search
         search.show(frame, now)
+        # The one that was named longest ago is named again.
+        for each in sorted(followed.templates, key=lambda x: x.time)[1:] if followed else ():
+            search.carry(each.finding)
         for expected in self.tracker.expected(now):
             box = _without_margin(expected, region)
             if (box[2:] > box[:2]).all():
                 search.follow(box)
 
-        seconds, start = self._budget(now, share), time.perf_counter()
+        seconds, start = self._budget(now, share, followed), time.perf_counter()
         if seconds > 0:
             search.run(classified.first_pass.outputs, seconds)
         self._overrun = max(time.perf_counter() - start - seconds, 0)
         return search.findings()
 
-    def _budget(self, now: float, share: float | None) -> float:
+    def _budget(self, now: float, share: float | None, followed: _Followed | None) -> float:
         elapsed, self._last_frame = abs(now - self._last_frame), now
         if share is None or share * elapsed > _AMPLE_SECONDS:
             return math.inf
-        return share * elapsed - self._overrun
+        seconds = share * elapsed
+        if followed:
+            left = _BUSY_SHARE * elapsed - (time.perf_counter() - followed.started)
+            seconds = min(seconds, max(left, _LEAST_OF_SHARE * seconds))
+        return seconds - self._overrun
 
 
 class ObjectFinder:
@@ -77,6 +112,28 @@ class ObjectFinder:
         ids = count(1)
         self._known = _LiveSearch(ids, namer_of)
         self._unknown = _LiveSearch(ids, AnyObject)
+        self._named: _Named | None = None
+        self._followed: _Followed | None = None
+
+    def follow(
+        self, frame: Pyramid, region: Region, decoder: LabelDecoder, now: float
+    ) -> list[Detection]:
+        """The last frame's known objects in `frame`, which is that `region` of a new one.
+
+        It is empty unless each of them is found by its template.
+        """
+        last, started = self._named, time.perf_counter()
+        if not last or last.searched != (decoder, region):
+            return []
+        if not 0 < now - last.time < _LONGEST_GAP_SECONDS:
+            return []
+        moved = [(each, template.found_in(frame)) for each, template in last.objects]
+        found = [(each, template) for each, template in moved if template]
+        self._followed = _Followed(now, started, [template for _, template in found])
+        return [
+            _detection(template.finding, region)._replace(answer=each.answer, track=each.track)
+            for each, template in (found if len(found) == len(moved) else ())
+        ]
 
     def find(
         self, classified: ClassifiedRegion, now: float, share: float | None
@@ -85,13 +142,25 @@ class ObjectFinder:
         decoder = classified.decoder
         if not decoder.locator:
             return []
-        findings = self._known.findings(classified, now, share)
+        followed = self._followed if self._followed and self._followed.time == now else None
+        self._named = self._followed = None
+        findings = self._known.findings(classified, now, share, followed)
         findings = one_for_each_object([x for x in findings if not classified.is_part(x)])
         findings = [x for x in findings if decoder.may_name(x.answer.guesses[0].label_id)]
         if (main := classified.finding) and main.answer.known:
             findings = including(findings, main)
-        detections = [_detection(x, classified.region) for x in findings if x.answer.known]
-        return self._known.tracker.update(detections, now, decoder.model.catalog.labels)
+        known = [(_detection(x, classified.region), x) for x in findings if x.answer.known]
+        labels = decoder.model.catalog.labels
+        objects = self._known.tracker.update([each for each, _ in known], now, labels)
+        # A template that is kept cannot drift, as one would that is cut afresh from each frame.
+        kept = {id(each.finding.outline): each for each in (followed.templates if followed else ())}
+        templates = {
+            each.region: kept.get(id(x.outline)) or Template.of(x, classified.pyramid, now)
+            for each, x in known
+        }
+        pairs = [(each, templates[each.region]) for each in objects]
+        self._named = _Named((decoder, classified.region), now, pairs)
+        return objects
 
     def find_unknown(
         self, classified: ClassifiedRegion, known: list[Detection], now: float, share: float | None

@@ -11,9 +11,10 @@ from functools import cache
 from typing import NamedTuple
 
 from ebll_ros.engines.plans import Engine
-from ebll_ros.images.decode import AnyImage, unpacked
+from ebll_ros.images.decode import AnyImage, pyramid_of
 from ebll_ros.images.frame import Region
-from ebll_ros.images.raw import DecodedImage
+from ebll_ros.images.preprocess import clip
+from ebll_ros.images.windows import Pyramid
 from ebll_ros.perception.decoder import NOTHING, Answer, LabelDecoder
 from ebll_ros.perception.detection import Detection
 from ebll_ros.perception.lazy import LazyProperty
@@ -62,9 +63,9 @@ class Observation:
         return [self.region] if self.boxes is None else self.boxes
 
     @LazyProperty
-    def decoded(self) -> DecodedImage:
+    def pyramid(self) -> Pyramid:
         """Made on first use, since a frame in which a detector found nothing is seldom read."""
-        return unpacked(self.image, self.pixel_range)
+        return pyramid_of(self.image, self.pixel_range)
 
 
 @dataclass
@@ -105,6 +106,22 @@ class Perception:
     def __init__(self) -> None:
         self._finder = ObjectFinder()
         self._smoother = Smoother()
+        self._answer = NOTHING
+
+    def follow(
+        self, observation: Observation, model: LoadedModel
+    ) -> tuple[Answer, list[Detection]] | None:
+        """The last frame's answer, and its objects where they are now, with no pass of the network.
+
+        None unless there were objects, and each still looks the same. Either way, go on with
+        `process`, which then names only some of them again.
+        """
+        if observation.boxes is not None or model.engine.on_gpu:
+            return None
+        frame = observation.pyramid
+        region = clip(observation.region, frame.width, frame.height)
+        objects = self._finder.follow(frame.part(region), region, model.decoder, observation.time)
+        return (self._answer, _placed(objects, observation)) if objects else None
 
     def process(
         self,
@@ -149,6 +166,7 @@ class Perception:
         if smoothing:
             source = (model.version, model.decoder.settings)
             answer = self._smoother.smoothed(answer, observation.time, smoothing, source)
+        self._answer = answer
         return Result(answer, answers, classified, find_objects, find_unknown)
 
     def identify(
@@ -161,8 +179,8 @@ class Perception:
 def _placed(objects: list[Detection], observation: Observation) -> list[Detection]:
     if observation.depth is None:
         return objects
-    height, width = observation.decoded.pixels.shape[:2]
-    return with_positions(objects, (width, height), observation.depth)
+    frame = observation.pyramid
+    return with_positions(objects, (frame.width, frame.height), observation.depth)
 
 
 def _main_among(objects: list[Detection], first: Answer) -> Answer:
@@ -180,4 +198,4 @@ def _classify(
 ) -> list[ClassifiedRegion]:
     if not regions:
         return []
-    return classify_regions(observation.decoded, regions, model.engine, model.decoder)
+    return classify_regions(observation.pyramid, regions, model.engine, model.decoder)

@@ -106,6 +106,10 @@ class Search:
                 if self._thumbnail.differs(each.named_in, each.finding.outline.window):
                     each.finding = window.searched_in = None
 
+    def carry(self, finding: Finding) -> None:
+        """Take an object as found in this frame, since it has been followed by other means."""
+        self._newest.append(finding)
+
     def follow(self, expected: Box) -> None:
         """Look for an object that was seen before: at `expected`, and failing that, around it."""
         if self._is_found(expected):

@@ -12,6 +12,7 @@ import numpy as np
 
 from ebll_ros.images.boxes import Box, box_of, cell_centres, iou
 from ebll_ros.readout.heads import Arrays
+from ebll_ros.readout.last_result import LastResult
 from ebll_ros.readout.locator import MaskedProposal, Proposal
 from ebll_ros.readout.statistics import Floats
 
@@ -31,6 +32,7 @@ _SAME_BOX, _SAME_OBJECT = 0.55, 0.4
 class BoxNetwork:
     def __init__(self, weights: Arrays) -> None:
         self._weights = {name: each.astype(np.float32) for name, each in weights.items()}
+        self._last = LastResult()
 
     def propose(self, cells: Floats, most: int) -> list[Proposal]:
         """From one picture's G x G x C `cells`, the surest first."""
@@ -71,7 +73,9 @@ class BoxNetwork:
         return MaskedProposal(own, probabilities, shares, float(support))
 
     def _trunk(self, cells: Floats) -> Floats:
-        return self._residual("trunk", self._linear("cells", cells), DILATIONS)
+        return self._last.of(
+            cells, lambda x: self._residual("trunk", self._linear("cells", x), DILATIONS)
+        )
 
     def _boxes(self, features: Floats) -> tuple[Floats, Box]:
         """Each cell's objectness and box, row after row."""

@@ -13,6 +13,7 @@ import numpy as np
 
 from ebll_ros.images.boxes import Box, cell_centres, iou
 from ebll_ros.readout.heads import Arrays
+from ebll_ros.readout.last_result import LastResult
 from ebll_ros.readout.statistics import Floats
 
 OFFSET_SCALE = 5
@@ -64,6 +65,7 @@ class Locator:
         self._hidden = weights["hidden.weight"] / weights["scale"][:, None]
         self._hidden_bias = weights["hidden.bias"] - weights["mean"] @ self._hidden
         self._output, self._output_bias = weights["output.weight"], weights["output.bias"]
+        self._last = LastResult()
 
     def propose(self, cells: Floats, most: int) -> list[Proposal]:
         """From one picture's G x G x C `cells`, at least one proposal, the most prominent first."""
@@ -94,6 +96,9 @@ class Locator:
         return self._outputs(cells)[:, 0]
 
     def _outputs(self, cells: Floats) -> Floats:
+        return self._last.of(cells, self._forward)
+
+    def _forward(self, cells: Floats) -> Floats:
         hidden = cells.reshape(-1, cells.shape[-1]) @ self._hidden + self._hidden_bias
         outputs: Floats = np.maximum(hidden, 0) @ self._output + self._output_bias
         return outputs

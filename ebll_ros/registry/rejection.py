@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.images.boxes import area, intersection, relative
-from ebll_ros.images.decode import unpacked
 from ebll_ros.images.frame import Frame
 from ebll_ros.images.preprocess import check_region, clip
+from ebll_ros.images.windows import Pyramid
 from ebll_ros.perception.main_object import classify_regions
 from ebll_ros.perception.perception import LoadedModel
 from ebll_ros.perception.suppression import Finding
@@ -85,6 +85,6 @@ class Reject(Change):
                     yield each
             if frame.annotation.region:
                 # As it is answered by itself, when a detector or a parameter gives this region.
-                image = unpacked(frame.pixels, None)
+                image = Pyramid(frame.pixels)
                 (alone,) = classify_regions(image, [region], model.engine, model.decoder)
                 yield from filter(None, [alone.finding])

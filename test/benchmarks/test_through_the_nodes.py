@@ -157,7 +157,8 @@ def test_each_installed_runtime_is_timed_in_its_own_int8_too(speed):
 def test_the_figures_of_teaching_load_and_launch_agree_with_their_parts(speed):
     busy, load, launch = (speed[k] for k in ("teaching_while_training", "under_load", "launch"))
     assert busy["training_throughout"] and [busy["worst_s"]] == busy["seconds"]
-    assert busy["bound_s"] == pytest.approx(max(15 * busy["engine_frame_s"], 0.3), abs=0.001)
+    for part in ("idle", "training"):
+        check_quantiles(speed["objects"][part])
     for part in ("idle", "training", "swap"):
         check_quantiles(load[part])
         assert 0 <= load[part]["lost"] < load[part]["frames"]
@@ -173,7 +174,7 @@ def test_a_target_is_met_just_when_its_figure_is_within_its_bound(speed):
         figure, holds = each["figure"], comparisons[each["comparison"]]
         assert each["met"] == (figure is not None and holds(figure, each["bound"]))
         assert each["target"] == f"{each['comparison']} {each['bound']:g}"
-    assert len(speed["targets"]) == 14 - ("GPU" in speed["engine"])
+    assert len(speed["targets"]) == 18 - ("GPU" in speed["engine"])
 
 
 @pytest.mark.slow

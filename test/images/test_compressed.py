@@ -12,7 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from ebll_ros.images.decode import decode, message_size, network_inputs, unpacked
+from ebll_ros.images.decode import decode, message_size, pyramid_of, unpacked
 from ebll_ros.images.drawn import draw_object
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Region
@@ -52,7 +52,7 @@ def test_colours_are_right(scene, name, codec):
     message = message_of(encoded(scene(47, 35), codec), name)
     assert message_size(message) == (47, 35)
     assert_close(decode(message), scene(47, 35))
-    assert_close(network_inputs(message, 8)[0], fit(scene(47, 35), 8))
+    assert_close(pyramid_of(message).fitted(8), fit(scene(47, 35), 8))
 
 
 @pytest.mark.parametrize("codec", ["JPEG", "PNG"])
@@ -101,7 +101,7 @@ def test_compressed_mosaic_gets_its_colours(scene):
     y, x = np.mgrid[:36, :48]
     mosaic = scene()[y, x, y % 2 + x % 2]
     message = message_of(encoded(mosaic), "bayer_rggb8; jpeg compressed ")
-    assert_close(network_inputs(message, 8)[0], fit(scene(), 8))
+    assert_close(pyramid_of(message).fitted(8), fit(scene(), 8))
 
 
 def test_exif_does_not_turn_a_camera_frame(scene):
@@ -120,7 +120,7 @@ def test_a_jpeg_gives_the_same_input_as_a_message_and_as_a_file(size, region, tm
     data = encoded(draw_object(3, np.random.default_rng(0), (641, 479)))
     (tmp_path / "photo.jpg").write_bytes(data)
     from_file = fit(read_photo(tmp_path / "photo.jpg"), size, region)
-    np.testing.assert_array_equal(network_inputs(message_of(data), size, [region])[0], from_file)
+    np.testing.assert_array_equal(pyramid_of(message_of(data)).part(region).fitted(size), from_file)
 
 
 @pytest.mark.parametrize(
@@ -167,4 +167,4 @@ def test_damaged_data_gives_a_picture_or_a_refusal(scene, codec, changes):
     message = message_of(data)
     with suppress(ImageError):
         assert decode(message).shape == (*message_size(message)[::-1], 3)
-        assert network_inputs(message, 8)[0].shape == (8, 8, 3)
+        assert pyramid_of(message).fitted(8).shape == (8, 8, 3)

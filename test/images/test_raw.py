@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from ebll_ros.images.decode import decode, message_size, network_inputs, unpacked
+from ebll_ros.images.decode import decode, message_size, pyramid_of, unpacked
 from ebll_ros.images.errors import ImageError
 from ebll_ros.images.frame import Region
 from ebll_ros.images.preprocess import fit
@@ -76,7 +76,7 @@ def test_one_scene_gives_one_picture(scene, encoding):
             assert pixels.flags.c_contiguous
             np.testing.assert_allclose(pixels.astype(int), expected, atol=tolerance)
             for region in [None, Region(5, 3, 31, 99)]:
-                fast = network_inputs(message, 8, [region])[0]
+                fast = pyramid_of(message).part(region).fitted(8)
                 np.testing.assert_array_equal(fast, fit(pixels, 8, region))
 
 
@@ -94,7 +94,7 @@ def test_agrees_with_cv_bridge(encoding):
 def test_result_outlives_any_kind_of_buffer(scene, kind):
     message = message_of(scene(8, 8), "rgb8")
     message.data = kind(message.data)
-    for pixels in (decode(message), network_inputs(message, 8)[0]):
+    for pixels in (decode(message), pyramid_of(message).fitted(8)):
         np.testing.assert_array_equal(pixels, scene(8, 8))
         assert pixels.flags.writeable
         assert not np.shares_memory(pixels, np.frombuffer(message.data, np.uint8))
@@ -133,7 +133,7 @@ def test_refusal_names_its_cause(scene, change, cause):
     with pytest.raises(ImageError, match=cause):
         decode(message)
     with pytest.raises(ImageError, match=cause):
-        network_inputs(message, 8)[0]
+        pyramid_of(message).fitted(8)
 
 
 @pytest.mark.parametrize("encoding", [x for x in ENCODINGS if "16" in x])
@@ -194,4 +194,4 @@ SIDES = st.integers(0, 9) | st.just(2**32 - 1)
 def test_any_header_gives_a_picture_or_a_refusal(message, region):
     with suppress(ImageError):
         assert decode(message).shape == (message.height, message.width, 3)
-        assert network_inputs(message, 2, [region])[0].shape == (2, 2, 3)
+        assert pyramid_of(message).part(region).fitted(2).shape == (2, 2, 3)

@@ -1,6 +1,13 @@
+import io
+from types import SimpleNamespace
+
+import cv2
 import numpy as np
 import pytest
+from PIL import Image
 
+from ebll_ros.images.decode import decode, pyramid_of
+from ebll_ros.images.preprocess import fit
 from ebll_ros.images.windows import Pyramid, brightened, search_windows
 
 
@@ -29,3 +36,24 @@ def test_a_dark_picture_is_brightened_and_a_bright_one_is_left():
     picture = np.random.default_rng(0).integers(0, 256, (60, 60, 3), np.uint8)
     assert brightened(picture) is picture
     assert brightened(picture // 5).mean() > 3 * (picture // 5).mean()
+
+
+@pytest.mark.parametrize("size", [(640, 480), (1920, 1080), (1281, 721), (2000, 300), (90, 70)])
+def test_a_pyramid_gives_the_very_pixels_that_a_lesson_stores(size):
+    pixels = np.random.default_rng(0).integers(256, size=(*size[::-1], 3), dtype=np.uint8)
+    frame = Pyramid(np.ascontiguousarray(pixels[..., ::-1]), cv2.COLOR_BGR2RGB)
+    np.testing.assert_array_equal(frame.fitted(160), fit(pixels, 160))
+
+
+@pytest.mark.parametrize("size", [(1920, 1080), (1283, 725)])
+def test_a_large_jpeg_is_decoded_only_as_finely_as_its_windows_need(size):
+    blotches = np.random.default_rng(0).integers(256, size=(9, 16, 3), dtype=np.uint8)
+    file = io.BytesIO()
+    Image.fromarray(cv2.resize(blotches, size)).save(file, "JPEG", quality=95)
+    message = SimpleNamespace(format="rgb8; jpeg compressed rgb8", data=file.getvalue())
+    whole, frame = Pyramid(decode(message)), pyramid_of(message)
+    assert frame.shrunk(60).shape == whole.shrunk(60).shape
+    assert 0 not in frame._levels
+    assert np.abs(frame.fitted(160).astype(int) - whole.fitted(160)).mean() < 1.5
+    small = np.array((500, 300, 600, 400), np.float32)
+    np.testing.assert_array_equal(frame.view(small, 160), whole.view(small, 160))

@@ -2,6 +2,7 @@
 
 import json
 import time
+from types import SimpleNamespace
 
 import av
 import cv2
@@ -18,8 +19,9 @@ from ebll_ros.images.drawn import object_name, paint_object
 from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.images.frame import Region
 from ebll_ros.perception import decoder, evidence
+from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.perception.label_image import label_image
-from ebll_ros.perception.perception import Observation, Perception
+from ebll_ros.perception.perception import Observation, Perception, Searching
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.store import Store
@@ -173,3 +175,29 @@ def test_detect_tracks_in_a_video_and_writes_masks(room_store, tmp_path):
     found, true = np.asarray(Image.open(tmp_path / "masks" / "000002_photo.png")), views[0][2][0]
     assert set(np.unique(found)) == {0, 1}
     assert (found & true).sum() / (found | true).sum() > 0.6
+
+
+def test_objects_that_only_move_are_followed_without_the_network_and_others_are_not(model):
+    def after(*objects, gap=FRAME_SECONDS, served=model):
+        perception = Perception()
+        first = perception.process(Observation(start), model, searching=Searching.ALWAYS)
+        pixels, truth, _ = scene(*objects)
+        no_network = served._replace(engine=SimpleNamespace(on_gpu=False))
+        return first, perception.follow(Observation(pixels, gap), no_network), truth
+
+    star, moved = (STAR, (150, 150), 40), (RING, (409, 294), 30)
+    start = scene(star, (RING, (400, 300), 30))[0]
+    first, (answer, objects), truth = after(star, moved)
+    assert answer == first.answer and box_f1([(named(objects), truth)]) == 1
+    shifts = {
+        new.answer.label: (new.region.x - old.region.x, new.region.y - old.region.y)
+        for old, new in zip(first.objects, objects, strict=True)
+        if old.track == new.track
+    }
+    assert shifts[object_name(STAR)] == pytest.approx((0, 0), abs=1)
+    assert shifts[object_name(RING)] == pytest.approx((9, -6), abs=1)
+    assert after(star)[1] is None
+    assert after(star, (TRIANGLE, *moved[1:]))[1] is None
+    assert after(star, moved, gap=1)[1] is None
+    stricter = LabelDecoder(model.decoder.model, AnswerSettings(strictness=0.9))
+    assert after(star, moved, served=model._replace(decoder=stricter))[1] is None

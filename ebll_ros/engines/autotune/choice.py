@@ -1,5 +1,6 @@
 """The record of which plan is best for a network on this device, kept in the store's cache."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from ebll_ros.engines.machine import device_key
@@ -43,6 +44,15 @@ def device_folder(store: Store, model: ModelState) -> Path:
 def choice_file(store: Store, model: ModelState, settings: EngineSettings) -> Path:
     name = f"{settings.engine}-{settings.precision}-{settings.threads}.json"
     return device_folder(store, model) / name
+
+
+def serving_choice(store: Store, model: ModelState) -> Choice | None:
+    """The one that was made last on this device, whatever its settings, if it has a winner."""
+    with suppress(OSError, ValueError):
+        paths = device_folder(store, model).glob("*.json")
+        choice = read_choice(max(paths, key=lambda path: path.stat().st_mtime))
+        return choice if choice and choice.winner else None
+    return None
 
 
 def read_choice(path: Path) -> Choice | None:

@@ -18,9 +18,9 @@ from vision_msgs.msg import (
 )
 
 from ebll_ros.errors import EbllError
+from ebll_ros.images.decode import decode
 from ebll_ros.images.frame import Region, Rgb
-from ebll_ros.images.png import scene_sized
-from ebll_ros.images.preprocess import crop
+from ebll_ros.images.png import SCENE_SIDE, scene_sized
 from ebll_ros.msg import Guess, Recognition
 from ebll_ros.nodes.classifier.camera_depth import CameraDepth
 from ebll_ros.nodes.classifier.last_seen import LastSeen, Seen
@@ -92,7 +92,7 @@ def _debug_picture(observation: Observation, result: Result, objects: list[Detec
     answers = [result.answer, *result.answers[1:]]
     shown = list(zip(observation.regions, answers, strict=False))
     shown += [(each.region, each.answer) for each in objects]
-    return overlaid(observation.decoded.owned_rgb(), shown)
+    return overlaid(decode(observation.image, observation.pixel_range), shown)
 
 
 class Stream:
@@ -212,27 +212,38 @@ class Stream:
         # With a detector, the picture shows its boxes, and is no reason to search for others.
         finds_objects = self._objects.are_wanted() or (is_watched and not synced.detections)
         searching = Searching.ALWAYS if finds_objects else Searching.NEVER
+
+        def publish(answer: Answer) -> None:
+            self._classification.publish(Classification(header=header, results=_hypotheses(answer)))
+            recognition = recognition_message(
+                answer, header, recognizer, settings.task, synced.arrived
+            )
+            self._recognition.publish(recognition)
+            self._latencies.append(recognition.latency)
+
+        # Objects that have only moved are published before the network runs.
+        followed = self._perception.follow(observation, model) if finds_objects and model else None
+        if followed:
+            self._objects.publish(synced.image, followed[1])
+            publish(followed[0])
         result = self._perception.process(
             observation, model, stream.smoothing, search_share, searching
         )
-
-        answer = result.answer
-        self._classification.publish(Classification(header=header, results=_hypotheses(answer)))
-        recognition = recognition_message(answer, header, recognizer, settings.task, synced.arrived)
-        self._recognition.publish(recognition)
-        self._latencies.append(recognition.latency)
+        if not followed:
+            publish(result.answer)
         if synced.detections:
             self._publish_labelled(synced.detections, dict(zip(boxes, result.answers, strict=True)))
         self._warning = synced.warning
         if recognizer and result.classified:
-            self._warning = observation.decoded.warning or synced.warning
+            self._warning = observation.pyramid.warning or synced.warning
             self._remember(header, result.classified[0].first_pass, recognizer)
         while len(self.recent) > stream.recent_frames:
             self.recent.popleft()
 
-        objects = result.objects if finds_objects else []
+        objects = followed[1] if followed else result.objects if finds_objects else []
         if finds_objects:
-            self._objects.publish(synced.image, objects)
+            if not followed:
+                self._objects.publish(synced.image, objects)
             self._keep_scene(header, result)
             self._on_topics.add(synced.image, objects)
         if finds_unknown:
@@ -259,7 +270,7 @@ class Stream:
         is_due = not self.answered % _SCENE_EVERY
         if is_due and self.recent and self.recent[-1].header is header:
             main = result.classified[0]
-            self.recent[-1].scene = scene_sized(crop(main.frame.rgb(), main.region))
+            self.recent[-1].scene = scene_sized(main.pyramid.shrunk(SCENE_SIDE))
 
     def _publish_labelled(self, detections: Any, answers: dict[int, Answer]) -> None:
         for index, detection in enumerate(detections.detections):

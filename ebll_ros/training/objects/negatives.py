@@ -6,9 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from ebll_ros.images.boxes import Box, area, intersection, scaled
-from ebll_ros.images.decode import unpacked
 from ebll_ros.images.frame import Rgb
-from ebll_ros.images.windows import from_window
+from ebll_ros.images.windows import Pyramid, from_window
 from ebll_ros.masks.lesson import spread_out
 from ebll_ros.perception.main_object import classify_regions
 from ebll_ros.perception.object_naming import namer_of
@@ -36,7 +35,7 @@ _BESIDE, _CLEARANCE = 0.1, 1.2
 def search_all(pixels: Rgb, model: LoadedModel) -> list[Finding]:
     """Every outline that is named in a picture, known or not. The model must have a locator."""
     engine, decoder, _ = model
-    (whole,) = classify_regions(unpacked(pixels, None), [None], engine, decoder)
+    (whole,) = classify_regions(Pyramid(pixels), [None], engine, decoder)
     search = Search(engine, namer_of(decoder), decoder.image_size, whole.pyramid)
     search.show(whole.pyramid, 0)
     search.run(whole.first_pass.outputs)
