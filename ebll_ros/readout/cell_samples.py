@@ -22,6 +22,7 @@ from ebll_ros.readout.statistics import BACKGROUND, Drift, Floats, Ids
 
 _KEPT_OF_LABEL, _KEPT_OF_BACKGROUND = 384, 4096
 _LEAST_SHARE_OF_LESSON = 0.04
+_MOST_CLIPPED = 0.01
 _FULL_COVERAGE = 2 / 3
 """A cell that is covered this far counts as wholly on the object."""
 
@@ -78,8 +79,9 @@ class MergedCells(Mapping[str, NDArray[Any]]):
         origins = np.r_[
             _origins(earlier)[: len(old.features)], _origins(later)[: len(new.features)]
         ]
-        # So many cells span the usual range. With it they keep their bytes, which a patch reuses.
-        like = earlier if len(earlier["steps"]) == _KEPT_OF_BACKGROUND else None
+        # With the same range, the earlier cells keep their bytes, which a robot's patch reuses.
+        steps = (new.features - earlier["low"]) / earlier["step"]
+        like = earlier if np.mean((steps < 0) | (steps > 255)) < _MOST_CLIPPED else None
         return joined([old, new]).packed(self._label, lessons, origins, like)
 
     def half_from_each(self, count: int) -> CellSamples:

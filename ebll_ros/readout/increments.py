@@ -10,13 +10,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ebll_ros.readout.statistics import Floats, lower_triangle
+from ebll_ros.readout.statistics import Floats, Ids, lower_triangle
 
 _LEAST_VARIANCE = 1e-3
 """Directions with less are left out. The unit is the variance that a feature has gained."""
 _MOST_NEGATIVE = -0.05
 """Rounding gives no lower variance than this."""
 _LEVELS = 127
+_RIDGE = 1e-3
 
 
 class Increment(NamedTuple):
@@ -50,3 +51,26 @@ class Increment(NamedTuple):
         scales = self.scales.astype(np.float64)
         gained = lower_triangle((factor.T @ factor * np.outer(scales, scales)).astype(np.float32))
         return gained if triangle is None else triangle + gained
+
+
+def with_block(scatter: Floats, columns: Ids, block: Floats) -> Floats:
+    """`scatter`, with a slightly different `block` for the features in `columns`.
+
+    The other features keep their regression on those. If they kept their covariances instead,
+    the result could have negative variances, and no readout could be solved from it.
+    """
+    others = np.setdiff1d(np.arange(len(scatter)), columns)
+    own, crossed, rest = np.ix_(columns, columns), np.ix_(columns, others), np.ix_(others, others)
+    changed = scatter.copy()
+    changed[own] = block
+    if len(others):
+        exact = scatter[own].astype(np.float64)
+        slope = np.linalg.solve(
+            exact + np.diag(_RIDGE * exact.diagonal() + 1e-12), scatter[crossed]
+        )
+        explained = scatter[crossed].T @ slope
+        residual = scatter[rest] - explained - explained.T + slope.T @ exact @ slope
+        changed[crossed] = block @ slope
+        changed.T[crossed] = changed[crossed]
+        changed[rest] = residual + slope.T @ block @ slope
+    return changed

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ebll_ros.readout.increments import Increment
+from ebll_ros.readout.increments import Increment, with_block
 from ebll_ros.readout.readout import READOUT_KINDS, Readout, ReadoutKind
 from ebll_ros.readout.statistics import ClassStatistics, Ids, lower_triangle
 from ebll_ros.store.blobs import Blobs, StoredArrays
@@ -70,7 +70,7 @@ def _rounded(
     if not increment:
         return None
     triangle = increment.added_to(before.triangle if digest else None)
-    scatter[new] = replace(before, triangle=triangle).scatter[old]
+    scatter = with_block(scatter, new_columns, replace(before, triangle=triangle).scatter[old])
     return increment, replace(statistics, triangle=lower_triangle(scatter), factor=None)
 
 
@@ -85,8 +85,9 @@ def _shared_columns(readout: Readout, old_biases: list[float]) -> tuple[Ids, Ids
     _, old_units, new_units = np.intersect1d(old_biases, readout.adapter.bias, return_indices=True)
     early, last = readout.early, readout.last_stage_width
 
-    def columns(units: Ids) -> Ids:
-        joined: Ids = np.r_[:early, early + units, -last:0]
+    def columns(units: Ids, size: int) -> Ids:
+        joined: Ids = np.r_[:early, early + units, size - last : size]
         return joined
 
-    return columns(old_units), columns(new_units), early + len(old_biases) + last
+    size = early + len(old_biases) + last
+    return columns(old_units, size), columns(new_units, readout.statistics.dimension), size

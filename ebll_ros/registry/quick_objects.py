@@ -37,8 +37,6 @@ _MOST_WARNINGS = 10
 _PREVIEW_TILES = 4
 _CAMERAS = 3
 """So many lessons can record at once without undoing each other's head start."""
-_SCENERY_CELLS = 1024
-"""For each label. They are most of what a robot fetches for a quick version."""
 _UNNAMED = 2**31
 """Stands for a label that has yet to get its ID."""
 
@@ -136,11 +134,6 @@ class QuickObjectLearner:
         # A rough mask is too small to say whether a region is a tight crop, so it is taken for one.
         cropped = {label for label, own in chosen if any(frame.region for frame in own)}
         memory = replace(lesson.memory, in_scenes=lesson.memory.in_scenes - cropped)
-        if BACKGROUND not in labels and BACKGROUND in lesson.samples:
-            fewer = lesson.samples[BACKGROUND].sample(
-                _SCENERY_CELLS * len(chosen), np.random.default_rng(0)
-            )
-            memory = replace(memory, cells={**memory.cells, BACKGROUND: fewer.packed(BACKGROUND)})
         crops = CropLearner(engine, cutter.pretrained, model.adapter(OBJECT), QUICK.crop_views)
         memory = crops.added_to(memory, spool, frames, labels)
         if BACKGROUND in labels and model.locator and model.memory.object_labels:

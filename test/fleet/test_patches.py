@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from ebll_ros.readout.adapter import Adapter
-from ebll_ros.readout.increments import Increment
+from ebll_ros.readout.increments import Increment, with_block
 from ebll_ros.readout.memory import LabelMemory
 from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import ClassStatistics, lower_triangle
@@ -65,4 +67,15 @@ def test_a_lesson_that_grows_and_prunes_the_adapter_needs_a_fraction_of_the_stat
     patch = blobs.get(manifest.patches[manifest.statistics].blob)
     assert len(patch) < len(blobs.get(manifest.statistics)) / 8
     stored = model_of(manifest, blobs).statistics
-    np.testing.assert_allclose(stored.triangle, exact.model.statistics.triangle, atol=1)
+    np.testing.assert_allclose(stored.triangle, exact.model.statistics.triangle, atol=1.5)
+
+
+def test_rounding_leaves_no_negative_variance_beside_new_units():
+    rows = RNG.normal(size=(30, 104)).astype(np.float32)
+    scatter, old = rows.T @ rows, np.r_[:50, 54:104]
+    block = scatter[np.ix_(old, old)]
+    rounded = Increment.of(block, block.diagonal()).added_to(None)
+    block = replace(ClassStatistics.empty(100), triangle=rounded).scatter
+    changed = with_block(scatter, old, block)
+    assert np.linalg.eigvalsh(changed)[0] > -1e-3
+    np.testing.assert_allclose(changed, scatter, atol=1)

@@ -33,6 +33,8 @@ _LABELS_TOGETHER = 12
 """So many labels share their surroundings and their scenes. Their frames are held in memory."""
 _BACKGROUND_CELLS, _MOST_OBJECT_CELLS, _CELLS_OF_LABEL = 40_000, 100_000, (384, 2048)
 """Cells held for the locator: of scenery, of all labels, and the range for one label."""
+_KEPT_SCENERY = 1024
+"""Cells, for each label of a lesson. They are much of what a robot has to fetch for it."""
 _EXAMPLES = 256
 _DISTANT_WEIGHT = 0.75
 """Blurred views lack the detail that tells look-alikes apart, so they count a little less."""
@@ -104,9 +106,11 @@ def learn_objects(
     memory = LabelMemory()
     samples: dict[int, CellSamples] = {}
     in_scenes: set[int] = set()
+    shows_background = False
     examples: list[Composite] = []
     while group := list(islice(remaining, _LABELS_TOGETHER)):
         in_scenes.update(each.label for each in group if each.in_scenes)
+        shows_background |= any(each.label == BACKGROUND for each in group)
         collector = _Collector(adapter, on_view)
         for picture, weight in _pictures(group, size, effort, rng):
             outputs = engine.run(picture.pixels[None])
@@ -124,6 +128,9 @@ def learn_objects(
             )
             samples[label] = CellSamples(features.astype(np.float32), targets)
     kept = {label: each.packed(label) for label, each in samples.items()}
+    if BACKGROUND in samples and not shows_background:
+        scenery = samples[BACKGROUND].sample(_KEPT_SCENERY * max(len(samples) - 1, 1), rng)
+        kept[BACKGROUND] = scenery.packed(BACKGROUND)
     memory = LabelMemory(memory.statistics, kept, frozenset(in_scenes))
     return ObjectLesson(memory, samples, examples)
 
