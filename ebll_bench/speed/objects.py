@@ -16,8 +16,8 @@ from ebll_bench.lessons import teach_from_folder
 from ebll_bench.speed.baseline_process import BaselineProcess
 from ebll_bench.speed.detector import Detector
 from ebll_bench.speed.teaching import await_engine
-from ebll_bench.stopwatch import CAMERA_PERIOD, Stopwatch, drawn_messages, latency_summary
-from ebll_ros.images.decode import decode
+from ebll_bench.stopwatch import CAMERA_PERIOD, Stopwatch, latency_summary
+from ebll_ros.images.drawn import draw_object
 from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.images.frame import Rgb
 from ebll_ros.nodes.common.lesson_frames import jpeg_message
@@ -54,7 +54,9 @@ def measure_objects(
     images = [image_message(each, Header()) for each in _panned(rooms[0], rng)]
 
     progress("timing whole searches", 0, 0)
-    searches = {"ours": lambda x: Perception().process(Observation(x), model).objects}
+    searches: dict[str, Callable[[Rgb], object]] = {
+        "ours": lambda x: Perception().process(Observation(x), model).objects
+    }
     result: dict[str, Any] = {"large_frames": _large_frames(model)}
     if detector:
         searches["detector"] = Detector(detector, settings.threads).boxes
@@ -104,8 +106,8 @@ def _panned(pixels: Rgb, rng: np.random.Generator) -> list[Rgb]:
 
 def _large_frames(model: LoadedModel) -> dict[str, dict[str, float]]:
     """Milliseconds from a message to its `classification`, in this process."""
-    small = [decode(each) for each in drawn_messages(0, 20)]
-    large = [np.asarray(cv2.resize(each, _LARGE), np.uint8) for each in small]
+    rng = np.random.default_rng(0)
+    small, large = ([draw_object(0, rng, size) for _ in range(20)] for size in ((640, 480), _LARGE))
     encoders: dict[str, Callable[[Rgb], Any]] = {
         "raw": lambda pixels: image_message(pixels, Header()),
         "jpeg": lambda pixels: jpeg_message(pixels, Header(), _JPEG_QUALITY),

@@ -77,7 +77,7 @@ class Pyramid:
     """
 
     def __init__(self, pixels: Rgb, conversion: int | None = None, warning: str = "") -> None:
-        self._start(*pixels.shape[1::-1], conversion, warning)
+        self._start(pixels.shape[1], pixels.shape[0], conversion, warning)
         self._levels[0] = pixels
 
     def _start(self, width: int, height: int, conversion: int | None, warning: str) -> None:

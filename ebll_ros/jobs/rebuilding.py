@@ -27,7 +27,6 @@ from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.settings.gate import GateSettings
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.archive import write_archive
-from ebll_ros.store.catalog import listed
 from ebll_ros.store.contents import Contents
 from ebll_ros.store.kept_cutouts import kept_cutouts
 from ebll_ros.store.label_parts import CUTOUTS, label_part
@@ -165,8 +164,8 @@ class Rebuild:
             for each in (old, model)
         ]
         if old.architecture != model.architecture or early[0] != early[1]:
-            if names := [old.catalog.labels[x] for x in old.memory.negatives if x in self._cutouts]:
-                self.notes.append(f"What was rejected as {listed(names)} must be rejected again.")
+            if old.memory.negatives:
+                self.notes.append("Rejections do not carry over to another network. Repeat any.")
             return model
         scenery = {label: own for label, own in old.memory.cells.items() if label == BACKGROUND}
         negatives = {ids[x]: own for x, own in old.memory.negatives.items() if x in ids}

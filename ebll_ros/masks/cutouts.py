@@ -22,9 +22,10 @@ _QUALITIES = (85, 70, 55, 40, 25, 10)
 
 
 class PlacedCutout(NamedTuple):
-    """`image` is WebP, and black wherever it is transparent. `box` is in shares of the frame.
+    """`image` is WebP, and has no scenery even under its transparent parts.
 
-    `aspect` is the frame's width over its height. `origin` stands for the lesson.
+    `box` is in shares of the frame, whose width over its height is `aspect`. `origin` stands for
+    the lesson.
     """
 
     image: bytes

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from ebll_ros.images.boxes import Box, area
+from ebll_ros.images.boxes import area
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.windows import Pyramid
 from ebll_ros.perception.suppression import Finding
@@ -35,10 +35,12 @@ class Template(NamedTuple):
     def found_in(self, frame: Pyramid) -> "Template | None":
         """With the finding moved to where it is now. None if it has gone, turned or changed."""
         outline = self.finding.outline
-        steps = np.tile(outline.box[2:] - outline.box[:2], 2) / _SIDE
-        around = outline.box + steps * np.array((-1, -1, 1, 1), np.float32) * _REACH
+        steps = np.asarray(np.tile(outline.box[2:] - outline.box[:2], 2) / _SIDE, np.float32)
+        around = outline.box + steps * np.array((-_REACH, -_REACH, _REACH, _REACH), np.float32)
         window = frame.sampled(around, _SIDE + 2 * _REACH)
-        scores = np.asarray(cv2.matchTemplate(window, self.pixels, cv2.TM_CCOEFF_NORMED))
+        scores = np.asarray(
+            cv2.matchTemplate(window, self.pixels, cv2.TM_CCOEFF_NORMED), np.float32
+        )
         _, best, _, (x, y) = cv2.minMaxLoc(scores)
         if best < _LEAST_CORRELATION or not (0 < x < 2 * _REACH and 0 < y < 2 * _REACH):
             return None
@@ -47,7 +49,7 @@ class Template(NamedTuple):
         if np.max(contrast) < _LEAST_CONTRAST or np.abs(change).max() > _MOST_COLOUR_CHANGE:
             return None
         place = x + _peak(scores[y, x - 1 : x + 2]), y + _peak(scores[y - 1 : y + 2, x])
-        shift: Box = (np.array(place * 2, np.float32) - _REACH) * steps
+        shift = np.asarray((np.array(place * 2) - _REACH) * steps, np.float32)
         box = outline.box + shift
         if area(box.clip(0, np.tile(frame.box[2:], 2))) < _LEAST_IN_FRAME * area(box):
             return None

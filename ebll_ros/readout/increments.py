@@ -61,7 +61,7 @@ def with_block(scatter: Floats, columns: Ids, block: Floats) -> Floats:
     """
     others = np.setdiff1d(np.arange(len(scatter)), columns)
     own, crossed, rest = np.ix_(columns, columns), np.ix_(columns, others), np.ix_(others, others)
-    changed = scatter.copy()
+    changed: Floats = scatter.copy()
     changed[own] = block
     if len(others):
         exact = scatter[own].astype(np.float64)
