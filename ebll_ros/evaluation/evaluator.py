@@ -83,13 +83,13 @@ class Evaluator:
         return self._caches.setdefault(network, EmbeddingCache(self._store, network))
 
     def decoder(self, model: ModelState, settings: DecisionSettings) -> LabelDecoder:
-        """Building one may solve a linear system, so those of the latest two models are kept."""
+        """Building one may solve a linear system, so those of the latest three models are kept."""
         for known, known_settings, decoder in self._decoders:
             if known is model and known_settings == settings:
                 return decoder
         best_only = AnswerSettings.pick(settings.model_dump() | {"top_k": 1})
         decoder = LabelDecoder(model, best_only, self._store)
-        self._decoders = [*self._decoders[-1:], (model, settings, decoder)]
+        self._decoders = [*self._decoders[-2:], (model, settings, decoder)]
         return decoder
 
     def loaded(self, model: ModelState, settings: DecisionSettings) -> LoadedModel:

@@ -29,7 +29,7 @@ _AMPLE_SECONDS = 1
 """A frame that has so long, as the first one has, is searched to its end."""
 _LONGEST_GAP_SECONDS = 0.15
 """After a longer time with no frame, objects are not followed by their templates."""
-_BUSY_SHARE, _LEAST_OF_SHARE = 0.8, 0.4
+_BUSY_SHARE, _LEAST_OF_SHARE = 0.7, 0.4
 """The search ends when so much of a frame's time has passed, so that the next need not wait. But
 it gets at least so much of its own share."""
 
@@ -136,9 +136,9 @@ class ObjectFinder:
         ]
 
     def find(
-        self, classified: ClassifiedRegion, now: float, share: float | None
+        self, classified: ClassifiedRegion, now: float, share: float | None, with_main: bool
     ) -> list[Detection]:
-        """The known objects."""
+        """The known objects. Without `with_main`, the main one is added only if one is missing."""
         decoder = classified.decoder
         if not decoder.locator:
             return []
@@ -147,7 +147,9 @@ class ObjectFinder:
         findings = self._known.findings(classified, now, share, followed)
         findings = one_for_each_object([x for x in findings if not classified.is_part(x)])
         findings = [x for x in findings if decoder.may_name(x.answer.guesses[0].label_id)]
-        if (main := classified.finding) and main.answer.known:
+        if followed and sum(each.answer.known for each in findings) < len(followed.templates):
+            with_main = True
+        if with_main and (main := classified.finding) and main.answer.known:
             findings = including(findings, main)
         known = [(_detection(x, classified.region), x) for x in findings if x.answer.known]
         labels = decoder.model.catalog.labels

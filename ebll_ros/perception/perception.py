@@ -24,6 +24,8 @@ from ebll_ros.perception.positions import AlignedDepth, with_positions
 from ebll_ros.perception.smoothing import Smoother
 from ebll_ros.settings.pixels import PixelRange
 
+_MOST_SPARED_FRAMES = 4
+
 
 class LoadedModel(NamedTuple):
     """What answers a frame. `version` is 0 unless it is a stored one."""
@@ -106,7 +108,9 @@ class Perception:
     def __init__(self) -> None:
         self._finder = ObjectFinder()
         self._smoother = Smoother()
-        self._answer = NOTHING
+        self._answer = self._first = NOTHING
+        self._followed: Observation | None = None
+        self._spared_frames = 0
 
     def follow(
         self, observation: Observation, model: LoadedModel
@@ -121,6 +125,7 @@ class Perception:
         frame = observation.pyramid
         region = clip(observation.region, frame.width, frame.height)
         objects = self._finder.follow(frame.part(region), region, model.decoder, observation.time)
+        self._followed = observation if objects else None
         return (self._answer, _placed(objects, observation)) if objects else None
 
     def process(
@@ -139,8 +144,11 @@ class Perception:
         if model is None:
             return Result(NOTHING, [NOTHING] * len(observation.regions), [], list)
         classified = _classify(observation, observation.regions, model)
-        answers = [each.answer() for each in classified]
-        answer = answers[0] if answers else NOTHING
+        # Seeking the main object anew takes up to two passes, which followed frames mostly save.
+        is_spared = self._followed is observation and self._spared_frames < _MOST_SPARED_FRAMES
+        self._followed, self._spared_frames = None, is_spared * (self._spared_frames + 1)
+        answers = [self._first] if is_spared else [each.answer() for each in classified]
+        answer = self._first = answers[0] if answers else NOTHING
         share = None if model.engine.on_gpu else search_share
 
         @cache
@@ -152,7 +160,8 @@ class Perception:
 
         @cache
         def find_objects() -> list[Detection]:
-            return _placed(self._finder.find(searched(), observation.time, share), observation)
+            objects = self._finder.find(searched(), observation.time, share, not is_spared)
+            return _placed(objects, observation)
 
         def find_unknown(known: list[Detection]) -> list[Detection]:
             unknown = self._finder.find_unknown(searched(), known, observation.time, share)
@@ -162,7 +171,10 @@ class Perception:
             searching == Searching.IF_UNKNOWN and not answer.known
         )
         if is_searched and observation.boxes is None:
-            answer = _main_among(find_objects(), answer)
+            objects = find_objects()
+            # An earlier frame's answer must not outlast its object.
+            first = classified[0].answer() if is_spared and not objects else answer
+            answer = _main_among(objects, first)
         if smoothing:
             source = (model.version, model.decoder.settings)
             answer = self._smoother.smoothed(answer, observation.time, smoothing, source)

@@ -70,7 +70,7 @@ class OpenSetScorer:
         cells = readout.statistics.first(self._cell_columns.stop)
         general = _with_units(bank.cells, cells)
         self._cells = _Space(cells, general, weights.general_share, weights.shrinkage)
-        last_stage = readout.statistics.only(np.r_[self._last_columns])
+        last_stage = readout.statistics.between(first, first + LAST_CHANNELS)
         self._last_stage = _Space(last_stage, bank.last_stage, _LAST_GENERAL_SHARE, _LAST_SHRINKAGE)
 
         of_cells, of_last_stage = np.hsplit(bank.features, [readout.early])

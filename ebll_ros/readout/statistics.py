@@ -159,6 +159,13 @@ class ClassStatistics:
         triangle = lower_triangle(self.scatter[np.ix_(columns, columns)])
         return replace(self, means=self.means[:, columns], triangle=triangle, factor=None)
 
+    def between(self, start: int, stop: int) -> ClassStatistics:
+        """As `only` for a range of features, with no copy of the whole scatter."""
+        ends = np.arange(start + 1, stop + 1).cumsum() + start * (start + 1) // 2
+        rows = [self.triangle[end - count : end] for count, end in enumerate(ends.tolist(), 1)]
+        means = self.means[:, start:stop]
+        return replace(self, means=means, triangle=np.concatenate(rows), factor=None)
+
     def first(self, count: int) -> ClassStatistics:
         """As `only` for the first `count` features, with no copy."""
         triangle = self.triangle[: count * (count + 1) // 2]

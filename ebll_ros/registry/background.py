@@ -1,7 +1,9 @@
 """Work that no request waits for: it fills the caches, so that the next version comes sooner."""
 
-from collections.abc import Callable
-from contextlib import suppress
+import math
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator, FeatureSource
@@ -13,6 +15,8 @@ from ebll_ros.registry.shared_writer import SharedWriter
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.spool import CaptureBatch, Spool
 from ebll_ros.store.version import network_key
+
+_QUIET_SECONDS = 0.2
 
 
 class BackgroundWork:
@@ -34,12 +38,24 @@ class BackgroundWork:
         self._candidates = candidates
         self._served = served
         self._classifier_features = classifier_features
+        self._awaited: list[object] = []
+        self._awaited_at = -math.inf
+
+    @contextmanager
+    def awaited(self) -> Iterator[None]:
+        """Around work for a lesson that someone waits for. `score_holdout` gives way to it."""
+        self._awaited.append(None)
+        try:
+            yield
+        finally:
+            self._awaited_at = time.monotonic()
+            self._awaited.pop()
 
     def work_ahead(self, job: str) -> None:
         """While a job collects, do what its quick version needs."""
         spool = Spool(self._store, job)
         # The job may end at any moment, and take its frames with it.
-        with self._shared.working(), suppress(EbllError, OSError):
+        with self.awaited(), self._shared.working(), suppress(EbllError, OSError):
             frames = spool.image_digests()
             self.borrow_features(spool, frames)
             staged = self._shared.staged()
@@ -64,7 +80,7 @@ class BackgroundWork:
         spool = Spool(self._store, job)
         with self._shared.working(), suppress(EbllError, OSError):
             model = self._shared.staged().model
-            return preview(self._evaluator.engine(model), model, spool)
+            return preview(self._evaluator.served_engine(model), model, spool)
         return None
 
     def score_holdout(self) -> None:
@@ -75,6 +91,8 @@ class BackgroundWork:
             settings = DecisionSettings(strictness=self._served().strictness)
             checked = staged.number
             for sample in staged.manifest.holdout:
+                while self._awaited or time.monotonic() < self._awaited_at + _QUIET_SECONDS:
+                    time.sleep(_QUIET_SECONDS / 4)
                 if checked != self._shared.pointer.staged:
                     now = self._shared.staged()
                     if network_key(now.manifest) != network_key(model):

@@ -117,7 +117,7 @@ class QuickObjectLearner:
         chosen = list(frames_by_label(frames, labels, QUICK.frames))
         size = model.architecture.image_size
         advice: list[tuple[int, str]] = []
-        engine = self._evaluator.engine(model)
+        engine = self._evaluator.served_engine(model)
         cutter = _cutter(engine, model)
 
         def masked() -> Iterator[MaskedFrames]:

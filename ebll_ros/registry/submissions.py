@@ -1,6 +1,7 @@
 """Turns what a job has left in its spool into a version: the quick one, or the trained one."""
 
 from collections.abc import Callable, Collection
+from contextlib import nullcontext
 
 from ebll_ros.errors import EbllError
 from ebll_ros.evaluation.evaluator import Evaluator
@@ -161,7 +162,8 @@ class Submissions:
         if not (job.isalnum() and spool.exists() and spool.batches()):
             raise EbllError(f"{store.path} holds no frames of job {job!r}.")
         try:
-            return self._commit_once(self._change_for(spool, method), progress)
+            with self._background.awaited() if method == QUICK else nullcontext():
+                return self._commit_once(self._change_for(spool, method), progress)
         except DamagedError:
             # A file that is missing because the job was cancelled is no damage.
             if not spool.exists():

@@ -170,3 +170,9 @@ def test_auto_takes_the_gpu(stored):
     engine = TunedEngine(stored.store, stored.model, EngineSettings())
     engine.improve()
     assert engine.name.endswith("fp16 on the GPU")
+
+
+def test_a_plan_that_was_timed_on_a_busy_machine_still_wins():
+    busy = EngineTrial(plan=Plan("openvino", "int8"), seconds=5, plain_seconds=8, error=0.04)
+    quiet = EngineTrial(plan=Plan("onnxruntime", "fp32"), seconds=4, plain_seconds=4)
+    assert best([busy, quiet]) == busy

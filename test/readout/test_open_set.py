@@ -18,7 +18,7 @@ from ebll_ros.readout.open_set import (
     OpenSetScorer,
 )
 from ebll_ros.readout.readout import OBJECT, Readout
-from ebll_ros.readout.similarity import Similarity
+from ebll_ros.readout.similarity import Similarity, whitening
 from ebll_ros.readout.statistics import ClassStatistics
 
 CELLS = 24
@@ -74,3 +74,12 @@ def test_a_negative_counts_against_its_own_label_until_it_is_taught_as_that():
     assert not after(jar, 1)
     marked = overruled(negatives, ClassStatistics.of(jar[None], np.array([1])), 5, similarity)
     assert in_force(without_origin(marked, 5)).keys() == {1}
+
+
+def test_whitening_and_a_range_of_features_equal_the_plain_computations():
+    rows = np.random.default_rng(0).normal(size=(400, 150)) * np.logspace(-2, 2, 150)
+    statistics = ClassStatistics.of(rows, np.zeros(400, np.int64))
+    part = statistics.between(7, 140)
+    np.testing.assert_array_equal(part.triangle, statistics.only(np.arange(7, 140)).triangle)
+    matrix = whitening(part.scatter, part.scatter, 0.5, 0)
+    np.testing.assert_allclose(matrix.T @ part.scatter @ matrix, np.eye(133), atol=1e-4)

@@ -22,7 +22,14 @@ class EngineTrial(Record):
     lacks_frames: bool = False
     error: float = 0.0
     seconds: float = 0.0
+    plain_seconds: float = 1.0
+    """Of onnxruntime in fp32 on one thread, at the same moment."""
     compiled: Digest | None = None
+
+    @property
+    def relative_time(self) -> float:
+        """Unlike `seconds`, it can be compared with that of a trial under another load."""
+        return self.seconds / self.plain_seconds
 
     @property
     def passed(self) -> bool:

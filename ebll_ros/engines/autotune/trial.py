@@ -5,7 +5,9 @@ A crash in a driver or a library then costs only this plan.
 
 import json
 import time
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 from pathlib import Path
 
 import numpy as np
@@ -79,20 +81,22 @@ def _features(engine: Engine, adapter: Adapter, frames: Rgb) -> tuple[Floats, Fl
     return np.stack(embeddings), np.stack(middles)
 
 
-def _seconds(engine: Engine, frames: Rgb, on_gpu: bool) -> float:
-    """The usual time for one frame, with a pause before each, as between a camera's frames.
+def _seconds(engines: Sequence[Engine], frames: Rgb) -> list[float]:
+    """Each one's usual time for a frame, with a pause before it, as between a camera's frames.
 
-    Back to back, caches stay warm and engines rank differently. Where CPU time is the shorter, it
-    counts, since it leaves out waits for a core. It would leave out a GPU's work too.
+    Back to back, caches stay warm and engines rank differently. They take turns, so that other
+    work on the machine slows all alike. Where CPU time is the shorter, it counts, since it leaves
+    out waits for a core. It would leave out a GPU's work too.
     """
     times = []
-    for frame in [*frames, *frames, *frames]:
+    for frame, engine in product([*frames, *frames, *frames], engines):
         time.sleep(_PAUSE_SECONDS)
         wall, cpu = time.perf_counter(), time.process_time()
         engine.run(frame[None])
         wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-        times.append(wall if on_gpu else min(wall, cpu))
-    return float(np.percentile(times, 25))
+        times.append(wall if engine.on_gpu else min(wall, cpu))
+    usual: list[float] = np.percentile(np.reshape(times, (-1, len(engines))), 25, 0).tolist()
+    return usual
 
 
 def _try_plan(arguments: list[str], progress: Progress) -> None:
@@ -126,11 +130,13 @@ def _try_plan(arguments: list[str], progress: Progress) -> None:
         or disagreement(feature_errors(middles, expected_middles))
         or changed_answers(staged.readout(PICTURE), features, expected)
     )
+    seconds, plain_seconds = _seconds([engine, reference], checking[:_TIMED_FRAMES])
     EngineTrial(
         plan=plan,
         fault=fault,
         error=float(np.nan_to_num(errors.mean())),
-        seconds=_seconds(engine, checking[:_TIMED_FRAMES], plan.gpu),
+        seconds=seconds,
+        plain_seconds=plain_seconds,
         compiled=None if plan == PLAIN else Blobs(folder).put(compiled),
     ).write(folder / "trial.json")
 

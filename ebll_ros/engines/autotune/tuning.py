@@ -77,9 +77,9 @@ def carry_over(
 def best(trials: Sequence[EngineTrial]) -> EngineTrial | None:
     """The most accurate of the plans that passed and are within 10% of the fastest."""
     passed = [each for each in trials if each.passed]
-    fastest = min((each.seconds for each in passed), default=0)
-    near = (each for each in passed if each.seconds <= _WORTHWHILE * fastest)
-    return min(near, key=lambda each: (round(each.error, 3), each.seconds), default=None)
+    fastest = min((each.relative_time for each in passed), default=0)
+    near = (each for each in passed if each.relative_time <= _WORTHWHILE * fastest)
+    return min(near, key=lambda each: (round(each.error, 3), each.relative_time), default=None)
 
 
 def try_plan(
