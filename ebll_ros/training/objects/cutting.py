@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebll_ros.engines.machine import cpu_has_bf16
 from ebll_ros.engines.plans import Engine
 from ebll_ros.errors import EbllError
 from ebll_ros.images.boxes import Box
@@ -142,7 +143,9 @@ class CutLesson:
         from ebll_ros.masks.segmenter import Segmenter
 
         try:
-            segmenter = Segmenter(self._settings.segmenter)
+            segmenter = Segmenter(
+                self._settings.segmenter, self._settings.mixed_precision and cpu_has_bf16()
+            )
         except EbllError as error:
             self._notes.append(
                 f"{error} Rough masks are used, so the objects will often be missed in other "
