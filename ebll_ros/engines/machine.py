@@ -36,10 +36,6 @@ def offline_cores() -> str:
     return ""
 
 
-def cpu_has_bf16() -> bool:
-    return bool(cpu_flags() & {"avx512_bf16", "amx_bf16"})
-
-
 def weight_limit() -> int:
     """The largest int8 weight. Without VNNI, x86 adds pairs of products in 16 bits."""
     flags = cpu_flags()

@@ -41,14 +41,9 @@ def _device() -> torch.device:
 
 
 class Segmenter:
-    """`name` is a SAM 2 model on the Hugging Face hub, or a folder that holds one.
+    """`name` is a SAM 2 model on the Hugging Face hub, or a folder that holds one."""
 
-    With `bf16`, its image encoder runs in that format on a CPU. That halves its time where the CPU
-    has instructions for it.
-    """
-
-    def __init__(self, name: str, bf16: bool = False) -> None:
-        self._bf16 = bf16
+    def __init__(self, name: str) -> None:
         try:
             network = _load(local_folder(name) or download(name))
         except Exception as error:  # Each download client raises errors of its own.
@@ -70,8 +65,7 @@ class Segmenter:
         """Three masks for each point and each box, which are in shares of the picture."""
         small = cv2.resize(pixels, (_SIZE, _SIZE), interpolation=cv2.INTER_AREA)
         inputs = self._tensor((small / 255 - _MEAN) / _STD).permute(2, 0, 1)[None]
-        with torch.autocast("cpu", torch.bfloat16, self._bf16):
-            embeddings = [each.float() for each in self._network.get_image_embeddings(inputs)]
+        embeddings = self._network.get_image_embeddings(inputs)
         prompts = {"input_points": points[None, :, None], "input_boxes": boxes[None]}
         found = [
             self._network(image_embeddings=embeddings, **{kind: self._tensor(where * _SIZE)})

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ebll_ros.engines.machine import cpu_has_bf16
+from ebll_ros.engines.machine import cpu_flags
 from ebll_ros.images.frame import Rgb
 from ebll_ros.model.network import Features, cells_of, embedder, pool
 from ebll_ros.readout.readout import READOUT_KINDS
@@ -131,7 +131,7 @@ def _depends_on_cells(model: ModelState) -> bool:
 def _hardware(gpu_memory_mb: int) -> tuple[torch.device, bool]:
     """Where to train, and whether bf16 is fast there."""
     if not torch.cuda.is_available():
-        return torch.device("cpu"), cpu_has_bf16()
+        return torch.device("cpu"), bool(cpu_flags() & {"avx512_bf16", "amx_bf16"})
     card = torch.cuda.get_device_properties(0)
     torch.cuda.set_per_process_memory_fraction(min(1.0, gpu_memory_mb * 1e6 / card.total_memory))
     return torch.device("cuda"), card.major >= 8

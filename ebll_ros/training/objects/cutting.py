@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ebll_ros.engines.machine import cpu_has_bf16
 from ebll_ros.engines.plans import Engine
 from ebll_ros.errors import EbllError
 from ebll_ros.images.boxes import Box
@@ -143,9 +142,7 @@ class CutLesson:
         from ebll_ros.masks.segmenter import Segmenter
 
         try:
-            segmenter = Segmenter(
-                self._settings.segmenter, self._settings.mixed_precision and cpu_has_bf16()
-            )
+            segmenter = Segmenter(self._settings.segmenter)
         except EbllError as error:
             self._notes.append(
                 f"{error} Rough masks are used, so the objects will often be missed in other "
