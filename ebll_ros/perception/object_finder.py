@@ -31,7 +31,7 @@ _LONGEST_GAP_SECONDS = 0.15
 """After a longer time with no frame, objects are not followed by their templates."""
 _BUSY_SHARE, _LEAST_OF_SHARE = 0.7, 0.4
 """The search ends when so much of a frame's time has passed, so that the next need not wait. But
-it gets at least so much of its own share."""
+it gets at least so much of its own share, unless the main object was sought in that frame too."""
 
 
 class _Named(NamedTuple):
@@ -48,6 +48,7 @@ class _Followed(NamedTuple):
     time: float
     started: float
     templates: list[Template]
+    least_of_share: float = _LEAST_OF_SHARE
 
 
 class _LiveSearch:
@@ -98,7 +99,7 @@ class _LiveSearch:
         seconds = share * elapsed
         if followed:
             left = _BUSY_SHARE * elapsed - (time.perf_counter() - followed.started)
-            seconds = min(seconds, max(left, _LEAST_OF_SHARE * seconds))
+            seconds = min(seconds, max(left, followed.least_of_share * seconds))
         return seconds - self._overrun
 
 
@@ -114,6 +115,8 @@ class ObjectFinder:
         self._unknown = _LiveSearch(ids, AnyObject)
         self._named: _Named | None = None
         self._followed: _Followed | None = None
+        self._has_spared = False
+        """Whether the last frame did without the main object, and so had time to search."""
 
     def follow(
         self, frame: Pyramid, region: Region, decoder: LabelDecoder, now: float
@@ -143,7 +146,10 @@ class ObjectFinder:
         if not decoder.locator:
             return []
         followed = self._followed if self._followed and self._followed.time == now else None
+        if followed and with_main and self._has_spared:
+            followed = followed._replace(least_of_share=0)
         self._named = self._followed = None
+        self._has_spared = not with_main
         findings = self._known.findings(classified, now, share, followed)
         findings = one_for_each_object([x for x in findings if not classified.is_part(x)])
         findings = [x for x in findings if decoder.may_name(x.answer.guesses[0].label_id)]

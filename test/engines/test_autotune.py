@@ -176,3 +176,10 @@ def test_a_plan_that_was_timed_on_a_busy_machine_still_wins():
     busy = EngineTrial(plan=Plan("openvino", "int8"), seconds=5, plain_seconds=8, error=0.04)
     quiet = EngineTrial(plan=Plan("onnxruntime", "fp32"), seconds=4, plain_seconds=4)
     assert best([busy, quiet]) == busy
+
+
+def test_a_rough_precision_serves_only_if_it_is_asked_for():
+    rough = EngineTrial(plan=Plan("openvino", "int8"), error=0.04)
+    assert "set precision to int8" in rough.held_to(EngineSettings()).fault
+    assert rough.held_to(EngineSettings(precision="int8")).passed
+    assert rough.model_copy(update={"error": 0.01}).held_to(EngineSettings()).passed

@@ -12,6 +12,9 @@ from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import graph_key
 
+_AUTO_TOLERANCE = 0.02
+"""With features 4% from those of fp32, the search lost up to 0.04 of its F1 on real scenes."""
+
 
 class EngineTrial(Record):
     """How one plan did. `error` is the mean distance of its features from those of fp32."""
@@ -30,6 +33,16 @@ class EngineTrial(Record):
     def relative_time(self) -> float:
         """Unlike `seconds`, it can be compared with that of a trial under another load."""
         return self.seconds / self.plain_seconds
+
+    def held_to(self, settings: EngineSettings) -> "EngineTrial":
+        """A precision that nobody has asked for has to agree more closely."""
+        if not self.passed or settings.precision != "auto" or self.error <= _AUTO_TOLERANCE:
+            return self
+        fault = (
+            f"Its features are {self.error:.1%} from those of fp32, which can cost a few boxes. "
+            f"To use it all the same, set precision to {self.plan.precision}."
+        )
+        return self.model_copy(update={"fault": fault})
 
     @property
     def passed(self) -> bool:
@@ -64,6 +77,7 @@ def serving_choice(store: Store, model: ModelState) -> Choice | None:
 
 def read_choice(path: Path) -> Choice | None:
     try:
-        return Choice.read(path)
+        choice = Choice.read(path)
     except StoreError:
         return None
+    return None if choice.winner and not choice.winner.held_to(choice.settings).passed else choice

@@ -124,6 +124,7 @@ def _try_plans(
         trials = []
         for plan in plans:
             trial = try_plan(store, model, plan, settings.threads, scratch, check, cpu_share)
+            trial = trial.held_to(settings)
             trials.append(trial)
             if trial.fault:
                 log.warning("The engine %s gives way to the next. %s", plan, trial.fault)
