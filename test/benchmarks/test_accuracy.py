@@ -15,7 +15,7 @@ from ebll_bench.paper.learner import Learner
 from ebll_ros.cli.app import app
 from ebll_ros.errors import EbllError
 
-QUICK = lessons.TINY | {"views": 2, "fisher_samples": 2, "code_size": 8}
+QUICK = lessons.TINY | {"views": 2, "fisher_samples": 2, "code_size": 8, "network_update": "always"}
 
 
 def bench(*arguments, what="accuracy"):

@@ -12,6 +12,7 @@ from ebll_ros.engines.export import export_graph
 from ebll_ros.engines.graph import INPUT
 from ebll_ros.errors import EbllError
 from ebll_ros.model.traced_stages import traced_stages
+from ebll_ros.readout.cells import Outputs
 from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.scores import Scorer
 from ebll_ros.settings.training import METHODS
@@ -53,7 +54,8 @@ def test_its_onnx_graph_gives_the_same_embedding(first_task):
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(export_graph(first_task), options)
     served, cells, last_map = session.run(None, {INPUT: np.stack(images)})
-    np.testing.assert_allclose(served, features(first_task, images).embedding, atol=2e-3)
+    adapted = Outputs(served, cells, last_map).embedding_with(first_task.adapter(PICTURE))
+    np.testing.assert_allclose(adapted, features(first_task, images).embedding, atol=2e-3)
     assert cells.shape[:3] == (3, 4, 4)
     assert last_map.shape[1] == last_map.shape[2]
     # A ViT's embedding is its class token, and every other one is the mean of the maps.
