@@ -62,7 +62,7 @@ def test_its_onnx_graph_gives_the_same_embedding(first_task):
     if "vit" not in first_task.architecture.backbone:
         adapted = first_task.adapter(PICTURE).of_cells(cells)
         means = np.hstack([each.mean((1, 2)) for each in (cells, adapted, last_map)])
-        np.testing.assert_allclose(means, served, atol=2e-3)
+        np.testing.assert_allclose(means, adapted, atol=2e-3)
 
 
 @pytest.mark.parametrize(

@@ -73,6 +73,7 @@ def film(robot, view, done, encoding="32FC1", depth_first=False, offset_ns=0, de
 def test_moving_objects_keep_their_ids_in_another_room(robot):
     room, tracks = Room(2), set()
     first = room.view([STAR, RING], robot.rng).pixels
+    robot.camera.find(first)  # It subscribes, which would deadlock inside `until`.
     robot.until(lambda: len(robot.camera.find(first)) == 2, "both objects")
     for step in range(6):
         moved = STAR._replace(centre=(-0.14, 0.03 - step / 100, 0.5))
@@ -264,6 +265,7 @@ def test_a_correction_leaves_out_the_empty_scene_before_the_object_and_says_so(r
 def test_a_background_correction_takes_the_box_off_a_small_look_alike(robot):
     view = Room(3).view([Placement(1, (0.5, 0.3, 1.6))], np.random.default_rng(0))
     view.pixels[view.depth < 3] = view.pixels[view.depth < 3][:, [1, 2, 0]]
+    robot.camera.find(view.pixels)
     robot.until(lambda: robot.camera.find(view.pixels), "the false box")
     for _ in range(30):
         robot.camera.find(view.pixels ^ robot.rng.integers(2, size=view.pixels.shape, dtype="u1"))
