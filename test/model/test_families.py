@@ -60,8 +60,8 @@ def test_its_onnx_graph_gives_the_same_embedding(first_task):
     assert last_map.shape[1] == last_map.shape[2]
     # A ViT's embedding is its class token, and every other one is the mean of the maps.
     if "vit" not in first_task.architecture.backbone:
-        adapted = first_task.adapter(PICTURE).of_cells(cells)
-        means = np.hstack([each.mean((1, 2)) for each in (cells, adapted, last_map)])
+        units = first_task.adapter(PICTURE).of_cells(cells)
+        means = np.hstack([each.mean((1, 2)) for each in (cells, units, last_map)])
         np.testing.assert_allclose(means, adapted, atol=2e-3)
 
 
