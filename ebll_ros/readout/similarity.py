@@ -66,7 +66,8 @@ def whitening(general: Floats, views: Floats, general_share: float, shrinkage: f
     """The matrix that whitens a blend of two covariances."""
     covariance = general_share * general + (1 - general_share) * views
     covariance += np.diag(shrinkage * covariance.diagonal() + 1e-12)
-    return _inverse_root(covariance.astype(np.float32)).T
+    matrix: Floats = _inverse_root(covariance.astype(np.float32)).T
+    return matrix
 
 
 def _inverse_root(matrix: Floats) -> Floats:
@@ -78,7 +79,7 @@ def _inverse_root(matrix: Floats) -> Floats:
     half = len(matrix) // 2
     if half < _SMALLEST_HALF:
         return np.asarray(np.linalg.inv(np.linalg.cholesky(matrix)), np.float32)
-    root = np.zeros_like(matrix)
+    root: Floats = np.zeros_like(matrix)
     first = root[:half, :half] = _inverse_root(matrix[:half, :half])
     crossed = matrix[half:, :half] @ first.T
     second = root[half:, half:] = _inverse_root(matrix[half:, half:] - crossed @ crossed.T)
