@@ -38,7 +38,9 @@ class PhotoScores(NamedTuple):
 
 
 def training_settings(method: str, values: dict[str, Any]) -> TrainingSettings:
-    return TrainingSettings.pick(values | {"method": TRAINED_WITH.get(method, method)})
+    # A reference that kept its old network would be `frozen` under another name.
+    always = {"network_update": "always"} if method in TRAINED_WITH else {}
+    return TrainingSettings.pick(always | values | {"method": TRAINED_WITH.get(method, method)})
 
 
 def run(

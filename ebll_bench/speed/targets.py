@@ -17,7 +17,7 @@ def targets(result: Mapping[str, Any]) -> Iterator[Target]:
         yield target(f"{what}, for later labels", first["worst_frame_times"], "at most", 30)
     if busy := result.get("teaching_while_training"):
         what = "Camera frames to the first right answer, with 100 labels and a lesson training"
-        frames = busy["median_s"] and round(busy["median_s"] / CAMERA_PERIOD, 1)
+        frames = busy["worst_s"] and round(busy["worst_s"] / CAMERA_PERIOD, 1)
         yield target(what, frames, "at most", 10)
     if objects := result.get("objects"):
         yield from _object_targets(objects)

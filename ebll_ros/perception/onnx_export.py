@@ -8,6 +8,7 @@ import onnx
 import onnx.compose
 import onnx.parser
 
+from ebll_ros.engines.autotune.engine import REFERENCE, open_engine
 from ebll_ros.engines.graph import INPUT, OUTPUTS, load_graph
 from ebll_ros.errors import EbllError
 from ebll_ros.readout.calibration import LEAST_ODDS, ODDS_OF_TAUGHT
@@ -125,12 +126,14 @@ def export_onnx(store: Store, version: Version, path: Path) -> None:
     constants |= {"objects": objects, "second_axis": np.array([1])}
 
     network = onnx.load_from_string(load_graph(store, model))
-    adapter, early = model.adapter(PICTURE), model.readout(PICTURE).early
+    adapter, size = model.adapter(PICTURE), model.architecture.image_size
     inputs, features = _PLAIN
     if adapter.units:
         inputs, features = _ADAPTED
+        # Measured on the network, since a store of format 1 may not record it.
+        early = open_engine(store, model, REFERENCE).run(np.zeros((1, size, size, 3), "u1")).early
         sizes = {"zero": 0, "channels": len(adapter.weight), "channel_axis": 3}
-        constants |= {name: np.array([size]) for name, size in sizes.items()}
+        constants |= {name: np.array([each]) for name, each in sizes.items()}
         constants |= {"widths": np.array([early, len(lda.centre) - adapter.units - early])}
         constants |= {"unit_weight": adapter.weight, "unit_bias": adapter.bias}
     text = _READOUT.replace("INPUTS", inputs).replace("FEATURES", features)
@@ -145,7 +148,6 @@ def export_onnx(store: Store, version: Version, path: Path) -> None:
     )
     links = list(zip(OUTPUTS, (each.name for each in readout.graph.input), strict=False))
     whole = onnx.compose.merge_models(network, readout, links, outputs=["scores", "familiarity"])
-    size = model.architecture.image_size
     names = [model.catalog.labels[label] for label in lda.labels[objects].tolist()]
     about = {
         "labels": json.dumps(names, ensure_ascii=False),

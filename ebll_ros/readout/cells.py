@@ -27,12 +27,18 @@ class Outputs(NamedTuple):
         """With the units of the whole-picture `adapter`, which come before the last stage."""
         if not adapter.units:
             return self.embedding
-        count, _, _, early = self.cells.shape
-        units = adapter.of_cells(self.cells.reshape(-1, early)).reshape(count, -1, adapter.units)
-        if self.embedding.shape[1] > early + self.last_map.shape[-1]:
-            # The last stage is a fully connected layer after `last_map`.
-            early += self.last_map.shape[-1]
-        return np.hstack([self.embedding[:, :early], units.mean(1), self.embedding[:, early:]])
+        count, _, _, channels = self.cells.shape
+        units = adapter.of_cells(self.cells.reshape(-1, channels)).reshape(count, -1, adapter.units)
+        return np.hstack(
+            [self.embedding[:, : self.early], units.mean(1), self.embedding[:, self.early :]]
+        )
+
+    @property
+    def early(self) -> int:
+        """How many numbers come before the last stage's, in an `embedding` of every stage."""
+        cells, last = self.cells.shape[-1], self.last_map.shape[-1]
+        # The last stage may be a fully connected layer after `last_map`.
+        return int(cells + last if self.embedding.shape[1] > cells + last else cells)
 
     def pooled(self, index: int, weights: Floats, adapter: Adapter) -> Floats:
         """The features of one object in picture `index`. `weights` has a number for each cell."""

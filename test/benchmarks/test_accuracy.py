@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from ebll_bench.accuracy import trainer
 from ebll_bench.accuracy.result import AccuracyResult
+from ebll_bench.accuracy.run import training_settings
 from ebll_bench.accuracy.sweep import compare
 from ebll_bench.open_set import separation
 from ebll_bench.paper.learner import Learner
@@ -145,6 +146,11 @@ def test_bad_input_names_its_cause(data, tmp_path):
     ):
         with pytest.raises(EbllError, match=cause):
             bench(*arguments)
+
+
+def test_the_references_always_train_the_network():
+    updates = [training_settings(x, {}).network_update for x in ("joint", "duplicate", "ebll")]
+    assert updates == ["always", "always", "if_better"]
 
 
 def test_the_four_metrics_and_the_points_lost():

@@ -1,4 +1,6 @@
 import json
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,6 +11,9 @@ from ebll_ros.engines.runtimes import import_onnxruntime
 from ebll_ros.errors import EbllError
 from ebll_ros.perception.onnx_export import export_onnx
 from ebll_ros.perception.recognizer import Recognizer
+from ebll_ros.readout.readout import PICTURE
+from ebll_ros.readout.scores import Scorer
+from ebll_ros.readout.statistics import ClassStatistics
 from ebll_ros.settings.serving import AnswerSettings
 
 
@@ -35,3 +40,19 @@ def test_the_exported_graph_answers_as_the_classifier_does(robot, tmp_path):
         assert dict(zip(labels, row, strict=True)) == pytest.approx(expected, abs=1e-3)
     with pytest.raises(EbllError, match="exists"):
         export_onnx(robot.store, robot.live(), path)
+
+
+def test_the_adapter_takes_its_place_in_a_store_that_does_not_record_that(robot, tmp_path):
+    robot.teach("kitchen", {"cup": 1, "bowl": 2})
+    adapter = {"weight": np.eye(3, 2, dtype=np.float32) / 10, "bias": np.ones(2, np.float32)}
+    model = robot.live().model
+    model = replace(model, parts={**model.parts, PICTURE.adapter_part: adapter})
+    images = np.stack([toy.picture(thing, view) for thing in (1, 2) for view in range(10)])
+    outputs = Recognizer(robot.store, robot.live(), REFERENCE).engine.run(images)
+    features = outputs.embedding_with(model.adapter(PICTURE))
+    model = model.with_statistics(PICTURE, ClassStatistics.of(features, np.repeat([1, 2], 10)))
+    assert model.readout(PICTURE).early != outputs.early
+    export_onnx(robot.store, SimpleNamespace(model=model, number=9), tmp_path / "model.onnx")
+    session = import_onnxruntime().InferenceSession(tmp_path / "model.onnx")
+    expected = Scorer(model.readout(PICTURE), 0.5).answer(features, 1).familiarity
+    np.testing.assert_allclose(session.run(None, {"images": images})[1], expected, atol=1e-3)

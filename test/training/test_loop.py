@@ -161,6 +161,10 @@ def test_a_lesson_of_scenes_is_trained_on_its_pasted_objects(tmp_path):
         lesson = lesson._replace(images=images, in_scenes=True, cutouts=cutouts)
         settings = TrainingSettings(network_update="always", mixed_precision=False, views=1)
         update = loop.learn(model, lesson, settings, silent, tmp_path)
+        frozen = loop.learn(model, lesson, settings.with_method("frozen"), silent, tmp_path)
+        # The head is fitted to the trained network's features.
+        heads = (each.parts["head.1"]["weight"] for each in (update, frozen))
+        assert not np.allclose(*heads, rtol=0.01)
         return graph_key(update.apply(model))
 
     assert graph_key(untaught()) != outcome(1) == outcome(2)

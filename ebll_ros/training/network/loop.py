@@ -20,7 +20,7 @@ from ebll_ros.model.network import arrays_of
 from ebll_ros.progress import Progress
 from ebll_ros.readout.memory import LabelMemory
 from ebll_ros.readout.readout import OBJECT, PICTURE
-from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Floats
+from ebll_ros.readout.statistics import BACKGROUND, ClassStatistics, Drift, Floats
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.training.adapters.growth import AdapterGrowth
@@ -87,22 +87,24 @@ def learn(
     ]
     shown = views.labels[sample]
     compactness = settings.compactness * (settings.recipe == "tuned")
-    outputs = views.features(sample).output
-    objective = Objective(
-        outputs, shown, labels, replayed, pictures.known, compactness, method.own_units
-    )
+
+    def fitted(on: SplitBackbone | None, drift: Drift | None) -> Objective:
+        outputs, old = views.features(sample, on).output, replayed.moved(drift)
+        return Objective(outputs, shown, labels, old, pictures.known, compactness, method.own_units)
+
+    objective = fitted(None, None)
     measured, trained, summary = pictures.before, None, ""
     parts: dict[str, Arrays] = {}
     if method.trains:
         material = _objects(model, lesson, stages, method, scratch, progress) or pictures
         after, summary = _trained(model, material, stages, objective, method, progress, watch)
         if after:
-            is_same = material is pictures
-            measured = after if is_same else measure(views, model.statistics, progress, stages)
-            parts, trained = (
-                {**stages.network.parts(stages.start), **method.changed_parts()},
-                stages,
-            )
+            measured, trained = after, stages
+            parts = {**stages.network.parts(stages.start), **method.changed_parts()}
+            if material is not pictures:
+                # The head answers for whole pictures, and has seen none since the network moved.
+                measured = measure(views, model.statistics, progress, stages)
+                objective = fitted(stages, measured.drift)
 
     head = objective.head.requires_grad_(False)
     parts[f"head.{lesson.task}"] = arrays_of(head)

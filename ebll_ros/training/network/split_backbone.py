@@ -100,14 +100,15 @@ class SplitBackbone:
     @cached_property
     def trained_columns(self) -> Tensor:
         """The indices of the embedding's numbers that come from trained stages."""
-        marks = [torch.full((1, x), index >= self.start) for index, x in enumerate(self._widths)]
-        adapted = torch.full((1, len(self.network.adapter_bias)), False)
-        return self.network.features(marks, [adapted]).embedding[0].nonzero()[:, 0].to(self.device)
+        return self._columns_from(self.start).to(self.device)
 
     @cached_property
     def backbone_columns(self) -> Tensor:
         """The indices of the embedding's numbers that do not come from the adapter."""
-        marks = [torch.full((1, width), True) for width in self._widths]
+        return self._columns_from(0)
+
+    def _columns_from(self, stage: int) -> Tensor:
+        marks = [torch.full((1, x), index >= stage) for index, x in enumerate(self._widths)]
         adapted = torch.full((1, len(self.network.adapter_bias)), False)
         return self.network.features(marks, [adapted]).embedding[0].nonzero()[:, 0]
 
