@@ -5,9 +5,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from ebll_ros.engines.runtimes import import_openvino
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Rgb
+from ebll_ros.runtimes import import_openvino
 
 _LEAST_SCORE, _MOST_IOU = 0.25, 0.7
 _PADDING = 114

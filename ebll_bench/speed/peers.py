@@ -18,12 +18,12 @@ from ebll_bench.speed.stock_runtimes import RUNTIMES, opencv_preprocessing
 from ebll_ros.child import child_main, run_child
 from ebll_ros.engines.autotune.trial import disagreement, feature_errors
 from ebll_ros.engines.machine import cpu_flags
-from ebll_ros.engines.runtimes import import_onnxruntime, import_openvino
 from ebll_ros.images.frame import Rgb
 from ebll_ros.progress import Progress, silent
 from ebll_ros.readout.readout import PICTURE, Readout
 from ebll_ros.readout.scores import Scorer
 from ebll_ros.readout.statistics import ClassStatistics, Floats, Ids
+from ebll_ros.runtimes import import_onnxruntime, import_openvino
 from ebll_ros.store.store import Store
 
 _CALIBRATION_PICTURES = 32

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from ebll_ros.engines.runtimes import import_onnxruntime, import_openvino
 from ebll_ros.images.frame import Rgb
 from ebll_ros.readout.statistics import Floats
+from ebll_ros.runtimes import import_onnxruntime, import_openvino
 from ebll_ros.settings.model import Architecture
 
 Forward = Callable[[Floats], Any]

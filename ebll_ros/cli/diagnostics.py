@@ -8,10 +8,10 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from ebll_ros.engines.runtimes import OfflineCoresError, import_onnxruntime
 from ebll_ros.errors import EbllError
 from ebll_ros.findings import Finding
 from ebll_ros.limits import LOW_DISK_MB
+from ebll_ros.runtimes import OfflineCoresError, import_onnxruntime
 from ebll_ros.settings.model import RANDOM, ModelSettings
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store.store import Store

@@ -29,13 +29,6 @@ def cpu_flags() -> frozenset[str]:
     return frozenset((info.get("flags") or info.get("Features", "")).split())
 
 
-def offline_cores() -> str:
-    """The cores that are switched off, as in "4-7", or ""."""
-    with suppress(OSError):
-        return Path("/sys/devices/system/cpu/offline").read_text().strip()
-    return ""
-
-
 def weight_limit() -> int:
     """The largest int8 weight. Without VNNI, x86 adds pairs of products in 16 bits."""
     flags = cpu_flags()

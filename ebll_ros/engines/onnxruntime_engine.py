@@ -3,9 +3,9 @@
 from ebll_ros.engines.graph import INPUT
 from ebll_ros.engines.machine import weight_limit
 from ebll_ros.engines.plans import Calibration, Engine, Plan
-from ebll_ros.engines.runtimes import open_session
 from ebll_ros.images.frame import Rgb
 from ebll_ros.readout.cells import Outputs
+from ebll_ros.runtimes import open_session
 from ebll_ros.store.model_state import ModelState
 
 

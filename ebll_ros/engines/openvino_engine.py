@@ -11,9 +11,9 @@ import numpy as np
 
 from ebll_ros.engines.machine import weight_limit
 from ebll_ros.engines.plans import Calibration, Engine, Plan
-from ebll_ros.engines.runtimes import import_openvino
 from ebll_ros.images.frame import Rgb
 from ebll_ros.readout.cells import Outputs
+from ebll_ros.runtimes import import_openvino
 from ebll_ros.store.model_state import ModelState
 
 openvino = import_openvino()

@@ -4,7 +4,7 @@ import importlib
 
 import onnx
 
-from ebll_ros.engines.runtimes import import_onnxruntime
+from ebll_ros.runtimes import import_onnxruntime
 
 
 def static_graph(graph: bytes, half: bool) -> bytes:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import numpy as np
 import safetensors.numpy
 
-from ebll_ros.pretrained import box_network
 from ebll_ros.pretrained.box_network import BoxNetwork
 from ebll_ros.readout.adapter import CellMoments
 from ebll_ros.readout.heads import Arrays
@@ -49,10 +48,9 @@ def stage_norms(parts: Mapping[str, Arrays]) -> Floats:
 
 @cache
 def _loaded() -> tuple[Pretrained, Floats]:
-    network = BoxNetwork(safetensors.numpy.load_file(box_network.FILE))
     moments = safetensors.numpy.load_file(MOMENTS_FILE)
     general = CellMoments.from_arrays(moments)
     stored = safetensors.numpy.load_file(BANK_FILE)
     features = stored["steps"] * stored["step"] + stored["low"]
     bank = Bank(features, general, CellMoments.from_arrays(stored))
-    return Pretrained(network, general, bank), moments["stage_norms"]
+    return Pretrained(BoxNetwork(), general, bank), moments["stage_norms"]

@@ -65,7 +65,7 @@ class Locator:
         self._hidden = weights["hidden.weight"] / weights["scale"][:, None]
         self._hidden_bias = weights["hidden.bias"] - weights["mean"] @ self._hidden
         self._output, self._output_bias = weights["output.weight"], weights["output.bias"]
-        self._last = LastResult()
+        self._last: LastResult[Floats] = LastResult()
 
     def propose(self, cells: Floats, most: int) -> list[Proposal]:
         """From one picture's G x G x C `cells`, at least one proposal, the most prominent first."""

@@ -1,7 +1,7 @@
 """Step 2: trains the box network on the default backbone's frozen cells.
 
 usage: scripts/env python scripts/pretrain/fit_box_network.py PHOTOS WORK
-It writes ebll_ros/pretrained/box_network.safetensors. WORK keeps the cells, about 4 GB of them.
+It writes the ONNX files in ebll_ros/pretrained/. WORK keeps the cells, about 4 GB of them.
 """
 
 import sys
@@ -12,17 +12,16 @@ import numpy as np
 import safetensors.numpy
 import torch
 from backbone import default_engine
+from box_model import GRID, SUBCELLS, MaskDecoder, Trunk, export
 from photos import read_photos
 from pictures import PictureMaker
 from torch import Tensor, nn
 from torch.nn import functional
 
 from ebll_ros.images.boxes import box_of, cell_centres, coverage
-from ebll_ros.pretrained.box_network import DILATIONS, FILE, MASK_LAYERS, SUBCELLS
 
 _SHARDS, _PICTURES_IN_A_SHARD = 12, 4000
 _EPOCHS, _BATCH, _RATE = 5, 48, 4e-3
-_WIDTH, _GRID = 80, 10
 _LEAST_PIXELS, _LEAST_COVERAGE = 100, 0.25
 _PROMPT_ERROR = 0.13
 """The deviation of each side of a prompt, as a share of the object's size."""
@@ -33,48 +32,24 @@ Batch = dict[str, Tensor]
 
 
 class TrainedBoxNetwork(nn.Module):
-    """`pretrained.box_network.BoxNetwork` computes the same in NumPy."""
-
     def __init__(self, channels: int) -> None:
         super().__init__()
-        self.cells = nn.Linear(channels, _WIDTH)
-        self.trunk = nn.ModuleList(nn.Conv2d(_WIDTH, _WIDTH, 3, 1, d, d) for d in DILATIONS)
-        self.boxes = nn.Linear(_WIDTH, 5)
-        self.prompt = nn.Linear(3 * _WIDTH + 5, _WIDTH)
-        self.decoder = nn.ModuleList(nn.Conv2d(_WIDTH, _WIDTH, 3, 1, 1) for _ in range(MASK_LAYERS))
-        self.mask = nn.Linear(_WIDTH, SUBCELLS**2)
-        self.places = torch.tensor(cell_centres(_GRID))
+        self.trunk, self.decoder = Trunk(channels), MaskDecoder()
+        self.places = torch.tensor(cell_centres(GRID))
 
     def forward(self, cells: Tensor, prompts: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        features = _residual(self.cells(cells), self.trunk)
-        outputs = self.boxes(features)
-        sizes = outputs[..., 3:].clamp(-3, 3).exp() * 4 / _GRID
-        centres = self.places + outputs[..., 1:3] * sizes / 2
-        boxes = torch.cat([centres - sizes / 2, centres + sizes / 2], -1)
-
-        corner, other = prompts[:, None, :2], prompts[:, None, 2:]
-        offsets = ((2 * self.places - corner - other) / (other - corner)).clamp(-2, 2)
-        nearness = (-2 * offsets.square().sum(-1, keepdim=True)).exp()
-        middle = (nearness * features).sum(1, keepdim=True) / (nearness.sum(1, True) + 1e-6)
-        inputs = [features, middle.expand_as(features), (features - middle).abs()]
-        decoded = self.prompt(torch.cat([*inputs, offsets, offsets.abs(), nearness], -1))
-        return outputs[..., 0], boxes, self.mask(_residual(decoded, self.decoder))
-
-
-def _residual(features: Tensor, layers: nn.ModuleList) -> Tensor:
-    maps = features.unflatten(1, (_GRID, _GRID)).permute(0, 3, 1, 2)
-    for layer in layers:
-        maps = maps + layer(maps.relu())
-    return maps.permute(0, 2, 3, 1).flatten(1, 2).relu()
+        features, logits, extents = self.trunk(cells.unflatten(1, (GRID, GRID)))
+        boxes = self.places.repeat(1, 2) + extents / GRID
+        return logits, boxes, self.decoder(features, self.places, prompts)
 
 
 def _targets(ids: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
     """Each cell's box and its weight in the loss, and one object's box and mask."""
-    boxes = np.tile(np.float32((0, 0, 1, 1)), (_GRID**2, 1))
-    claims, weights = np.zeros((2, _GRID**2), np.float32)
+    boxes = np.tile(np.float32((0, 0, 1, 1)), (GRID**2, 1))
+    claims, weights = np.zeros((2, GRID**2), np.float32)
     masks = [ids == each for each in np.flatnonzero(np.bincount(ids.ravel()) > _LEAST_PIXELS)[1:]]
     for mask in masks:
-        shares = coverage(mask, _GRID)
+        shares = coverage(mask, GRID)
         shares /= shares.max()
         rows = shares > np.maximum(claims, _LEAST_COVERAGE)
         boxes[rows], claims[rows] = box_of(mask), shares[rows]
@@ -85,8 +60,8 @@ def _targets(ids: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]
         odds = np.array([each[40:120, 40:120].sum() + 10.0 for each in masks])
         mask = masks[rng.choice(len(masks), p=odds / odds.sum())]
         box = box_of(mask)
-    fine = coverage(mask, _GRID * SUBCELLS).reshape(_GRID, SUBCELLS, _GRID, SUBCELLS)
-    fine = fine.swapaxes(1, 2).reshape(_GRID**2, -1).astype(np.float16)
+    fine = coverage(mask, GRID * SUBCELLS).reshape(GRID, SUBCELLS, GRID, SUBCELLS)
+    fine = fine.swapaxes(1, 2).reshape(GRID**2, -1).astype(np.float16)
     return {"boxes": boxes, "claims": claims, "weights": weights, "box": box, "mask": fine}
 
 
@@ -96,7 +71,7 @@ def write_shard(photos: Path, work: Path, number: int) -> None:
     rows = []
     for _ in range(_PICTURES_IN_A_SHARD):
         pixels, ids = maker.picture()
-        cells = engine.run(pixels[None]).cells.reshape(_GRID**2, -1)
+        cells = engine.run(pixels[None]).cells.reshape(GRID**2, -1)
         rows.append({"cells": cells.astype(np.float16), **_targets(ids, rng)})
     arrays = {name: np.stack([row[name] for row in rows]) for name in rows[0]}
     safetensors.numpy.save_file(arrays, work / f"cells{number}.safetensors")
@@ -112,7 +87,7 @@ def _prompts(batch: Batch) -> Tensor:
     box, count = batch["box"], len(batch["box"])
     sides = box[:, 2:] - box[:, :2]
     on_object = torch.multinomial(batch["mask"].mean(2) ** 2 + 1e-6, 1)[:, 0]
-    centres = torch.tensor(cell_centres(_GRID))[on_object]
+    centres = torch.tensor(cell_centres(GRID))[on_object]
     halves = sides * (0.2 + 0.3 * torch.rand(count, 2)) + 0.03
     parts = torch.cat(
         [(centres - halves).maximum(box[:, :2]), (centres + halves).minimum(box[:, 2:])], 1
@@ -168,16 +143,11 @@ def fit(work: Path) -> None:
         if not step % 250:
             print(step, "of", steps, (running / 250).numpy().round(3), flush=True)
             running.zero_()
-    weights = network.state_dict()
-    weights["cells.weight"] = weights["cells.weight"] * scale
-    weights["cells.bias"] = weights["cells.bias"] - weights["cells.weight"] @ mean
-    safetensors.numpy.save_file({name: _stored(each) for name, each in weights.items()}, FILE)
-
-
-def _stored(weight: Tensor) -> np.ndarray:
-    """Inputs x outputs. A convolution's inputs are its nine taps, one after the other."""
-    matrix = weight.permute(2, 3, 1, 0).flatten(0, 2) if weight.dim() == 4 else weight.t()
-    return matrix.contiguous().half().numpy()
+    with torch.no_grad():
+        first = network.trunk.cells
+        first.weight *= scale
+        first.bias -= first.weight @ mean
+    export(network.trunk, network.decoder)
 
 
 def main(photos: Path, work: Path) -> None:

@@ -12,9 +12,9 @@ from ebll_ros.engines.export import PixelNetwork
 from ebll_ros.engines.graph import INPUT, load_graph
 from ebll_ros.engines.machine import gpu_name
 from ebll_ros.engines.plans import PLANS, Calibration, runs_here
-from ebll_ros.engines.runtimes import open_session
 from ebll_ros.engines.static_graph import static_graph
 from ebll_ros.engines.torch_engine import HalfNetwork
+from ebll_ros.runtimes import open_session
 
 TOLERANCE = {"fp32": 2e-3, "fp16": 0.01, "bf16": 0.02, "int8": 0.05}
 

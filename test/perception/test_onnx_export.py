@@ -7,13 +7,13 @@ import pytest
 import toy
 
 from ebll_ros.engines.autotune.engine import REFERENCE
-from ebll_ros.engines.runtimes import import_onnxruntime
 from ebll_ros.errors import EbllError
 from ebll_ros.perception.onnx_export import export_onnx
 from ebll_ros.perception.recognizer import Recognizer
 from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.scores import Scorer
 from ebll_ros.readout.statistics import ClassStatistics
+from ebll_ros.runtimes import import_onnxruntime
 from ebll_ros.settings.serving import AnswerSettings
 
 

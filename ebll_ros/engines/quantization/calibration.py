@@ -8,9 +8,9 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from ebll_ros.engines.graph import INPUT
 from ebll_ros.engines.plans import Ranges
-from ebll_ros.engines.runtimes import open_session
 from ebll_ros.images.frame import Rgb
 from ebll_ros.readout.statistics import Floats
+from ebll_ros.runtimes import open_session
 
 _BLOCK = 288
 _PATCHES_PER_FRAME = 128

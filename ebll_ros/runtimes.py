@@ -5,9 +5,10 @@ import os
 import platform
 import subprocess
 import sys
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
-from ebll_ros.engines.machine import offline_cores
 from ebll_ros.errors import EbllError
 
 _CONVERTER = "openvino.tools.ovc"
@@ -32,6 +33,13 @@ def import_onnxruntime() -> Any:
     onnxruntime = importlib.import_module("onnxruntime")
     onnxruntime.disable_telemetry_events()
     return onnxruntime
+
+
+def offline_cores() -> str:
+    """The cores that are switched off, as in "4-7", or ""."""
+    with suppress(OSError):
+        return Path("/sys/devices/system/cpu/offline").read_text().strip()
+    return ""
 
 
 def _check_offline_cores() -> None:

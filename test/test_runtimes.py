@@ -5,8 +5,8 @@ import sys
 
 import pytest
 
+from ebll_ros import runtimes
 from ebll_ros.cli.diagnostics import check_library
-from ebll_ros.engines import runtimes
 from ebll_ros.errors import EbllError
 
 WORKS = "__version__ = '1.27'\ndef disable_telemetry_events(): pass"
