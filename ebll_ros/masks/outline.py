@@ -60,8 +60,8 @@ class Outliner(NamedTuple):
     run: Callable[[Rgb], Outputs]
     size: int
 
-    def look(self, frame: Pyramid, window: Box) -> Outputs:
-        return self.run(frame.view(window, self.size)[None])
+    def look(self, frame: Pyramid, *windows: Box) -> Outputs:
+        return self.run(np.stack([frame.view(each, self.size) for each in windows]))
 
     def once(self, frame: Pyramid, box: Box) -> Outline:
         """The object that is at or near `box`, which is in pixels."""

@@ -27,7 +27,7 @@ _MANY_WINDOWS = 2.0
 """Taken off log-odds that suit one box a frame, since a search has many more chances to err."""
 _SUREST_OF_LOCATOR = 1.0
 """Log-odds. The locator is as sure of a part as of its whole, so size has to decide."""
-_SIMILARITY, _THRESHOLD, _OBJECTNESS = 20, 0.475, 6
+_SIMILARITY, _THRESHOLD, _OBJECTNESS = 20, 0.408, 3
 """A proposal's priority weighs its similarity above the threshold, and its objectness."""
 _LOCATOR_BOX, _LEAST_AGREEMENT = 0.5, 0.2
 """The weight of the locator's box in the final one, if the two have at least this IoU."""

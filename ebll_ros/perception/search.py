@@ -25,6 +25,8 @@ from ebll_ros.readout.locator import Proposal
 from ebll_ros.readout.statistics import Floats
 
 _PROPOSALS_IN_A_WINDOW = 6
+_BATCH = 4
+"""Windows in one call. onnxruntime takes a fifth less for each. More would overflow its cache."""
 _ENOUGH_FINDINGS = 5
 """Of one object. More of its parts would only crowd fainter objects off the shortlist."""
 _INSIDE, _LEAST_PART = 0.7, 0.08
@@ -127,6 +129,7 @@ class Search:
             self._update(self._whole, first_pass)
         if math.isinf(seconds):
             self._steps = iter(())
+            self._update_in_batches([each for each in self._windows if self._is_stale(each)])
             for _ in self._round(is_live=False):
                 pass
             return
@@ -172,6 +175,13 @@ class Search:
     def _update(self, window: _Window, outputs: Outputs) -> None:
         window.candidates = self._propose(window.box, outputs)
         window.searched_in = self._thumbnail
+
+    def _update_in_batches(self, windows: Sequence[_Window]) -> None:
+        for start in range(0, len(windows), _BATCH):
+            batch = windows[start : start + _BATCH]
+            outputs = self._outliner.look(self._frame, *(each.box for each in batch))
+            for index, window in enumerate(batch):
+                self._update(window, outputs.of(index))
 
     def _propose(self, window: Box, outputs: Outputs) -> list[_Candidate]:
         """Those that are worth naming, in order of priority."""
