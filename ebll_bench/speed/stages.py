@@ -45,7 +45,7 @@ class StageTimer:
         embedded = time.perf_counter()
         first_pass = FirstPass(pixels[0], outputs, self._decoder.picture_adapter)
         engine = _Repeating(outputs)
-        ClassifiedRegion(frame, None, first_pass, engine, self._decoder).answer()
+        ClassifiedRegion(frame, None, first_pass, engine, self._decoder).early_answer()
         self._seconds["readout"].append(time.perf_counter() - embedded)
         self._seconds["resize"].append(resized - start)
         return embedded - resized

@@ -2,7 +2,8 @@
 
 The locator proposes the main object from one pass over the whole region. If that object is small
 or hard to name, it gets a second pass over its surroundings alone. It is outlined and named
-as the search does it, so that `classification` and `objects` follow one rule.
+as the search does it, so that `classification` and `objects` follow one rule. A clear case can be
+answered sooner, from the locator's own coarse mask.
 """
 
 from collections.abc import Sequence
@@ -23,7 +24,9 @@ from ebll_ros.perception.lazy import LazyProperty
 from ebll_ros.perception.object_naming import ObjectNamer, namer_of
 from ebll_ros.perception.suppression import Finding
 from ebll_ros.readout.adapter import Adapter
+from ebll_ros.readout.calibration import log_odds
 from ebll_ros.readout.cells import Outputs
+from ebll_ros.readout.locator import Proposal
 from ebll_ros.readout.statistics import Floats
 
 _MOST_PROPOSALS = 12
@@ -33,6 +36,8 @@ _SMALL = 0.5
 """A box whose longer side is less than this share of the frame's."""
 _CLOSE_CALL = 0.8
 """A best score below this."""
+_CLEAR_YES, _CLEAR_NO = 2, -4
+"""Log-odds under the locator's mask, from which the exact one hardly ever changes the answer."""
 _FILL = 0.8
 """The share of the locator's second pass that the proposal's box spans."""
 
@@ -78,6 +83,20 @@ class ClassifiedRegion:
         """The whole picture's for a known crop, and otherwise mostly the main object's."""
         return self.finding.answer if self.finding else self._first.answer
 
+    def early_answer(self) -> Answer:
+        """As `answer`, but a clear case is not outlined, and so has slightly other scores."""
+        decoder, first = self.decoder, self._first.answer
+        if not decoder.pretrained or decoder.is_final(first, self._crop) or self._is_small:
+            return self.answer()
+        pooled, rough = self._named(self._rough_outline())
+        threshold = float(log_odds(np.asarray(decoder.settings.strictness, np.float32)))
+        is_sure = rough.answer.guesses[0].score > _CLOSE_CALL
+        is_yes = is_sure and rough.log_odds > max(threshold, 0) + _CLEAR_YES
+        if not (is_yes or rough.log_odds < min(threshold, 0) + _CLEAR_NO):
+            return self.answer()
+        prefers_object = decoder.prefers_object(first, self._crop, pooled, rough.answer)
+        return rough.answer if prefers_object else first
+
     @LazyProperty
     def finding(self) -> Finding | None:
         """The object that the answer is about. None for a label that has no cut-out."""
@@ -109,22 +128,33 @@ class ClassifiedRegion:
     @LazyProperty
     def main(self) -> tuple[PooledProposal, Finding]:
         """The most prominent object, even in an empty scene. The decoder must have a locator."""
-        outputs, locator = self.first_pass.outputs, self.decoder.locator
-        assert locator
-        proposal = locator.propose(outputs.cells[0], _MOST_PROPOSALS)[0]
-        is_likely = proposal.objectness >= _LEAST_OBJECTNESS
-        is_small = (proposal.box[2:] - proposal.box[:2]).max() < _SMALL
-        if is_likely and is_small:
+        proposal = self._proposal
+        if self._is_small:
             return self._named(self._second_pass(proposal.box))
-        box = from_window(proposal.box, self._box)
+        outline = self._rough_outline()
         if self.decoder.pretrained:
-            outline = outline_in(self._namer.box_source, outputs, self._box, self._box, box)
-        else:
-            outline = Outline(box, self._box, proposal.masked(), outputs)
+            source = self._namer.box_source
+            outline = outline_in(source, outline.outputs, self._box, self._box, outline.box)
         pooled, finding = self._named(outline)
+        is_likely = proposal.objectness >= _LEAST_OBJECTNESS
         if is_likely and finding.answer.guesses[0].score < _CLOSE_CALL:
             return self._named(self._second_pass(proposal.box))
         return pooled, finding
+
+    @LazyProperty
+    def _proposal(self) -> Proposal:
+        assert self.decoder.locator
+        return self.decoder.locator.propose(self.first_pass.outputs.cells[0], _MOST_PROPOSALS)[0]
+
+    @property
+    def _is_small(self) -> bool:
+        """Whether the proposal is likely to be an object, and too small for the first pass."""
+        box, _, objectness = self._proposal
+        return bool(objectness >= _LEAST_OBJECTNESS and (box[2:] - box[:2]).max() < _SMALL)
+
+    def _rough_outline(self) -> Outline:
+        box = from_window(self._proposal.box, self._box)
+        return Outline(box, self._box, self._proposal.masked(), self.first_pass.outputs)
 
     @property
     def _crop(self) -> PooledProposal | None:

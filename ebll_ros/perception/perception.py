@@ -147,7 +147,9 @@ class Perception:
         # Seeking the main object anew takes up to two passes, which followed frames mostly save.
         is_spared = self._followed is observation and self._spared_frames < _MOST_SPARED_FRAMES
         self._followed, self._spared_frames = None, is_spared * (self._spared_frames + 1)
-        answers = [self._first] if is_spared else [each.answer() for each in classified]
+        is_alone = searching == Searching.NEVER
+        answer_of = ClassifiedRegion.early_answer if is_alone else ClassifiedRegion.answer
+        answers = [self._first] if is_spared else [*map(answer_of, classified)]
         answer = self._first = answers[0] if answers else NOTHING
         share = None if model.engine.on_gpu else search_share
 
