@@ -8,9 +8,10 @@ from ebll_ros.engines.autotune.engine import REFERENCE, Engine, TunedEngine, ope
 from ebll_ros.evaluation.embedding_cache import EmbeddingCache
 from ebll_ros.evaluation.outcomes import Outcome
 from ebll_ros.images.png import from_png
+from ebll_ros.images.windows import Pyramid
 from ebll_ros.perception.decoder import Answer, LabelDecoder
-from ebll_ros.perception.main_object import ClassifiedRegion
-from ebll_ros.perception.perception import LoadedModel, Observation, Perception
+from ebll_ros.perception.main_object import ClassifiedRegion, classify_regions
+from ebll_ros.perception.perception import LoadedModel
 from ebll_ros.progress import Progress, silent
 from ebll_ros.readout.readout import PICTURE
 from ebll_ros.readout.statistics import Floats
@@ -184,9 +185,8 @@ class Evaluator:
         self, model: ModelState, decoder: LabelDecoder, blobs: Blobs, frame: str
     ) -> ClassifiedRegion:
         """Run a frame as the classifier would, and cache all that the decoder reads of it."""
-        loaded = LoadedModel(self.engine(model), decoder)
-        observation = Observation(from_png(blobs.get(frame)))
-        (classified,) = Perception().process(observation, loaded).classified
+        picture = Pyramid(from_png(blobs.get(frame)))
+        (classified,) = classify_regions(picture, [None], self.engine(model), decoder)
         cache = self.cache(model)
         cache.features[frame] = classified.first_pass.features
         cache.approximate.discard(frame)

@@ -132,7 +132,7 @@ def collect(
                 misread = misread or frame.warning
                 job.warn([misread] if misread else frame_filter.warnings())
                 if request.video and scene:
-                    _offer_to_manager(spool, entries, kept, request.wanted)
+                    _offer_to_manager(job, entries, kept, request.wanted)
         job.count(frames_seen=seen, frames_kept=len(entries))
         if 0 < request.wanted <= len(entries):
             break
@@ -147,10 +147,10 @@ def collect(
 
 
 def _offer_to_manager(
-    spool: Spool, entries: list[SpooledFrame], kept: Counter[str], wanted: int
+    job: Job, entries: list[SpooledFrame], kept: Counter[str], wanted: int
 ) -> None:
     """Name the frames for the preview and for the quick version's object, when they are due."""
-    label = entries[-1].label
+    spool, label = job.spool, entries[-1].label
     if not kept[label] % _PREVIEW_EVERY:
         own = [each for each in entries[-_PREVIEW_SPAN:] if each.label == label]
         CaptureBatch(entries=tuple(spread_out(own, _PREVIEW_FRAMES))).write(spool.preview_file)
@@ -158,6 +158,7 @@ def _offer_to_manager(
     has_one_label = kept[label] == len(entries)
     if has_one_label and len(entries) == early_count and early_count >= QUICK.frames:
         CaptureBatch(entries=tuple(spread_out(entries, QUICK.frames))).write(spool.early_file)
+        job.report(frames_kept=len(entries))
 
 
 def _with_scene(entry: SpooledFrame, frame: Frame, scene: str) -> SpooledFrame:

@@ -8,7 +8,8 @@ from ebll_ros.errors import EbllError
 from ebll_ros.jobs.context import ROLLED_BACK, JobContext, StoppedError, Submit
 from ebll_ros.jobs.job import Code, Job, State, code_of
 from ebll_ros.jobs.quick_step import QuickStep
-from ebll_ros.jobs.training_step import TrainingQueue, TrainingStep
+from ebll_ros.jobs.training_queue import TrainingQueue
+from ebll_ros.jobs.training_step import TrainingStep
 from ebll_ros.registry.decision import decision_on
 from ebll_ros.registry.submissions import QUICK
 from ebll_ros.store.files import StoreError

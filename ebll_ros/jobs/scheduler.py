@@ -11,7 +11,7 @@ from ebll_ros.errors import EbllError
 from ebll_ros.jobs.context import Submit
 from ebll_ros.jobs.job import Code, Job, JobError, Request, Status
 from ebll_ros.jobs.runner import JobRunner
-from ebll_ros.jobs.training_step import TrainingQueue
+from ebll_ros.jobs.training_queue import TrainingQueue
 from ebll_ros.limits import MAX_FRAMES_PER_TASK, MAX_QUEUED_JOBS
 from ebll_ros.settings.base import check_names
 from ebll_ros.settings.lessons import LessonSettings
@@ -65,6 +65,10 @@ class JobScheduler:
         self._jobs: dict[str, Job] = {}
         self._lock = threading.Lock()
         self.training_queue = TrainingQueue()
+
+    def _report(self, status: Status) -> None:
+        self.training_queue.notice(status)
+        self._listener(status)
 
     def jobs(self) -> list[Job]:
         """The jobs that have not ended."""
@@ -160,7 +164,7 @@ class JobScheduler:
         self, spool: Spool, task: str, lesson: LessonSettings, training: TrainingSettings
     ) -> Job:
         status = Status(spool.job, task, training.method)
-        return Job(spool, lesson, training, status, self._listener)
+        return Job(spool, lesson, training, status, self._report)
 
     def _run(self, job: Job) -> None:
         with self._lock:

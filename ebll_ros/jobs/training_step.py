@@ -1,6 +1,5 @@
 """A job's second step: wait for its turn, train in a child process, and submit the result."""
 
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -9,29 +8,14 @@ from ebll_ros.child import ChildLostError, run_child, usable_cores
 from ebll_ros.errors import EbllError
 from ebll_ros.jobs import time_left
 from ebll_ros.jobs.context import JobContext
-from ebll_ros.jobs.job import Code, Job, JobError, State, code_of
+from ebll_ros.jobs.job import Code, JobError, State, code_of
+from ebll_ros.jobs.training_queue import TrainingQueue
 from ebll_ros.registry.decision import Decision
 from ebll_ros.store.spool import JobSpec
 from ebll_ros.training.update import Update
 
 _KEPT_SECONDS = 86400
 """For so long after a first lost training, the frames wait for another."""
-
-
-class TrainingQueue:
-    """Jobs train one at a time, in the order in which they became ready."""
-
-    def __init__(self) -> None:
-        self.paused = threading.Event()
-        self.waiting: list[Job] = []
-
-    def join(self, job: Job) -> None:
-        if job not in self.waiting:
-            self.waiting.append(job)
-
-    def leave(self, job: Job) -> None:
-        if job in self.waiting:
-            self.waiting.remove(job)
 
 
 class TrainingStep:
@@ -162,6 +146,7 @@ class TrainingStep:
             since = time.monotonic()
             self._wait(lambda: not self._queue.paused.is_set())
             self._time_left.skip(time.monotonic() - since)
+        self._queue.give_way()
         share_done = done / max(total, 1)
         message = self._message
         if seconds := self._time_left.seconds(stage, share_done):

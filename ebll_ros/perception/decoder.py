@@ -5,6 +5,7 @@ crops. The other reads those of a `PooledProposal`, and answers for an object am
 """
 
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import NamedTuple
 
@@ -90,13 +91,17 @@ class LabelDecoder:
         self.locator: Locator | None = None
         self.adapter = model.adapter(OBJECT)
         self.picture_adapter = model.adapter(PICTURE)
-        self._in_scenes: frozenset[int] = frozenset()
-        if model.locator and model.memory.object_labels:
-            self.locator = Locator(model.locator)
-            self.judge = ObjectJudge(model, self._solved(OBJECT))
-            self._in_scenes = model.memory.in_scenes
+        has_objects = bool(model.locator and model.memory.object_labels)
+        self._in_scenes = model.memory.in_scenes if has_objects else frozenset[int]()
         crop_labels = self._names.keys() - self._in_scenes
-        self.has_crops = bool(self._tasks or not self.locator or crop_labels)
+        self.has_crops = bool(self._tasks or not has_objects or crop_labels)
+        # All is solved now, so that no frame waits for it, and side by side, since a lesson does.
+        with ThreadPoolExecutor(2) as pool:
+            whole = pool.submit(lambda: self.has_crops and self._whole)
+            if model.locator and has_objects:
+                self.locator = Locator(model.locator)
+                self.judge = ObjectJudge(model, pool.submit(self._solved, OBJECT).result)
+            whole.result()
         # Without the shipped bank, a crop's object adds nothing but its negative examples.
         cut_out = (
             model.memory.object_labels
@@ -104,8 +109,6 @@ class LabelDecoder:
             else model.memory.negatives
         )
         self._checked = set(cut_out if self.locator else ()) - self._in_scenes
-        if self.has_crops:
-            _ = self._whole  # It is solved now, so that no frame waits for it.
 
     @cached_property
     def _whole(self) -> Scorer:

@@ -5,7 +5,7 @@ are log-odds, which `strictness` is compared with as a probability.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -72,9 +72,9 @@ class Judged(NamedTuple):
 
 
 class ObjectJudge:
-    """`lda` is that of the objects' readout."""
+    """`solved` gives the LDA of the objects' readout. It is called last."""
 
-    def __init__(self, model: ModelState, lda: StreamingLDA) -> None:
+    def __init__(self, model: ModelState, solved: Callable[[], StreamingLDA]) -> None:
         readout, pretrained = model.readout(OBJECT), pretrained_of(model)
         general = pretrained.general_objects if pretrained else _scenery(model)
         self.similarity = Similarity(readout.statistics, general, in_force(model.memory.negatives))
@@ -84,7 +84,7 @@ class ObjectJudge:
             self._in_scenes = OpenSetScorer(readout, pretrained.bank, IN_A_SCENE)
             if set(model.memory.object_labels) - model.memory.in_scenes:
                 self._as_crops = OpenSetScorer(readout, pretrained.bank, AS_A_CROP)
-        self._lda = lda
+        self._lda = solved()
 
     def in_scenes(self, proposals: Sequence[PooledProposal], top: int, handicap: float) -> Judged:
         """LDA chooses the label, since it is trained to tell look-alikes apart.

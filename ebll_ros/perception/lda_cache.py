@@ -57,7 +57,7 @@ def _write(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     newest_first = sorted(path.parent.iterdir(), key=lambda each: -each.stat().st_mtime)
     for old in newest_first[_KEPT - 1 :]:
-        old.unlink()
+        old.unlink(missing_ok=True)
     temporary = path.with_name(uuid.uuid4().hex)
     temporary.write_bytes(hashlib.sha256(content).digest() + content)
     temporary.replace(path)

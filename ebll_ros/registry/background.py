@@ -13,10 +13,14 @@ from ebll_ros.registry.candidates import Candidates
 from ebll_ros.registry.quick_objects import Preview, preview
 from ebll_ros.registry.shared_writer import SharedWriter
 from ebll_ros.settings.serving import DecisionSettings
+from ebll_ros.store.files import DamagedError
 from ebll_ros.store.spool import CaptureBatch, Spool
 from ebll_ros.store.version import network_key
 
 _QUIET_SECONDS = 0.2
+_LAST_FRAMES = 3
+_SHORT_LESSON = 30
+"""Until a live lesson has so many frames, its early ones may be about to be chosen."""
 
 
 class BackgroundWork:
@@ -51,23 +55,40 @@ class BackgroundWork:
             self._awaited_at = time.monotonic()
             self._awaited.pop()
 
-    def work_ahead(self, job: str) -> None:
-        """While a job collects, do what its quick version needs."""
+    def learn_ahead(self, job: str) -> None:
+        """While a job collects, learn its object. `check_ahead` may run beside this."""
+        with self._for_quick_version():
+            model = self._shared.staged().model
+            self._candidates.quick_objects.work_ahead(model, Spool(self._store, job))
+
+    def check_ahead(self, job: str) -> None:
+        """While a job collects, embed its frames, and see what the staged version makes of them."""
         spool = Spool(self._store, job)
-        # The job may end at any moment, and take its frames with it.
-        with self.awaited(), self._shared.working(), suppress(EbllError, OSError):
+        with self._for_quick_version():
             frames = spool.image_digests()
             self.borrow_features(spool, frames)
             staged = self._shared.staged()
-            model = staged.model
-            self._candidates.quick_objects.work_ahead(model, spool)
+            model, evaluator = staged.model, self._evaluator
             settings = DecisionSettings(strictness=self._served().strictness)
-            self._evaluator.decoder(model, settings)
-            self._evaluator.answers(model, settings, spool.images, frames, exact=False)
+            evaluator.decoder(model, settings)
+            evaluator.features(model, spool.images, frames)
             # The gate compares the boxes in the lesson's first frame.
-            if scene := CaptureBatch.read(spool.preview_file).entries[0].scene:
-                find = self._finder.of(staged.manifest, model, settings.strictness)
-                find(scene, lambda: from_png(spool.scenes.get(scene)))
+            with suppress(DamagedError):  # Only a live lesson has a preview.
+                if scene := CaptureBatch.read(spool.preview_file).entries[0].scene:
+                    find = self._finder.of(staged.manifest, model, settings.strictness)
+                    find(scene, lambda: from_png(spool.scenes.get(scene)))
+            if early := spool.early_frames():
+                # No others are compared with known labels, or likely to be held out.
+                frames = [*(x.image for x in early), *spool.newest_images(_LAST_FRAMES)]
+            elif spool.preview_file.exists() and len(frames) < _SHORT_LESSON:
+                return
+            evaluator.answers(model, settings, spool.images, frames, exact=False)
+
+    @contextmanager
+    def _for_quick_version(self) -> Iterator[None]:
+        # The job may end at any moment, and take its frames with it.
+        with self.awaited(), self._shared.working(), suppress(EbllError, OSError):
+            yield
 
     def borrow_features(self, spool: Spool, frames: list[str]) -> None:
         """Cache the features that the classifier has of these frames."""

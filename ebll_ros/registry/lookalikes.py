@@ -22,7 +22,10 @@ def lookalike_warnings(
     frames = defaultdict(list)
     batch = spool.newest_batch()
     names = batch.names_now(before.catalog)
-    for frame in batch.entries:
+    # Someone waits for a live lesson, and its early frames have been looked at already.
+    early = [each for each in spool.early_frames() if each in batch.entries]
+    is_live = early and len(names) == 1
+    for frame in early if is_live else batch.entries:
         if not frame.held:
             frames[names.get(frame.label, "")].append(frame.image)
     chosen = []

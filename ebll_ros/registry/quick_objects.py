@@ -3,7 +3,6 @@
 import threading
 from collections import deque
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -23,7 +22,6 @@ from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.settings.serving import DecisionSettings
 from ebll_ros.store.blobs import arrays_digest
 from ebll_ros.store.catalog import Catalog
-from ebll_ros.store.files import DamagedError
 from ebll_ros.store.model_state import Arrays, ModelState
 from ebll_ros.store.spool import CaptureBatch, Spool, SpooledFrame
 from ebll_ros.store.version import network_key, pretrained_of
@@ -70,7 +68,7 @@ class QuickObjectLearner:
 
     def work_ahead(self, model: ModelState, spool: Spool) -> None:
         """It does nothing once the lesson's frames are complete."""
-        early = _early_frames(spool)
+        early = spool.early_frames()
         if early and early[0] not in spool.frames(spool.batches()[-1:]):
             self._learn_early(model, spool, early, silent)
 
@@ -83,7 +81,7 @@ class QuickObjectLearner:
         progress: Progress,
     ) -> QuickObjects:
         """As `learn`, for the `frames` of the job's newest batch."""
-        early = _early_frames(spool)
+        early = spool.early_frames()
         if not (early and set(early) <= set(frames) and len(set(labels)) == 1):
             return self.learn(model, spool, frames, labels, progress)
         memory, advice, locator = self._learn_early(model, spool, early, progress)
@@ -144,13 +142,6 @@ class QuickObjectLearner:
 
 def _cutter(engine: Engine, model: ModelState) -> Cutter:
     return Cutter(engine.run, model.architecture.image_size, pretrained_of(model))
-
-
-def _early_frames(spool: Spool) -> tuple[SpooledFrame, ...]:
-    """The background has none, since it is quick to learn."""
-    with suppress(DamagedError):  # It is missing unless the lesson is live.
-        return tuple(each for each in CaptureBatch.read(spool.early_file).entries if each.label)
-    return ()
 
 
 class Preview(NamedTuple):

@@ -141,6 +141,16 @@ class Spool:
         """The checksums of all images so far, also those of a batch that is being collected."""
         return [path.name for path in list_folder(self.images.folder, "?" * 64)]
 
+    def newest_images(self, count: int) -> list[str]:
+        paths = list_folder(self.images.folder, "?" * 64)
+        return [x.name for x in sorted(paths, key=lambda x: x.stat().st_mtime_ns)[-count:]]
+
+    def early_frames(self) -> tuple[SpooledFrame, ...]:
+        """Those of `early_file`. The background has none, since it is quick to learn."""
+        with suppress(DamagedError):  # It is missing unless the lesson is live.
+            return tuple(x for x in CaptureBatch.read(self.early_file).entries if x.label)
+        return ()
+
     def versions(self) -> list[Manifest]:
         """The committed versions that were made from this job, oldest first."""
         store = self._store

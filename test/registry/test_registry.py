@@ -137,8 +137,8 @@ def test_settings_that_the_store_has_fixed(taught):
 
 def test_frames_embedded_ahead_are_not_embedded_again(robot):
     job, embedded = toy.spooled(robot.store, toy.request("hall", {"key": 4}, count=40)), []
-    robot.registry.background.work_ahead("ended")
-    robot.registry.background.work_ahead(job)
+    robot.registry.background.check_ahead("ended")
+    robot.registry.background.check_ahead(job)
     robot.registry.submit(job, "", lambda *step: embedded.append(step))
     assert embedded == [] and robot.frames() == {"key": 35}
 

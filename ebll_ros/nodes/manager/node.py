@@ -5,8 +5,9 @@ import logging
 import os
 import shutil
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,11 @@ class Manager(Base):
 
         background = Pool(1, "housekeeping")
         self._tidy = self.coalesced_task(background, self._score_and_prune)
-        self._work_ahead = self.coalesced_task(Pool(1, "embedding"), self._prepare_quick_version)
+        ahead = self._registry.background
+        self._work_ahead = [
+            self.coalesced_task(Pool(1, "ahead"), partial(self._prepare_quick_version, work))
+            for work in (ahead.learn_ahead, ahead.check_ahead)
+        ]
         self.call_soon(lambda: background.submit(self._open))
         self.every(_RETRY_SECONDS, self.coalesced_task(background, self._retry_unreadable))
         self.create_subscription(JobStatus, "job_status", self._on_job, 1)
@@ -163,13 +168,14 @@ class Manager(Base):
     def _on_job(self, status: Any) -> None:
         if status.state == JobStatus.COLLECTING and status.job_id.isalnum():
             self._collecting = status.job_id
-            self._work_ahead()
+            for start in self._work_ahead:
+                start()
             if self._opened.is_set():
                 self._preview.update(status.job_id)
 
-    def _prepare_quick_version(self) -> None:
+    def _prepare_quick_version(self, work: Callable[[str], None]) -> None:
         if self._opened.is_set():
-            self._registry.background.work_ahead(self._collecting)
+            work(self._collecting)
 
     def _publish(self) -> None:
         if self._fleet:
