@@ -16,6 +16,7 @@ from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.perception.detection import Detection
 from ebll_ros.perception.main_object import ClassifiedRegion
 from ebll_ros.perception.object_naming import namer_of
+from ebll_ros.perception.rechecks import Recheck, Rechecks
 from ebll_ros.perception.search import Namer, Search
 from ebll_ros.perception.suppression import Finding, including, one_for_each_object
 from ebll_ros.perception.template_matching import Template
@@ -31,7 +32,7 @@ _LONGEST_GAP_SECONDS = 0.15
 """After a longer time with no frame, objects are not followed by their templates."""
 _BUSY_SHARE, _LEAST_OF_SHARE = 0.7, 0.4
 """The search ends when so much of a frame's time has passed, so that the next need not wait. But
-it gets at least so much of its own share, unless the main object was sought in that frame too."""
+it gets at least so much of its own share, unless that frame has a recheck."""
 
 
 class _Named(NamedTuple):
@@ -43,12 +44,13 @@ class _Named(NamedTuple):
 
 
 class _Followed(NamedTuple):
-    """The templates that were found in the frame of `time`. `started` is by `perf_counter`."""
+    """The templates that were found in the frame of `time`, which `arrived` by `perf_counter`."""
 
     time: float
-    started: float
+    arrived: float
     templates: list[Template]
-    least_of_share: float = _LEAST_OF_SHARE
+    has_all: bool
+    recheck: Recheck
 
 
 class _LiveSearch:
@@ -78,9 +80,10 @@ class _LiveSearch:
             self.tracker.forget_appearances()
         search = self._search
         search.show(frame, now)
-        # The one that was named longest ago is named again.
-        for each in sorted(followed.templates, key=lambda x: x.time)[1:] if followed else ():
-            search.carry(each.finding)
+        if followed:
+            for each in followed.templates:
+                if each is not followed.recheck.renamed:
+                    search.carry(each.finding)
         for expected in self.tracker.expected(now):
             box = _without_margin(expected, region)
             if (box[2:] > box[:2]).all():
@@ -98,8 +101,9 @@ class _LiveSearch:
             return math.inf
         seconds = share * elapsed
         if followed:
-            left = _BUSY_SHARE * elapsed - (time.perf_counter() - followed.started)
-            seconds = min(seconds, max(left, followed.least_of_share * seconds))
+            left = _BUSY_SHARE * elapsed - (time.perf_counter() - followed.arrived)
+            least = 0 if followed.recheck.is_due else _LEAST_OF_SHARE * seconds
+            seconds = min(seconds, max(left, least))
         return seconds - self._overrun
 
 
@@ -115,41 +119,48 @@ class ObjectFinder:
         self._unknown = _LiveSearch(ids, AnyObject)
         self._named: _Named | None = None
         self._followed: _Followed | None = None
-        self._has_spared = False
-        """Whether the last frame did without the main object, and so had time to search."""
+        self._rechecks = Rechecks()
 
     def follow(
-        self, frame: Pyramid, region: Region, decoder: LabelDecoder, now: float
+        self, frame: Pyramid, region: Region, decoder: LabelDecoder, now: float, waited: float
     ) -> list[Detection]:
         """The last frame's known objects in `frame`, which is that `region` of a new one.
 
-        It is empty unless each of them is found by its template.
+        It is empty unless each of them is found by its template. The frame has `waited` so long.
         """
-        last, started = self._named, time.perf_counter()
+        last, arrived = self._named, time.perf_counter() - waited
+        self._followed = None
         if not last or last.searched != (decoder, region):
             return []
         if not 0 < now - last.time < _LONGEST_GAP_SECONDS:
             return []
         moved = [(each, template.found_in(frame)) for each, template in last.objects]
         found = [(each, template) for each, template in moved if template]
-        self._followed = _Followed(now, started, [template for _, template in found])
+        templates, has_all = [template for _, template in found], 0 < len(found) == len(moved)
+        recheck = self._rechecks.next(templates, now) if templates else Recheck()
+        self._followed = _Followed(now, arrived, templates, has_all, recheck)
         return [
             _detection(template.finding, region)._replace(answer=each.answer, track=each.track)
-            for each, template in (found if len(found) == len(moved) else ())
+            for each, template in (found if has_all else ())
         ]
 
+    def needs_main(self, now: float) -> bool:
+        """Whether the frame of `now` has to seek its main object, which takes up to two passes."""
+        followed = self._followed_in(now)
+        return not followed or not followed.has_all or followed.recheck.seeks_main
+
+    def _followed_in(self, now: float) -> _Followed | None:
+        return self._followed if self._followed and self._followed.time == now else None
+
     def find(
-        self, classified: ClassifiedRegion, now: float, share: float | None, with_main: bool
+        self, classified: ClassifiedRegion, now: float, share: float | None
     ) -> list[Detection]:
-        """The known objects. Without `with_main`, the main one is added only if one is missing."""
+        """The known objects. The main one is added if the frame `needs_main`, or one is missing."""
         decoder = classified.decoder
         if not decoder.locator:
             return []
-        followed = self._followed if self._followed and self._followed.time == now else None
-        if followed and with_main and self._has_spared:
-            followed = followed._replace(least_of_share=0)
+        followed, with_main = self._followed_in(now), self.needs_main(now)
         self._named = self._followed = None
-        self._has_spared = not with_main
         findings = self._known.findings(classified, now, share, followed)
         findings = one_for_each_object([x for x in findings if not classified.is_part(x)])
         findings = [x for x in findings if decoder.may_name(x.answer.guesses[0].label_id)]

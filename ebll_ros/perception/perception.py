@@ -24,8 +24,6 @@ from ebll_ros.perception.positions import AlignedDepth, with_positions
 from ebll_ros.perception.smoothing import Smoother
 from ebll_ros.settings.pixels import PixelRange
 
-_MOST_SPARED_FRAMES = 4
-
 
 class LoadedModel(NamedTuple):
     """What answers a frame. `version` is 0 unless it is a stored one."""
@@ -109,23 +107,22 @@ class Perception:
         self._finder = ObjectFinder()
         self._smoother = Smoother()
         self._answer = self._first = NOTHING
-        self._followed: Observation | None = None
-        self._spared_frames = 0
 
     def follow(
-        self, observation: Observation, model: LoadedModel
+        self, observation: Observation, model: LoadedModel, waited: float = 0
     ) -> tuple[Answer, list[Detection]] | None:
         """The last frame's answer, and its objects where they are now, with no pass of the network.
 
         None unless there were objects, and each still looks the same. Either way, go on with
-        `process`, which then names only some of them again.
+        `process`, which then names only some of them again. The longer the frame has `waited`, the
+        less time that gives to the search.
         """
         if observation.boxes is not None or model.engine.on_gpu:
             return None
         frame = observation.pyramid
         region = clip(observation.region, frame.width, frame.height)
-        objects = self._finder.follow(frame.part(region), region, model.decoder, observation.time)
-        self._followed = observation if objects else None
+        now = observation.time
+        objects = self._finder.follow(frame.part(region), region, model.decoder, now, waited)
         return (self._answer, _placed(objects, observation)) if objects else None
 
     def process(
@@ -144,9 +141,7 @@ class Perception:
         if model is None:
             return Result(NOTHING, [NOTHING] * len(observation.regions), [], list)
         classified = _classify(observation, observation.regions, model)
-        # Seeking the main object anew takes up to two passes, which followed frames mostly save.
-        is_spared = self._followed is observation and self._spared_frames < _MOST_SPARED_FRAMES
-        self._followed, self._spared_frames = None, is_spared * (self._spared_frames + 1)
+        is_spared = not self._finder.needs_main(observation.time)
         is_alone = searching == Searching.NEVER
         answer_of = ClassifiedRegion.early_answer if is_alone else ClassifiedRegion.answer
         answers = [self._first] if is_spared else [*map(answer_of, classified)]
@@ -162,7 +157,7 @@ class Perception:
 
         @cache
         def find_objects() -> list[Detection]:
-            objects = self._finder.find(searched(), observation.time, share, not is_spared)
+            objects = self._finder.find(searched(), observation.time, share)
             return _placed(objects, observation)
 
         def find_unknown(known: list[Detection]) -> list[Detection]:

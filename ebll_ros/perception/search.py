@@ -136,7 +136,8 @@ class Search:
         # A large object is thus found in its first frame, but a false one cannot stall the rest.
         if self._whole_lead <= 0:
             for _ in range(_URGENT_IN_A_FRAME):
-                self._name_urgent(self._whole)
+                if not self._name_urgent(self._whole) or time.perf_counter() > start + seconds:
+                    break
             self._whole_lead = time.perf_counter() - start
         has_restarted = False
         while (before := time.perf_counter()) < start + seconds:

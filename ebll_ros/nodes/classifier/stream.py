@@ -206,7 +206,8 @@ class Stream:
         finds_unknown = self._objects.are_unknown_wanted()
         if finds_unknown:
             search_share /= 2
-        if time.monotonic() - synced.arrived > _LATE_SECONDS:
+        waited = time.monotonic() - synced.arrived
+        if waited > _LATE_SECONDS:
             search_share *= _SHARE_WHEN_LATE
         is_watched = self._debug.get_subscription_count() > 0
         # With a detector, the picture shows its boxes, and is no reason to search for others.
@@ -222,7 +223,9 @@ class Stream:
             self._latencies.append(recognition.latency)
 
         # Objects that have only moved are published before the network runs.
-        followed = self._perception.follow(observation, model) if finds_objects and model else None
+        followed = None
+        if finds_objects and model:
+            followed = self._perception.follow(observation, model, waited)
         if followed:
             self._objects.publish(synced.image, followed[1])
             publish(followed[0])
