@@ -1,9 +1,10 @@
-"""How much of the CPU a child process gets while the rest of the robot wants it too."""
+"""How much of the CPU background work gets while the rest of the robot wants it too."""
 
 import ctypes
 import math
 import os
 import sys
+import threading
 from contextlib import suppress
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from ebll_ros.child import usable_cores
 
 _WEIGHT_PER_NICE = 1.25
 """Linux gives a thread this much less CPU for each step of niceness."""
+_BACKGROUND_NICENESS = 5
 _M_TRIM_THRESHOLD = -1
 _M_MMAP_THRESHOLD = -3
 
@@ -45,6 +47,14 @@ def take_share(share: float) -> None:
             os.sched_setscheduler(0, os.SCHED_BATCH if share else os.SCHED_IDLE, os.sched_param(0))
         with suppress(OSError):
             Path("/proc/self/oom_score_adj").write_text("1000")
+
+
+def lower_thread_priority() -> None:
+    """For background work in a node. It cannot be undone, so the thread must do nothing else."""
+    # Elsewhere, this would lower the whole process.
+    if sys.platform == "linux":
+        with suppress(PermissionError):  # It is lower already.
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _BACKGROUND_NICENESS)
 
 
 def reuse_freed_memory() -> None:

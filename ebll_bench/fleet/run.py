@@ -58,7 +58,7 @@ def targets(result: Mapping[str, Any]) -> Iterator[Target]:
         share = round(result["quick_version_bytes"] / result["model_bytes"], 3)
         yield target("Bytes of a quick version, against the model's", share, "at most", 0.1)
         what = "Time to the first right answer on another robot, against one machine"
-        yield target(what, result["first_answer_ratio"], "at most", 2)
+        yield target(what, result["first_answer_ratio"], "at most", 1.5)
         what = "p99 latency while downloading, against idle"
         yield target(what, result["p99_ratio"], "at most", 1.2)
         lost = result["latency"]["downloading"]["lost"]

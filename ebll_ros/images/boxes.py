@@ -56,10 +56,10 @@ def iou(first: Box, second: Box) -> NDArray[np.float32]:
 
 
 @cache
-def cell_centres(rows: int, columns: int = 0) -> NDArray[np.float32]:
-    """The x and y of each cell of a grid, row after row. With no `columns`, it is square."""
-    steps = [(np.arange(side, dtype=np.float32) + 0.5) / side for side in (columns or rows, rows)]
-    return np.stack(np.meshgrid(*steps), -1).reshape(-1, 2)
+def cell_centres(side: int) -> NDArray[np.float32]:
+    """The x and y of each cell of a grid of `side` x `side`, row after row."""
+    steps = (np.arange(side, dtype=np.float32) + 0.5) / side
+    return np.stack(np.meshgrid(steps, steps), -1).reshape(-1, 2)
 
 
 def coverage(mask: Mask, side: int) -> NDArray[np.float32]:

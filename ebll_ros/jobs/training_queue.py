@@ -35,7 +35,8 @@ class TrainingQueue:
         with self._changed:
             if status.state == State.COLLECTING and is_ending:
                 self._awaited.setdefault(status.job_id, time.monotonic() + _LONGEST_WAIT_SECONDS)
-            elif status.state != State.CHECKING and self._awaited.pop(status.job_id, None):
+            elif status.state != State.CHECKING:
+                self._awaited.pop(status.job_id, None)
                 self._changed.notify_all()
 
     def give_way(self) -> None:

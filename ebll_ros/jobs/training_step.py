@@ -129,7 +129,7 @@ class TrainingStep:
         self._on_progress("starting", 0, 1)
         try:
             run_child(
-                "ebll_ros.training.process",
+                "ebll_ros.training.start",
                 [str(each) for each in arguments],
                 self._on_progress,
                 self._context.check,

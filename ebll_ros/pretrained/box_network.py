@@ -40,7 +40,7 @@ class BoxNetwork:
         self._last: LastResult[_Cells] = LastResult()
 
     def propose(self, cells: Floats, most: int) -> list[Proposal]:
-        """From one picture's H x W x C `cells`, the surest first."""
+        """From one picture's G x G x C `cells`, the surest first."""
         _, objectness, boxes = self._last.of(cells, self._forward)
         rectangles = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]]).tolist()
         kept = cv2.dnn.NMSBoxes(rectangles, objectness.tolist(), _LEAST_OBJECTNESS, _SAME_BOX)
@@ -77,10 +77,8 @@ class BoxNetwork:
         return MaskedProposal(own, probabilities, shares, float(support))
 
     def _forward(self, cells: Floats) -> _Cells:
-        rows, columns, _ = cells.shape
         features, objectness, extents = self._trunk.run(None, {"cells": cells[None]})
-        places = cell_centres(rows, columns)
-        boxes = extents[0] / np.array((columns, rows) * 2, np.float32) + np.hstack([places] * 2)
+        boxes = np.hstack([cell_centres(len(cells))] * 2) + extents[0] / len(cells)
         return _Cells(features, objectness[0], boxes)
 
     @cached_property

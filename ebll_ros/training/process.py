@@ -10,13 +10,12 @@ import cv2
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from ebll_ros.child import child_main
 from ebll_ros.engines.autotune.engine import REFERENCE, open_engine
 from ebll_ros.engines.autotune.tuning import carry_over
 from ebll_ros.engines.gpu_throttle import yielding
 from ebll_ros.engines.graph import save_graph
 from ebll_ros.errors import EbllError
-from ebll_ros.priority import reuse_freed_memory, take_share
+from ebll_ros.priority import reuse_freed_memory
 from ebll_ros.progress import Progress
 from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.store.files import writing
@@ -31,13 +30,11 @@ from ebll_ros.training.update import Lesson
 
 
 def train(arguments: list[str], progress: Progress) -> None:
-    path, job, method, threads, share = arguments
-    take_share(float(share))
+    path, job, method, threads = arguments
     reuse_freed_memory()
     # Threads that spin while they wait make a network of many small layers ten times slower when
     # other programs use the cores too. OpenMP reads this as torch is imported.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    # Imported at low priority, since that alone takes seconds.
     import torch
 
     from ebll_ros.engines.export import export_graph
@@ -100,7 +97,3 @@ def starting_point(store: Store, base: Manifest, spool: Spool) -> tuple[ModelSta
     in_scenes = bool(quick.objects and 2 * len(quick.objects.in_scenes) > len(objects))
     images = SpooledImages(spool, frames)
     return model, Lesson(quick.task, images, np.array(labels, np.int64), in_scenes)
-
-
-if __name__ == "__main__":
-    child_main(train)

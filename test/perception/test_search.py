@@ -2,6 +2,7 @@
 
 import json
 import time
+from itertools import pairwise
 from types import SimpleNamespace
 
 import av
@@ -12,17 +13,24 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from ebll_ros.cli.app import app
-from ebll_ros.engines.autotune.engine import REFERENCE
+from ebll_ros.engines.autotune.engine import REFERENCE, TunedEngine
 from ebll_ros.engines.plans import Engine
 from ebll_ros.evaluation.box_metrics import box_f1
+from ebll_ros.evaluation.evaluator import Evaluator
+from ebll_ros.evaluation.found_boxes import BoxFinder
 from ebll_ros.images.drawn import object_name, paint_object
 from ebll_ros.images.drawn_rooms import Room
 from ebll_ros.images.frame import Region
+from ebll_ros.images.windows import Pyramid
 from ebll_ros.perception import decoder, evidence
 from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.perception.label_image import label_image
+from ebll_ros.perception.main_object import classify_regions
 from ebll_ros.perception.perception import Observation, Perception, Searching
+from ebll_ros.perception.rechecks import Rechecks
 from ebll_ros.perception.recognizer import Recognizer
+from ebll_ros.perception.template_matching import Template
+from ebll_ros.pretrained.box_network import BoxNetwork
 from ebll_ros.settings.serving import AnswerSettings
 from ebll_ros.store.store import Store
 
@@ -201,3 +209,65 @@ def test_objects_that_only_move_are_followed_without_the_network_and_others_are_
     assert after(star, moved, gap=1)[1] is None
     stricter = LabelDecoder(model.decoder.model, AnswerSettings(strictness=0.9))
     assert after(star, moved, served=model._replace(decoder=stricter))[1] is None
+
+
+@pytest.mark.parametrize("rate", [10, 30])
+def test_followed_objects_are_rechecked_in_turns_that_leave_frames_to_the_search(rate):
+    rechecks, named_at, done = Rechecks(), [0.0] * 3, []
+    for now in np.arange(1, 4 * rate) / rate:
+        templates = [Template(thing, None, at) for thing, at in enumerate(named_at)]
+        done.append(rechecks.next(templates, now))
+        if done[-1].renamed:
+            named_at[done[-1].renamed.finding] = now
+        assert now - min(named_at) < 1.5
+    assert not any(one.is_due and other.is_due for one, other in pairwise(done))
+    assert 6 <= sum(each.seeks_main for each in done) <= 10
+
+
+def test_a_followed_frame_keeps_to_its_time_and_a_new_object_is_still_found(model, monkeypatch):
+    camera, perception, passes = Camera(model, monkeypatch), Perception(), []
+    served = model._replace(engine=camera)
+    for frame in range(45):
+        things = [(RING, (400 + frame, 300), 30), (STAR, (150, 150 + frame), 40)]
+        pixels, truth, _ = scene(*things, *[(TRIANGLE, (560, 80), 25)] * (frame >= 10))
+        observation, before = Observation(pixels, frame * FRAME_SECONDS), camera.passes
+        assert bool(perception.follow(observation, served)) == (frame > 0)
+        found = perception.process(observation, served, 0, 0.5, Searching.ALWAYS).objects
+        passes.append(camera.passes - before)
+    assert box_f1([(named(found), truth)]) == 1
+    assert np.mean(passes[1:]) * PASS_SECONDS < 0.8 * FRAME_SECONDS
+
+
+def test_a_clear_case_is_answered_without_an_outline_as_it_would_be_with_one(model, monkeypatch):
+    def answers(pixels, decoder=model.decoder):
+        outlined.clear()
+        (region,) = classify_regions(Pyramid(pixels), [None], model.engine, decoder)
+        early, is_early = region.early_answer(), not outlined
+        exact = region.answer()
+        assert early.known == exact.known and (not early.known or early.label == exact.label)
+        return early.known, is_early
+
+    outlined, outline_in = [], BoxNetwork.segment
+    monkeypatch.setattr(BoxNetwork, "segment", lambda *x: outlined.append(1) or outline_in(*x))
+    large, small = (scene((RING, (320, 240), radius))[0] for radius in (170, 50))
+    assert answers(large) == (True, True)
+    assert answers(scene()[0]) == (False, True)
+    assert answers(small) == (True, False)
+    lenient = LabelDecoder(model.decoder.model, AnswerSettings(strictness=0))
+    assert answers(scene()[0], lenient) == (True, False)
+
+
+def test_the_gates_second_search_of_a_picture_reuses_the_passes_of_its_first(
+    room_store, monkeypatch
+):
+    store, passes, run = Store(room_store), [], TunedEngine.run
+    monkeypatch.setattr(TunedEngine, "run", lambda self, x: passes.append(len(x)) or run(self, x))
+    version, finder = store.open_live()[0], BoxFinder(Evaluator(store))
+    pixels, truth, _ = scene((RING, (570, 420), 20))
+    counts = []
+    for strictness, name in ((0.5, "one"), (0.51, "one"), (0.5, "other")):
+        passes.clear()
+        found = finder.of(version.manifest, version.model, strictness)(name, pixels.copy)
+        assert box_f1([([each[:2] for each in found], truth)]) == 1
+        counts.append(sum(passes))
+    assert counts[0] == counts[2] > 28 and counts[1] == 0

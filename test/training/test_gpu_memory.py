@@ -23,7 +23,7 @@ def measured_before_the_build(taught_store, tmp_path, monkeypatch):
     def run(measure):
         found = []
         monkeypatch.setattr(
-            training_step, "run_child", lambda _, x, report, *rest: process.train(x, report)
+            training_step, "run_child", lambda _, x, report, *rest: process.train(x[:4], report)
         )
         monkeypatch.setattr(process, "carry_over", lambda *arguments: found.append(measure()))
         for name in ("take_share", "reuse_freed_memory"):

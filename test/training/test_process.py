@@ -16,7 +16,7 @@ from ebll_ros.store.store import Store
 
 def trainers():
     children = psutil.Process().children()
-    return [child for child in children if "ebll_ros.training.process" in child.cmdline()]
+    return [child for child in children if "ebll_ros.training.start" in child.cmdline()]
 
 
 def spoiled(source, folder, sabotage, ready=lambda status: True, **values):

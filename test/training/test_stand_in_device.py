@@ -69,7 +69,7 @@ def test_the_torch_engine_gives_what_the_cpu_gives(taught_store, monkeypatch):
 def test_a_whole_training_with_the_segmenter(room_store, tmp_path, monkeypatch):
     def run_child(module, arguments, progress, *rest):
         with stand_in_device():
-            process.train(arguments, progress)
+            process.train(arguments[:4], progress)
 
     def export_elsewhere(model, export_graph=export.export_graph):
         """It uses only the CPU. The stand-in, which holds for one thread, would break tracing."""

@@ -48,3 +48,5 @@ class Tuner:
 
         if engine and engine.can_improve():
             engine.improve(check)
+        if engine:
+            engine.load_rough()

@@ -29,6 +29,7 @@ from ebll_ros.nodes.manager.mistake_services import MistakeServices
 from ebll_ros.nodes.manager.report_services import ReportServices
 from ebll_ros.nodes.manager.submission_service import SubmissionService
 from ebll_ros.nodes.manager.version_services import VersionServices
+from ebll_ros.priority import lower_thread_priority
 from ebll_ros.readout.statistics import Floats
 from ebll_ros.registry.registry import ModelRegistry
 from ebll_ros.settings.lessons import RegistrySettings
@@ -69,6 +70,7 @@ class Manager(Base):
         serves_fleet = self.settings.of(FleetSettings).serve_fleet
         self._fleet = FleetServer(self, self._registry, self._using_store) if serves_fleet else None
 
+        self._scoring = Pool(1, "scoring", lower_thread_priority)
         background = Pool(1, "housekeeping")
         self._tidy = self.coalesced_task(background, self._score_and_prune)
         ahead = self._registry.background
@@ -149,7 +151,7 @@ class Manager(Base):
     def _score_and_prune(self) -> None:
         if self._fleet:
             self._fleet.await_deliveries()
-        self._registry.background.score_holdout()
+        self._scoring.submit(self._registry.background.score_holdout).result()
         self._registry.tidy()
 
     def _recent_features(
