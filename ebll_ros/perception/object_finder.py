@@ -12,6 +12,7 @@ from ebll_ros.images.boxes import Box, in_pixels, scaled
 from ebll_ros.images.frame import Region
 from ebll_ros.images.windows import Pyramid
 from ebll_ros.masks.outline import WHOLE
+from ebll_ros.perception.changes import Thumbnail
 from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.perception.detection import Detection
 from ebll_ros.perception.main_object import ClassifiedRegion
@@ -41,6 +42,8 @@ class _Named(NamedTuple):
     searched: tuple[LabelDecoder, Region]
     time: float
     objects: list[tuple[Detection, Template]]
+    empty_scene: Thumbnail | None
+    """The frame, if it is known to have no object."""
 
 
 class _Followed(NamedTuple):
@@ -123,25 +126,30 @@ class ObjectFinder:
 
     def follow(
         self, frame: Pyramid, region: Region, decoder: LabelDecoder, now: float, waited: float
-    ) -> list[Detection]:
+    ) -> list[Detection] | None:
         """The last frame's known objects in `frame`, which is that `region` of a new one.
 
-        It is empty unless each of them is found by its template. The frame has `waited` so long.
+        None unless each of them is found by its template or, if there were none, the view is
+        much the same. The frame has `waited` so long.
         """
         last, arrived = self._named, time.perf_counter() - waited
         self._followed = None
         if not last or last.searched != (decoder, region):
-            return []
+            return None
         if not 0 < now - last.time < _LONGEST_GAP_SECONDS:
-            return []
+            return None
+        if not (last.objects or (last.empty_scene and last.empty_scene.resembles(frame))):
+            return None
         moved = [(each, template.found_in(frame)) for each, template in last.objects]
         found = [(each, template) for each, template in moved if template]
-        templates, has_all = [template for _, template in found], 0 < len(found) == len(moved)
-        recheck = self._rechecks.next(templates, now) if templates else Recheck()
+        templates, has_all = [template for _, template in found], len(found) == len(moved)
+        recheck = self._rechecks.next(templates, now) if templates or has_all else Recheck()
         self._followed = _Followed(now, arrived, templates, has_all, recheck)
+        if not has_all:
+            return None
         return [
             _detection(template.finding, region)._replace(answer=each.answer, track=each.track)
-            for each, template in (found if has_all else ())
+            for each, template in found
         ]
 
     def needs_main(self, now: float) -> bool:
@@ -178,7 +186,10 @@ class ObjectFinder:
             for each, x in known
         }
         pairs = [(each, templates[each.region]) for each in objects]
-        self._named = _Named((decoder, classified.region), now, pairs)
+        # A label that is named from the whole picture may be in view without having a box.
+        is_empty = share is not None and not (pairs or decoder.has_crops)
+        scene = Thumbnail(classified.pyramid, now) if is_empty else None
+        self._named = _Named((decoder, classified.region), now, pairs, scene)
         return objects
 
     def find_unknown(

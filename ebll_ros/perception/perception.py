@@ -113,9 +113,9 @@ class Perception:
     ) -> tuple[Answer, list[Detection]] | None:
         """The last frame's answer, and its objects where they are now, with no pass of the network.
 
-        None unless there were objects, and each still looks the same. Either way, go on with
-        `process`, which then names only some of them again. The longer the frame has `waited`, the
-        less time that gives to the search.
+        None unless each object still looks the same or, with none, the whole view does. Either way,
+        go on with `process`, which then names only some of them again. What that finds is given
+        with the next frame. The longer this one has `waited`, the less time the search gets.
         """
         if observation.boxes is not None or model.engine.on_gpu:
             return None
@@ -123,7 +123,7 @@ class Perception:
         region = clip(observation.region, frame.width, frame.height)
         now = observation.time
         objects = self._finder.follow(frame.part(region), region, model.decoder, now, waited)
-        return (self._answer, _placed(objects, observation)) if objects else None
+        return (self._answer, _placed(objects, observation)) if objects is not None else None
 
     def process(
         self,
@@ -170,7 +170,8 @@ class Perception:
         if is_searched and observation.boxes is None:
             objects = find_objects()
             # An earlier frame's answer must not outlast its object.
-            first = classified[0].answer() if is_spared and not objects else answer
+            is_gone = is_spared and not objects and answer.known
+            first = self._first = classified[0].answer() if is_gone else answer
             answer = _main_among(objects, first)
         if smoothing:
             source = (model.version, model.decoder.settings)

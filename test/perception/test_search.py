@@ -2,7 +2,7 @@
 
 import json
 import time
-from itertools import pairwise
+from itertools import count, pairwise
 from types import SimpleNamespace
 
 import av
@@ -271,3 +271,24 @@ def test_the_gates_second_search_of_a_picture_reuses_the_passes_of_its_first(
         assert box_f1([([each[:2] for each in found], truth)]) == 1
         counts.append(sum(passes))
     assert counts[0] == counts[2] > 28 and counts[1] == 0
+
+
+def test_an_empty_view_is_answered_at_once_until_something_large_comes_into_it(model, monkeypatch):
+    def show(pixels):
+        observation = Observation(pixels, next(frames) * FRAME_SECONDS)
+        early = perception.follow(observation, served)
+        result = perception.process(observation, served, 0, 0.5, Searching.ALWAYS)
+        answer, objects = early or (result.answer, result.objects)
+        assert answer.known == bool(objects)
+        return bool(early), named(objects)
+
+    served = model._replace(engine=Camera(model, monkeypatch))
+    frames, perception, empty = count(), Perception(), scene()[0]
+    assert [show(np.roll(empty, 2 * x, 1)) for x in range(3)] == [(False, []), *[(True, [])] * 2]
+    large, truth, _ = scene((STAR, (320, 240), 150))
+    is_early, found = show(large)
+    assert not is_early and box_f1([(found, truth)]) == 1
+    assert show(empty) == (False, [])
+    small, truth, _ = scene((RING, (570, 420), 20))
+    shown = [show(small) for _ in range(45)]
+    assert all(is_early for is_early, _ in shown) and box_f1([(shown[-1][1], truth)]) == 1
