@@ -92,7 +92,7 @@ def _print(result: dict[str, Any]) -> None:
         f"{machine['cores']} cores of {machine['cpu']}, {machine['gpu'] or 'no GPU'}."
     )
     if "latency" in result:
-        out.print(f"Our engine for classification: {result['classification_engine']}.")
+        out.print(f"Our engine: {result['engine']}.")
         rows = (
             (name.replace("_", " "), *(f"{each:.2f}" for each in times.values()))
             for name, times in result["latency"].items()

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ebll_bench.stores import commit, create_store, holdout_sample
-from ebll_ros.engines.autotune.engine import REFERENCE, Engine, TunedEngine
+from ebll_ros.engines.autotune.engine import REFERENCE, TunedEngine
 from ebll_ros.engines.autotune.trial import feature_errors
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Rgb
@@ -38,7 +38,7 @@ def measure_fidelity(
     def pixels(photo: Photo) -> Rgb:
         return fit(read_photo(photo.path), model.architecture.image_size)
 
-    def features(engine: Engine, photos: list[Photo]) -> Any:
+    def features(engine: TunedEngine, photos: list[Photo]) -> Any:
         rows = []
         for done, photo in enumerate(photos):
             progress(f"embedding with {engine.name}", done, len(photos))
@@ -54,11 +54,9 @@ def measure_fidelity(
     kept = zip(train[::step], labels[::step].tolist(), strict=True)
     commit(store, model, [holdout_sample(store, pixels(x), task, label) for x, label in kept])
     progress("choosing the engine", 0, 0)
-    tuned = TunedEngine(store, model, EngineSettings.pick(values))
-    if tuned.can_improve():
-        tuned.improve()
-    tuned.load_rough()
-    fast = tuned.for_classification()
+    fast = TunedEngine(store, model, EngineSettings.pick(values))
+    if fast.can_improve():
+        fast.improve()
 
     decoder = LabelDecoder(model, AnswerSettings.pick(values))
     truth = [p.annotation.label for p in test]

@@ -76,7 +76,6 @@ def measure_latency(
         "range_over_rounds": {
             ratio: _range([timed[name] for name in names]) for ratio, names in ratios.items()
         },
-        "classification_engine": stages.engine.name,
         "best_peer": best,
         "best_accurate_peer": best_accurate,
         "int8_peers": {name: agreement.model_dump() for name, agreement in int8.items()},

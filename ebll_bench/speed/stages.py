@@ -32,8 +32,6 @@ class StageTimer:
         store = Store(stack.store)
         values = stack.parameters
         self._recognizer = Recognizer(store, store.open_live()[0], EngineSettings.pick(values))
-        self._recognizer.engine.load_rough()
-        self.engine = self._recognizer.engine.for_classification()
         self._decoder = self._recognizer.decoder(AnswerSettings.pick(values))
         self._seconds: dict[str, list[float]] = {"resize": [], "readout": []}
 
@@ -43,7 +41,7 @@ class StageTimer:
         frame = pyramid_of(image)
         pixels = frame.fitted(self._recognizer.size)[None]
         resized = time.perf_counter()
-        outputs = self.engine.run(pixels)
+        outputs = self._recognizer.engine.run(pixels)
         embedded = time.perf_counter()
         first_pass = FirstPass(pixels[0], outputs, self._decoder.picture_adapter)
         engine = _Repeating(outputs)

@@ -95,9 +95,7 @@ def await_engine(stack: Stack) -> str:
         stack.check()
         choice = read_choice(path)
         name = str(choice.winner.plan if choice and choice.winner else PLAIN)
-        rough = str(choice.classifier.plan) if choice and choice.classifier else name
-        serving = health.get("engine"), health.get("classification_engine")
-        return name if choice and serving == (name, rough) else None
+        return name if choice and health.get("engine") == name else None
 
     subscription = ros.subscribe(DiagnosticArray, "/diagnostics", listen, 10)
     name = ros.until(chosen, _COMPILE_SECONDS, "the classifier to choose its engine")

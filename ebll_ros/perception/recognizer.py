@@ -52,10 +52,8 @@ class Recognizer:
             self._decoders = dict(latest[-_CACHED_DECODERS:])
         return decoder
 
-    def model(self, settings: AnswerSettings, searches: bool = True) -> LoadedModel:
-        """Unless it `searches` for objects, its engine may be a faster and less exact one."""
-        engine = self.engine if searches else self.engine.for_classification()
-        return LoadedModel(engine, self.decoder(settings), self.version.number)
+    def model(self, settings: AnswerSettings) -> LoadedModel:
+        return LoadedModel(self.engine, self.decoder(settings), self.version.number)
 
     def recognise(self, images: Iterable[AnyImage], settings: AnswerSettings) -> list[Answer]:
         """An answer for the whole of each image, by itself."""

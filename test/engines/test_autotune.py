@@ -178,29 +178,8 @@ def test_a_plan_that_was_timed_on_a_busy_machine_still_wins():
     assert best([busy, quiet]) == busy
 
 
-def test_a_rough_precision_searches_only_if_it_is_asked_for():
+def test_a_rough_precision_serves_only_if_it_is_asked_for():
     rough = EngineTrial(plan=Plan("openvino", "int8"), error=0.04)
-    assert not rough.may_search(EngineSettings())
-    assert rough.may_search(EngineSettings(precision="int8"))
-    assert rough.model_copy(update={"error": 0.01}).may_search(EngineSettings())
-
-
-def test_a_rough_engine_only_classifies_and_is_carried_over(stored, monkeypatch, caplog):
-    def timed(store, model, plan, *others):
-        changes = {"seconds": 0.5, "error": 0.04} if plan == QUANTIZED else {"seconds": 1}
-        trial = try_plan(store, model, plan, *others)
-        return trial.model_copy(update={"plain_seconds": 1, **changes})
-
-    try_plan, settings = tuning.try_plan, EngineSettings(engine="onnxruntime")
-    monkeypatch.setattr(tuning, "try_plan", timed)
-    open_engine(stored.store, stored.model, settings)
-    trained = stored.retrained()
-    carry_over(stored.store, stored.model, trained)
-    engine = TunedEngine(stored.store, trained, settings)
-    engine.load_rough()
-    rough, frames = engine.for_classification(), stored.views(1, seed=1)
-    assert (engine.name, rough.name) == (str(PLAIN), str(QUANTIZED))
-    assert 0 < feature_errors(rough.embed(frames), engine.embed(frames))[0] < 0.05
-    monkeypatch.setattr(rough._engine, "run", lambda images: 1 / 0)
-    np.testing.assert_array_equal(rough.embed(frames), engine.embed(frames))
-    assert rough.name == str(PLAIN) and "failed, and gives way" in caplog.text
+    assert "set precision to int8" in rough.held_to(EngineSettings()).fault
+    assert rough.held_to(EngineSettings(precision="int8")).passed
+    assert rough.model_copy(update={"error": 0.01}).held_to(EngineSettings()).passed

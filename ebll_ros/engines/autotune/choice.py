@@ -12,7 +12,7 @@ from ebll_ros.store.model_state import ModelState
 from ebll_ros.store.store import Store
 from ebll_ros.store.version import graph_key
 
-_SEARCH_TOLERANCE = 0.02
+_AUTO_TOLERANCE = 0.02
 """With features 4% from those of fp32, the search lost up to 0.04 of its F1 on real scenes."""
 
 
@@ -34,9 +34,15 @@ class EngineTrial(Record):
         """Unlike `seconds`, it can be compared with that of a trial under another load."""
         return self.seconds / self.plain_seconds
 
-    def may_search(self, settings: EngineSettings) -> bool:
-        """For that, a precision that nobody has asked for has to agree more closely."""
-        return self.passed and (settings.precision != "auto" or self.error <= _SEARCH_TOLERANCE)
+    def held_to(self, settings: EngineSettings) -> "EngineTrial":
+        """A precision that nobody has asked for has to agree more closely."""
+        if not self.passed or settings.precision != "auto" or self.error <= _AUTO_TOLERANCE:
+            return self
+        fault = (
+            f"Its features are {self.error:.1%} from those of fp32, which can cost a few boxes. "
+            f"To use it all the same, set precision to {self.plan.precision}."
+        )
+        return self.model_copy(update={"fault": fault})
 
     @property
     def passed(self) -> bool:
@@ -49,12 +55,6 @@ class Choice(Record):
     settings: EngineSettings
     winner: EngineTrial | None
     trials: tuple[EngineTrial, ...]
-    classifier: EngineTrial | None = None
-    """One that is faster than the `winner`, and exact enough for all but the search for objects."""
-
-    @property
-    def chosen(self) -> list[EngineTrial]:
-        return [each for each in (self.winner, self.classifier) if each]
 
 
 def device_folder(store: Store, model: ModelState) -> Path:
@@ -80,4 +80,4 @@ def read_choice(path: Path) -> Choice | None:
         choice = Choice.read(path)
     except StoreError:
         return None
-    return None if choice.winner and not choice.winner.may_search(choice.settings) else choice
+    return None if choice.winner and not choice.winner.held_to(choice.settings).passed else choice

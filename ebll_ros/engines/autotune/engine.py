@@ -6,13 +6,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from ebll_ros.engines.autotune.choice import (
-    Choice,
-    EngineTrial,
-    choice_file,
-    device_folder,
-    read_choice,
-)
+from ebll_ros.engines.autotune.choice import Choice, choice_file, device_folder, read_choice
 from ebll_ros.engines.autotune.samples import can_calibrate
 from ebll_ros.engines.autotune.tuning import tune
 from ebll_ros.engines.gpu_throttle import LatencyMonitor
@@ -41,24 +35,6 @@ def open_engine(store: Store, model: ModelState, settings: EngineSettings) -> "T
     return engine
 
 
-class _WithFallback(Engine):
-    """Runs `engine` until that fails, and `fallback` from then on."""
-
-    def __init__(self, engine: Engine, fallback: Engine) -> None:
-        self._engine, self._fallback = engine, fallback
-        self.name = engine.name
-
-    def run(self, images: Rgb) -> Outputs:
-        try:
-            return self._engine.run(images)
-        except Exception as error:
-            # If this raises too, the fault lies with the pictures and the engine stays.
-            outputs = self._fallback.run(images)
-            log.warning("The engine %s failed, and gives way: %s", self.name, error)
-            self._engine, self.name = self._fallback, self._fallback.name
-            return outputs
-
-
 class TunedEngine(Engine):
     """Runs a backbone. It starts without compiling: as the cached engine, or else as `PLAIN`."""
 
@@ -71,8 +47,6 @@ class TunedEngine(Engine):
         self._lacks_frames = False
         self._monitor: LatencyMonitor | None = None
         self._engine: Engine
-        self._classifier: EngineTrial | None = None
-        self._rough: Engine | None = None
         choice = read_choice(choice_file(store, model, settings)) if self._needs_tuning else None
         if choice and self._adopt(choice):
             # A crash may have been a passing lack of memory, so each start tries again.
@@ -102,17 +76,6 @@ class TunedEngine(Engine):
             monitor.record((time.perf_counter() - start) / len(images))
         return outputs
 
-    def for_classification(self) -> Engine:
-        """The fastest for frames that are not searched. Until `load_rough`, it is this one."""
-        return self._rough or self
-
-    def load_rough(self) -> None:
-        """Load the `Choice.classifier`, if there is one. Only a camera's frames need its speed."""
-        trial, self._classifier = self._classifier, None
-        if trial and (engine := self._loaded(trial)):
-            self._rough = _WithFallback(engine, self)
-            log.info("Frames that are not searched for objects run on %s.", engine.name)
-
     def can_improve(self) -> bool:
         return self._needs_tuning or (
             self._lacks_frames and can_calibrate(self._store, self._model)
@@ -129,11 +92,21 @@ class TunedEngine(Engine):
 
     def _adopt(self, choice: Choice) -> bool:
         winner = choice.winner
+        threads = self._settings.threads
         self._lacks_frames = any(each.lacks_frames for each in choice.trials)
-        engine = self._loaded(winner) if winner else None
-        if not (winner and engine):
+        if not winner:
             return False
-        self._classifier = choice.classifier
+        try:
+            if winner.compiled:
+                compiled = Blobs(device_folder(self._store, self._model)).get(winner.compiled)
+                engine = self._warm(
+                    winner.plan.backend().load(compiled, self._model, winner.plan, threads)
+                )
+            else:
+                engine = self._plain()
+        except Exception as error:
+            log.warning("The engine %s cannot be loaded, and gives way: %s", winner.plan, error)
+            return False
         self._engine = engine
         self._monitor = LatencyMonitor(self._store) if winner.plan.gpu else None
         timed = (
@@ -146,17 +119,6 @@ class TunedEngine(Engine):
             ", ".join(timed),
         )
         return True
-
-    def _loaded(self, trial: EngineTrial) -> Engine | None:
-        plan, model = trial.plan, self._model
-        try:
-            if not trial.compiled:
-                return self._plain()
-            compiled = Blobs(device_folder(self._store, model)).get(trial.compiled)
-            return self._warm(plan.backend().load(compiled, model, plan, self._settings.threads))
-        except Exception as error:
-            log.warning("The engine %s cannot be loaded, and gives way: %s", plan, error)
-            return None
 
     def _plain(self) -> Engine:
         graph = load_graph(self._store, self._model)

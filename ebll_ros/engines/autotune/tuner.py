@@ -48,5 +48,3 @@ class Tuner:
 
         if engine and engine.can_improve():
             engine.improve(check)
-        if engine:
-            engine.load_rough()

@@ -65,7 +65,7 @@ def carry_over(
     for path in device_folder(store, old).glob("*.json"):
         before = read_choice(path)
         if before and before.winner and not read_choice(choice_file(store, new, before.settings)):
-            plans = [each.plan for each in before.chosen]
+            plans = [before.winner.plan]
             choice = _try_plans(store, new, before.settings, plans, report, cpu_share)
             # What could not be tried for the parent is still to be tried.
             untried = [each for each in before.trials if each.lacks_frames]
@@ -124,17 +124,13 @@ def _try_plans(
         trials = []
         for plan in plans:
             trial = try_plan(store, model, plan, settings.threads, scratch, check, cpu_share)
+            trial = trial.held_to(settings)
             trials.append(trial)
             if trial.fault:
                 log.warning("The engine %s gives way to the next. %s", plan, trial.fault)
-            if trial.may_search(settings) and plan.gpu:
+            if trial.passed and plan.gpu:
                 break
-        winner, fastest = best([x for x in trials if x.may_search(settings)]), best(trials)
-        is_rough = fastest and not (fastest.may_search(settings) or fastest.plan.gpu)
-        classifier = fastest if is_rough else None
-        choice = Choice(
-            settings=settings, winner=winner, trials=tuple(trials), classifier=classifier
-        )
-        for name in (each.compiled for each in choice.chosen if each.compiled):
-            Path(scratch, name).replace(folder / name)
-    return choice
+        winner = best(trials)
+        if winner and winner.compiled:
+            Path(scratch, winner.compiled).replace(folder / winner.compiled)
+    return Choice(settings=settings, winner=winner, trials=tuple(trials))

@@ -93,7 +93,6 @@ class Classifier(Base):
         fault = self._model_fault()
         if current:
             values = {"version": current.version.number, "engine": current.engine.name}
-            values["classification_engine"] = current.engine.for_classification().name
             # The console and `ebll classify` read this, to decode pictures as the network does.
             values["pixel_range"] = json.dumps(current.pixel_range or [])
             yield Health("model", fault, values, grave=True)

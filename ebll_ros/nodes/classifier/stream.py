@@ -31,7 +31,7 @@ from ebll_ros.nodes.common.messages import image_message
 from ebll_ros.nodes.common.threaded import cause_of
 from ebll_ros.perception.decoder import NOTHING, Answer
 from ebll_ros.perception.detection import Detection
-from ebll_ros.perception.main_object import ClassifiedRegion
+from ebll_ros.perception.main_object import FirstPass
 from ebll_ros.perception.overlay import overlaid
 from ebll_ros.perception.perception import LoadedModel, Observation, Perception, Result, Searching
 from ebll_ros.perception.recognizer import Recognizer
@@ -200,6 +200,7 @@ class Stream:
         observation = self.observation(synced, recognizer)
         if synced.detections:
             observation.boxes = list(boxes.values())
+        model = recognizer.model(settings) if recognizer else None
         stream = of(StreamSettings)
         search_share = stream.search_cpu_share / self._camera_count
         finds_unknown = self._objects.are_unknown_wanted()
@@ -212,7 +213,6 @@ class Stream:
         # With a detector, the picture shows its boxes, and is no reason to search for others.
         finds_objects = self._objects.are_wanted() or (is_watched and not synced.detections)
         searching = Searching.ALWAYS if finds_objects else Searching.NEVER
-        model = recognizer.model(settings, searches=finds_objects) if recognizer else None
 
         def publish(answer: Answer) -> None:
             self._classification.publish(Classification(header=header, results=_hypotheses(answer)))
@@ -239,7 +239,7 @@ class Stream:
         self._warning = synced.warning
         if recognizer and result.classified:
             self._warning = observation.pyramid.warning or synced.warning
-            self._remember(header, result.classified[0], recognizer)
+            self._remember(header, result.classified[0].first_pass, recognizer)
         while len(self.recent) > stream.recent_frames:
             self.recent.popleft()
 
@@ -263,11 +263,10 @@ class Stream:
         self._on_topics.add(image, unknown)
         self._objects.publish_unknown(image.header, unknown)
 
-    def _remember(self, header: Any, main: ClassifiedRegion, recognizer: Recognizer) -> None:
-        first_pass = main.first_pass
+    def _remember(self, header: Any, first_pass: FirstPass, recognizer: Recognizer) -> None:
         # A copy, so that the rest of the batch can be freed.
         pixels = first_pass.pixels.copy()
-        network, engine = recognizer.network, main.engine.name
+        network, engine = recognizer.network, recognizer.engine.name
         self.recent.append(RecentFrame(header, pixels, first_pass.features, network, engine))
 
     def _keep_scene(self, header: Any, result: Result) -> None:
