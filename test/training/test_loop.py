@@ -170,6 +170,14 @@ def test_a_lesson_of_scenes_is_trained_on_its_pasted_objects(tmp_path):
     assert graph_key(untaught()) != outcome(1) == outcome(2)
 
 
+def test_a_stores_only_object_is_not_pasted_for_a_training_that_cannot_gain(tmp_path):
+    model, lesson = lessons.lesson_for(untaught(), "t", [0])
+    lesson, stages = lesson._replace(in_scenes=True, cutouts=lessons.cutouts_of(lesson, 1)), []
+    update = loop.learn(model, lesson, TrainingSettings(), lambda x, *_: stages.append(x), tmp_path)
+    assert "only one object" in update.summary and "pasting objects" not in stages
+    assert graph_key(update.apply(model)) == graph_key(model)
+
+
 def test_batch_norm_statistics_and_early_stages_never_move(two_alone):
     for stage in range(4):
         for name, before in untaught().parts[f"network.{stage}"].items():

@@ -95,7 +95,10 @@ def learn(
     objective = fitted(None, None)
     measured, trained, summary = pictures.before, None, ""
     parts: dict[str, Arrays] = {}
-    if method.trains:
+    objects = {*model.memory.object_labels, *lesson.cutouts}
+    if method.trains and _is_judged(settings) and lesson.in_scenes and len(objects) == 1:
+        summary = "The network stays as it was: with only one object, training has nothing to gain."
+    elif method.trains:
         material = _objects(model, lesson, stages, method, scratch, progress) or pictures
         after, summary = _trained(model, material, stages, objective, method, progress, watch)
         if after:
@@ -152,6 +155,11 @@ def _objects(
     return _Material(views, old, measure(views, old, progress))
 
 
+def _is_judged(settings: TrainingSettings) -> bool:
+    """Whether a trained network is kept only if it makes fewer errors."""
+    return settings.network_update == "if_better" and settings.recipe == "tuned"
+
+
 def _trained(
     model: ModelState,
     material: _Material,
@@ -164,7 +172,7 @@ def _trained(
     """Train, and say what came of it. With None, `stages` and the head are as they were."""
     samples, old, before = material
     settings, views = method.settings, int(samples.validation.sum())
-    is_judged = settings.network_update == "if_better" and settings.recipe == "tuned"
+    is_judged = _is_judged(settings)
     if is_judged and before.errors < _FEWEST_MENDED:
         return None, (
             f"The network stays as it was: with {before.errors} of {views} validation views "
