@@ -5,9 +5,9 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from ebll_bench.speed.stock_runtimes import compile_openvino
 from ebll_ros.errors import EbllError
 from ebll_ros.images.frame import Rgb
-from ebll_ros.runtimes import import_openvino
 
 _LEAST_SCORE, _MOST_IOU = 0.25, 0.7
 _PADDING = 114
@@ -20,13 +20,8 @@ class Detector:
     """
 
     def __init__(self, file: Path, threads: int) -> None:
-        properties = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_NUM_THREADS": threads,
-            "ENABLE_CPU_PINNING": False,
-        }
         try:
-            compiled = import_openvino().Core().compile_model(file, "CPU", properties)
+            compiled = compile_openvino(str(file), threads)
             _, _, self._height, self._width = compiled.input().shape
         except (ImportError, RuntimeError, ValueError) as error:
             raise EbllError(

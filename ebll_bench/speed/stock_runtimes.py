@@ -25,15 +25,18 @@ def open_onnxruntime(graph: str, threads: int) -> Forward:
     return lambda picture: session.run(None, {"x": picture})
 
 
-def open_openvino(graph: str, threads: int) -> Forward:
+def compile_openvino(graph: str, threads: int) -> Any:
     """OpenVINO picks its own floating-point precision: bf16 where the CPU has it."""
     properties = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,
     }
-    compiled = import_openvino().Core().compile_model(graph, "CPU", properties)
-    request = compiled.create_infer_request()
+    return import_openvino().Core().compile_model(graph, "CPU", properties)
+
+
+def open_openvino(graph: str, threads: int) -> Forward:
+    request = compile_openvino(graph, threads).create_infer_request()
     return lambda picture: request.infer(picture, share_inputs=True)
 
 

@@ -85,17 +85,15 @@ class ClassifiedRegion:
 
     def early_answer(self) -> Answer:
         """As `answer`, but a clear case is not outlined, and so has slightly other scores."""
-        decoder, first = self.decoder, self._first.answer
-        if not decoder.pretrained or decoder.is_final(first, self._crop) or self._is_small:
+        decoder = self.decoder
+        if not decoder.pretrained or decoder.has_crops or self._is_small:
             return self.answer()
-        pooled, rough = self._named(self._rough_outline())
+        _, rough = self._named(self._rough_outline())
         threshold = float(log_odds(np.asarray(decoder.settings.strictness, np.float32)))
         is_sure = rough.answer.guesses[0].score > _CLOSE_CALL
         is_yes = is_sure and rough.log_odds > max(threshold, 0) + _CLEAR_YES
-        if not (is_yes or rough.log_odds < min(threshold, 0) + _CLEAR_NO):
-            return self.answer()
-        prefers_object = decoder.prefers_object(first, self._crop, pooled, rough.answer)
-        return rough.answer if prefers_object else first
+        is_no = rough.log_odds < min(threshold, 0) + _CLEAR_NO
+        return rough.answer if is_yes or is_no else self.answer()
 
     @LazyProperty
     def finding(self) -> Finding | None:
