@@ -14,7 +14,7 @@ MOST_OBJECTS = 12
 # Overlaps, as shares of the smaller of two boxes.
 _INSIDE = 0.5
 _SAME_NAME, _OTHER_NAME = 0.2, 0.7
-_MOST_IOU = 0.4
+_MOST_IOU = 0.5
 _SMALL_PART, _TOUCHING = 0.2, 1.25
 """Such as a bottle's cap: so much smaller than a namesake, and within its box scaled by so much."""
 _SIZE_WEIGHT = 1.0
