@@ -130,7 +130,7 @@ class Search:
         if math.isinf(seconds):
             self._steps = iter(())
             self._update_in_batches([each for each in self._windows if self._is_stale(each)])
-            for _ in self._round(is_live=False):
+            for _ in self._round():
                 pass
             return
         # A large object is thus found in its first frame, but a false one cannot stall the rest.
@@ -145,7 +145,7 @@ class Search:
                 if has_restarted:
                     self._whole_lead = 0
                     break
-                self._steps, has_restarted = self._round(is_live=True), True
+                self._steps, has_restarted = self._round(), True
             self._whole_lead -= time.perf_counter() - before
 
     def findings(self) -> list[Finding]:
@@ -153,13 +153,13 @@ class Search:
         earlier = (x for x in self._candidates() if x.named_in is not self._thumbnail)
         return [*self._newest, *(each.finding for each in earlier if each.finding)]
 
-    def _round(self, is_live: bool) -> Iterator[bool]:
+    def _round(self) -> Iterator[bool]:
         """Once through the whole picture. It pauses after each step, and the frame may change."""
         for window in self._windows:
             if self._is_stale(window):
                 self._update(window, self._outliner.look(self._frame, window.box))
                 yield True
-                if is_live and self._name_urgent(window):
+                if self._name_urgent(window):
                     yield True
         shortlist = (x for x in _distinct(self._candidates()) if not self._is_well_covered(x))
         for candidate in islice(shortlist, self._namer.most_named):

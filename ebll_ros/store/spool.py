@@ -142,8 +142,8 @@ class Spool:
         return [path.name for path in list_folder(self.images.folder, "?" * 64)]
 
     def newest_images(self, count: int) -> list[str]:
-        paths = list_folder(self.images.folder, "?" * 64)
-        return [x.name for x in sorted(paths, key=lambda x: x.stat().st_mtime_ns)[-count:]]
+        folder = self.images.folder
+        return sorted(self.image_digests(), key=lambda x: (folder / x).stat().st_mtime_ns)[-count:]
 
     def early_frames(self) -> tuple[SpooledFrame, ...]:
         """Those of `early_file`. The background has none, since it is quick to learn."""
