@@ -85,6 +85,7 @@ class Pyramid:
         self.box: Box = np.array((0, 0, width, height), np.float32)
         self._conversion = conversion
         self._levels: dict[int, Rgb] = {}
+        self._shrunk: dict[int, Rgb] = {}
 
     def part(self, region: Region | None) -> "Pyramid":
         if clip(region, self.width, self.height) == (0, 0, self.width, self.height):
@@ -120,12 +121,13 @@ class Pyramid:
 
     def shrunk(self, shorter_side: int) -> Rgb:
         """The whole frame, with about this many pixels along its shorter side, or fewer."""
-        factor = max(_shorter_side(self.width, self.height) / shorter_side, 1)
-        size = [max(1, round(side / factor)) for side in (self.width, self.height)]
-        pixels = self._level(int(math.log2(factor)))
-        return self._rgb(
-            np.asarray(cv2.resize(pixels, size, interpolation=cv2.INTER_AREA), np.uint8)
-        )
+        if shorter_side not in self._shrunk:
+            factor = max(_shorter_side(self.width, self.height) / shorter_side, 1)
+            size = [max(1, round(side / factor)) for side in (self.width, self.height)]
+            level = self._level(int(math.log2(factor)))
+            pixels = cv2.resize(level, size, interpolation=cv2.INTER_AREA)
+            self._shrunk[shorter_side] = self._rgb(np.asarray(pixels, np.uint8))
+        return self._shrunk[shorter_side]
 
     def _rgb(self, pixels: Rgb) -> Rgb:
         return DecodedImage(pixels, self._conversion).rgb()

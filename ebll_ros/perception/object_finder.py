@@ -87,14 +87,19 @@ class _LiveSearch:
             for each in followed.templates:
                 if each is not followed.recheck.renamed:
                     search.carry(each.finding)
-        for expected in self.tracker.expected(now):
+        lost = {}
+        for track, expected, is_lost in self.tracker.expected(now):
             box = _without_margin(expected, region)
-            if (box[2:] > box[:2]).all():
-                search.follow(box)
+            if not (box[2:] > box[:2]).all():
+                continue
+            if is_lost:
+                lost[track] = box
+            else:
+                search.follow(track, box)
 
         seconds, start = self._budget(now, share, followed), time.perf_counter()
         if seconds > 0:
-            search.run(classified.first_pass.outputs, seconds)
+            search.run(classified.first_pass.outputs, seconds, lost)
         self._overrun = max(time.perf_counter() - start - seconds, 0)
         return search.findings()
 

@@ -7,7 +7,7 @@ over several frames, and repeats only the windows in which the picture has chang
 
 import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Protocol
@@ -94,8 +94,10 @@ class Search:
         self._newest: list[Finding] = []
         """Those that were made in this frame."""
         self._steps: Iterator[bool] = iter(())
-        self._whole_lead = 0.0
-        """How much more time the whole frame's proposals have had than the windows."""
+        self._lead = 0.0
+        """How much more time the whole frame and the lost tracks have had than the windows."""
+        self._sought_in: dict[int, Thumbnail] = {}
+        """For each track, the frame in which it was last looked for."""
 
     def show(self, frame: Pyramid, now: float) -> None:
         """Go on with this frame. What was found where it differs from the last ones is dropped."""
@@ -112,8 +114,9 @@ class Search:
         """Take an object as found in this frame, since it has been followed by other means."""
         self._newest.append(finding)
 
-    def follow(self, expected: Box) -> None:
+    def follow(self, track: int, expected: Box) -> None:
         """Look for an object that was seen before: at `expected`, and failing that, around it."""
+        self._sought_in[track] = self._thumbnail
         if self._is_found(expected):
             return
         if self._name(expected).log_odds < _LOST:
@@ -122,31 +125,43 @@ class Search:
             if nearby:
                 self._name(nearby[0].box)
 
-    def run(self, first_pass: Outputs, seconds: float = math.inf) -> None:
-        """Search for about so long, or to the end. `first_pass` is of the whole frame."""
+    def run(self, first_pass: Outputs, seconds: float, lost: Mapping[int, Box]) -> None:
+        """Search for about so long, which may be infinite. `first_pass` is of the whole frame.
+
+        `lost` says where the tracks that are out of sight should be.
+        """
         start = time.perf_counter()
+        self._sought_in = {
+            track: then
+            for track, then in self._sought_in.items()
+            if track in lost or then is self._thumbnail
+        }
         if self._is_stale(self._whole):
             self._update(self._whole, first_pass)
         if math.isinf(seconds):
             self._steps = iter(())
+            for track in self._worth_seeking(lost):
+                self.follow(track, lost[track])
             self._update_in_batches([each for each in self._windows if self._is_stale(each)])
             for _ in self._round():
                 pass
             return
         # A large object is thus found in its first frame, but a false one cannot stall the rest.
-        if self._whole_lead <= 0:
+        if self._lead <= 0:
+            for track in self._worth_seeking(lost)[:1]:
+                self.follow(track, lost[track])
             for _ in range(_URGENT_IN_A_FRAME):
                 if not self._name_urgent(self._whole) or time.perf_counter() > start + seconds:
                     break
-            self._whole_lead = time.perf_counter() - start
+            self._lead = time.perf_counter() - start
         has_restarted = False
         while (before := time.perf_counter()) < start + seconds:
             if not next(self._steps, False):
                 if has_restarted:
-                    self._whole_lead = 0
+                    self._lead = 0
                     break
                 self._steps, has_restarted = self._round(), True
-            self._whole_lead -= time.perf_counter() - before
+            self._lead -= time.perf_counter() - before
 
     def findings(self) -> list[Finding]:
         """All that has been named in this frame. Not all is known, and an object has several."""
@@ -166,6 +181,17 @@ class Search:
             if not candidate.named_in:
                 self._name_candidate(candidate)
                 yield True
+
+    def _worth_seeking(self, lost: Mapping[int, Box]) -> list[int]:
+        """Those around which the picture has changed since the last try, the longest ago first."""
+        tried = self._sought_in
+        changed = [
+            track
+            for track, box in lost.items()
+            if track not in tried
+            or self._thumbnail.differs(tried[track], window_around(box, _LOST_FILL))
+        ]
+        return sorted(changed, key=lambda track: tried[track].time if track in tried else -math.inf)
 
     def _is_stale(self, window: _Window) -> bool:
         now, then = self._thumbnail, window.searched_in

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import count
+from typing import NamedTuple
 
 from ebll_ros.images.frame import Region
 from ebll_ros.perception.decoder import Guess
@@ -28,6 +29,15 @@ _SPARE_GUESSES = 2
 """A track remembers so many more labels than an answer lists, so that they can catch up."""
 _SAME_THING = 0.4
 """The least cosine between a track's appearance and that of the object which continues it."""
+
+
+class Expected(NamedTuple):
+    """Where a track's object should be by now. That may lie outside the frame."""
+
+    track: int
+    region: Region
+    is_lost: bool
+    """Whether the last frame lacked it."""
 
 
 @dataclass
@@ -120,9 +130,9 @@ class Tracker:
         self._tracks: list[_Track] = []
         self._ids = ids or count(1)
 
-    def expected(self, now: float) -> list[Region]:
-        """Where each tracked object should be by now. It may lie outside the frame."""
-        return [track.expected(now) for track in self._tracks if not track.has_ended(now)]
+    def expected(self, now: float) -> list[Expected]:
+        tracks = (each for each in self._tracks if not each.has_ended(now))
+        return [Expected(each.id, each.expected(now), each.missed > 0) for each in tracks]
 
     def forget_appearances(self) -> None:
         """Those that another version gives cannot be compared with them."""

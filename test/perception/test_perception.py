@@ -67,14 +67,31 @@ def test_depth_of_another_shape_is_refused():
         with_positions([], (640, 480), depth)
 
 
-def test_objects_cost_no_pass_of_the_network_until_they_are_read(model):
+def counting(model):
+    """The model, and a list that gets the input of each of its passes."""
     passes = []
 
     def run(pixels):
         passes.append(pixels)
         return model.engine.run(pixels)
 
-    counted = model._replace(engine=SimpleNamespace(run=run, on_gpu=False))
+    return model._replace(engine=SimpleNamespace(run=run, on_gpu=False)), passes
+
+
+def test_a_lost_object_is_sought_again_only_when_the_picture_changes_there(model):
+    counted, passes = counting(model)
+    perception, full, empty = Perception(), view_of(STAR, RING).pixels, view_of().pixels
+    before = tracks(perception.process(Observation(full, 0), counted))
+    assert not perception.process(Observation(empty, 0.1), counted).objects
+    for time in (0.2, 0.3):
+        result = perception.process(Observation(empty, time), counted)
+        passes.clear()
+        assert not result.objects and not passes
+    assert tracks(perception.process(Observation(full, 0.4), counted)) == before
+
+
+def test_objects_cost_no_pass_of_the_network_until_they_are_read(model):
+    counted, passes = counting(model)
     result = Perception().process(Observation(view_of(STAR, RING).pixels), counted)
     for_the_answer = len(passes)
     assert for_the_answer <= 2

@@ -1,5 +1,6 @@
 """Hard negative mining: the things that get a taught name, or nearly, where that must be wrong."""
 
+import math
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 
@@ -38,7 +39,7 @@ def search_all(pixels: Rgb, model: LoadedModel) -> list[Finding]:
     (whole,) = classify_regions(Pyramid(pixels), [None], engine, decoder)
     search = Search(engine, namer_of(decoder), decoder.image_size, whole.pyramid)
     search.show(whole.pyramid, 0)
-    search.run(whole.first_pass.outputs)
+    search.run(whole.first_pass.outputs, math.inf, {})
     return [*search.findings(), *filter(None, [whole.finding])]
 
 
