@@ -29,8 +29,9 @@ _SUREST_OF_LOCATOR = 1.0
 """Log-odds. The locator is as sure of a part as of its whole, so size has to decide."""
 _SIMILARITY, _THRESHOLD, _OBJECTNESS = 20, 0.408, 3
 """A proposal's priority weighs its similarity above the threshold, and its objectness."""
-_LOCATOR_BOX, _LEAST_AGREEMENT = 0.5, 0.2
-"""The weight of the locator's box in the final one, if the two have at least this IoU."""
+_OUTWARDS, _INWARDS, _LEAST_AGREEMENT = 0.5, 0.25, 0.2
+"""How far each side of a mask's box moves to the locator's, if the two have at least this IoU.
+A mask lacks an ear or a handle more often than it takes in scenery."""
 
 
 class ObjectNamer(ABC):
@@ -101,7 +102,9 @@ class _BySimilarity(ObjectNamer):
         own = self._locator.nearest(outline.outputs.cells[0], outline.proposal.box).box
         if iou(own, outline.proposal.box) < _LEAST_AGREEMENT:
             return outline.box
-        return (1 - _LOCATOR_BOX) * outline.box + _LOCATOR_BOX * from_window(own, outline.window)
+        moves = from_window(own, outline.window) - outline.box
+        shares = np.where(moves * (-1, -1, 1, 1) > 0, _OUTWARDS, _INWARDS)
+        return np.asarray(outline.box + shares * moves, np.float32)
 
 
 class _ByLocator(ObjectNamer):
