@@ -72,7 +72,7 @@ def holdout_sample(store: Store, pixels: Rgb, task: int, label: int) -> Sample:
 
 
 def add_drawn_objects(store: Store, objects: Sequence[int], values: Mapping[str, Any]) -> None:
-    """Add each object as a task of its own, with as many holdout frames as a lesson keeps."""
+    """Add each object as a task of its own, with the holdout and cache that a lesson leaves."""
     model = store.open_live()[0].model
     engine = TunedEngine(store, model, EngineSettings.pick(values))
     catalog = model.catalog
@@ -94,6 +94,10 @@ def add_drawn_objects(store: Store, objects: Sequence[int], values: Mapping[str,
         ]
     statistics = model.statistics + ClassStatistics.of(np.concatenate(features), np.array(labels))
     commit(store, replace(model, catalog=catalog).with_statistics(PICTURE, statistics), holdout)
+    with closing(Writer(store)) as writer:
+        registry = ModelRegistry(writer, dict(values))
+        registry.background.score_holdout()
+        registry.tidy()
 
 
 def add_made_up_labels(store: Store) -> None:

@@ -25,6 +25,7 @@ from ebll_ros.progress import Progress, silent
 
 _PR_SET_PDEATHSIG = 1
 _REPORTS = 3
+_POLL_SECONDS = 0.1
 # Libraries print, even as they are imported, and must not do so into the reports. The working
 # folder comes off the path, since a user's own files may lie there.
 _START = (
@@ -70,15 +71,27 @@ def run_child(
     progress: Progress = silent,
     check: Callable[[], None] = lambda: None,
     silence_limit: float = 900.0,
+    must_wait: Callable[[], bool] = lambda: False,
 ) -> None:
-    """Run `module` to its end. An exception from `progress` or `check` kills it."""
+    """Run `module` to its end. An exception from `progress` or `check` kills it.
+
+    While it `must_wait`, it is suspended, even between two reports.
+    """
     with _start([sys.executable, "-c", _START, module, *arguments]) as child:
         assert child.stdin and child.stdout
         try:
-            heard = time.monotonic()
+            heard, has_started = time.monotonic(), False
             while True:
                 check()
-                if not select.select([child.stdout], [], [], 0.1)[0]:
+                # Before its first report, a child would outlive a parent that is killed.
+                if has_started and must_wait():
+                    child.send_signal(signal.SIGSTOP)
+                    while must_wait():
+                        check()
+                        time.sleep(_POLL_SECONDS)
+                    child.send_signal(signal.SIGCONT)
+                    heard = time.monotonic()
+                if not select.select([child.stdout], [], [], _POLL_SECONDS)[0]:
                     if time.monotonic() - heard > silence_limit:
                         raise ChildLostError(
                             f"The process hung: no progress for {silence_limit:g} s."
@@ -92,7 +105,7 @@ def run_child(
                     raise ChildLostError(report) if report == _NO_MEMORY else EbllError(report)
                 progress(*report)
                 child.stdin.write(b"\n")
-                heard = time.monotonic()
+                heard, has_started = time.monotonic(), True
         except BrokenPipeError:
             pass
         except BaseException:

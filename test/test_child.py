@@ -72,3 +72,21 @@ def has_ended(process):
         return process.status() == psutil.STATUS_ZOMBIE
     except psutil.NoSuchProcess:
         return True
+
+
+def test_a_child_that_must_wait_is_suspended_between_its_reports_and_then_goes_on(tmp_path):
+    flag, children, seen = tmp_path / "flag", [], []
+
+    def must_wait():
+        if children and not seen and children[0].status() == psutil.STATUS_STOPPED:
+            seen.append(True)
+            flag.touch()
+        return bool(children) and not seen
+
+    def progress(stage, pid, total):
+        if stage == "working":
+            children.append(psutil.Process(pid))
+
+    script = f"while not os.path.exists({str(flag)!r}): time.sleep(0.01)"
+    run_child("worker", [script], progress, must_wait=must_wait)
+    assert seen

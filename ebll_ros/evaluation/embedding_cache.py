@@ -17,41 +17,49 @@ _MOST_FILES = 32
 class EmbeddingCache:
     """The features of one network, by each frame's checksum.
 
-    Those of the holdout are also kept in the store's disposable cache, so that a restart or a
-    rollback does not make the next lesson wait while the whole holdout is embedded again.
+    Those of the holdout, and its proposals, are also kept in the store's disposable cache, so that
+    a restart or a rollback does not make the next lesson wait while the holdout is run again.
     """
 
     def __init__(self, store: Store, network: str) -> None:
         self._files = Blobs(store.cache / network / "holdout")
         self.features: dict[str, Floats] = {}
-        for path in self._files.folder.glob("?" * 64):
-            with suppress(StoreError):
-                self.features |= StoredArrays(self._files, path.name)
-        self._saved = set(self.features)
         self.approximate: set[str] = set()
         """Frames whose features came from an engine in less than fp32. They are never saved."""
         self.main_proposals = ProposalCache()
+        saved: dict[str, Floats] = {}
+        for path in self._files.folder.glob("?" * 64):
+            with suppress(StoreError):
+                saved |= StoredArrays(self._files, path.name)
+        for name, array in saved.items():
+            if "." in name:
+                self.main_proposals.restore(name, array)
+            else:
+                self.features[name] = array
+        self._saved = set(saved)
 
     def save(self, holdout: Collection[str]) -> None:
-        """Add a file with the features of `holdout` that are new.
+        """Add a file with what is newly known of `holdout`.
 
         All files are rewritten as one when there are many, or when frames have left the holdout.
         """
-        known = (self.features.keys() & holdout) - self.approximate
+        frames = (self.features.keys() & holdout) - self.approximate
+        known = {each: self.features[each] for each in frames}
+        known |= self.main_proposals.to_arrays(frames)
         folder = self._files.folder
         with writing(folder):
             for leftover in folder.glob(f"*{UNFINISHED}"):
                 leftover.unlink()
-            if known == self._saved:
+            if known.keys() == self._saved:
                 return
             folder.mkdir(parents=True, exist_ok=True)
             old = list(folder.iterdir())
-            rewrites = len(old) >= _MOST_FILES or not self._saved <= known
-            frames = known if rewrites else known - self._saved
-            name = self._files.put_arrays({digest: self.features[digest] for digest in frames})
-            self._saved = known
+            rewrites = len(old) >= _MOST_FILES or not self._saved <= known.keys()
+            names = known.keys() if rewrites else known.keys() - self._saved
+            written = self._files.put_arrays({name: known[name] for name in names})
+            self._saved = set(known)
             for path in old if rewrites else ():
-                if path.name != name:
+                if path.name != written:
                     path.unlink()
 
     def retain(self, frames: Collection[str]) -> None:

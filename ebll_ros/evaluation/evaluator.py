@@ -166,7 +166,7 @@ class Evaluator:
     def is_cached(self, model: ModelState, frame: str) -> bool:
         """Whether `answers` that need not be exact can do without the network for this frame."""
         cache = self.cache(model)
-        has_proposal = not model.locator or cache.main_proposals.get(frame, "", exact=False)
+        has_proposal = not model.locator or cache.main_proposals.latest(frame)
         return bool(frame in cache.features and has_proposal)
 
     def refresh(

@@ -16,7 +16,7 @@ class TrainingQueue:
     def __init__(self) -> None:
         self.paused = threading.Event()
         self.waiting: list[Job] = []
-        self._changed = threading.Condition()
+        self._lock = threading.Lock()
         self._awaited: dict[str, float] = {}
         """For each job whose quick version is due, until when training waits for it."""
 
@@ -32,15 +32,13 @@ class TrainingQueue:
         """Give it each status of every job."""
         missing = status.frames_wanted - status.frames_kept
         is_ending = status.frames_kept > 0 and 0 <= missing <= _LAST_FRAMES
-        with self._changed:
+        with self._lock:
             if status.state == State.COLLECTING and is_ending:
                 self._awaited.setdefault(status.job_id, time.monotonic() + _LONGEST_WAIT_SECONDS)
             elif status.state != State.CHECKING:
                 self._awaited.pop(status.job_id, None)
-                self._changed.notify_all()
 
-    def give_way(self) -> None:
-        """Wait while someone waits for a quick version, which needs every core of a small robot."""
-        with self._changed:
-            seconds = max(self._awaited.values(), default=0) - time.monotonic()
-            self._changed.wait_for(lambda: not self._awaited, max(seconds, 0))
+    def must_give_way(self) -> bool:
+        """Whether someone waits for a quick version, which needs every core of a small robot."""
+        with self._lock:
+            return any(time.monotonic() < until for until in self._awaited.values())

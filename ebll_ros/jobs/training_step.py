@@ -134,6 +134,7 @@ class TrainingStep:
                 self._on_progress,
                 self._context.check,
                 job.lesson.training_timeout,
+                self._queue.must_give_way,
             )
         finally:
             job.status = replace(job.status, message=self._message)
@@ -146,7 +147,6 @@ class TrainingStep:
             since = time.monotonic()
             self._wait(lambda: not self._queue.paused.is_set())
             self._time_left.skip(time.monotonic() - since)
-        self._queue.give_way()
         share_done = done / max(total, 1)
         message = self._message
         if seconds := self._time_left.seconds(stage, share_done):

@@ -18,6 +18,7 @@ from ebll_ros.masks.outline import Outliner
 from ebll_ros.masks.outlined import Outlined, outline_crop, outline_frames
 from ebll_ros.masks.rough import object_scores, refined_masks
 from ebll_ros.masks.selection import Candidates, Options, Segment, choose_masks
+from ebll_ros.parallel import map_in_threads
 from ebll_ros.pretrained.shipped import Pretrained
 from ebll_ros.readout.cells import Outputs
 from ebll_ros.readout.statistics import BACKGROUND, Floats
@@ -50,6 +51,7 @@ class Cutter(NamedTuple):
     size: int
     pretrained: Pretrained | None
     segment: Segment | None = None
+    threads: int = 1
 
     @property
     def outliner(self) -> Outliner | None:
@@ -163,8 +165,9 @@ class _Lesson:
 
     @cached_property
     def _cells(self) -> Floats:
-        run, size = self._cutter.run, self._cutter.size
-        return np.concatenate([run(fit(each, size)[None]).cells for each in self._frames])
+        cutter = self._cutter
+        inputs = (fit(each, cutter.size)[None] for each in self._frames)
+        return np.concatenate([x.cells for x in map_in_threads(cutter.run, inputs, cutter.threads)])
 
     @cached_property
     def _still(self) -> Floats:
@@ -184,5 +187,5 @@ class _Lesson:
         if not outliner:
             return None
         # With no segmenter, someone may be waiting.
-        refine = self._cutter.segment is not None
-        return outline_frames(outliner, self._frames, self._cells, self._rough, refine)
+        refine, threads = self._cutter.segment is not None, self._cutter.threads
+        return outline_frames(outliner, self._frames, self._cells, self._rough, refine, threads)

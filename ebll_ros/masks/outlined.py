@@ -11,6 +11,7 @@ from ebll_ros.images.windows import Pyramid, from_window
 from ebll_ros.masks.motion import SIDE
 from ebll_ros.masks.outline import NEARLY_ALL, Outliner
 from ebll_ros.masks.selection import Options
+from ebll_ros.parallel import map_in_threads
 from ebll_ros.readout.statistics import Floats
 
 _PROPOSALS = 6
@@ -27,16 +28,21 @@ class Outlined(NamedTuple):
 
 
 def outline_frames(
-    outliner: Outliner, frames: Sequence[Rgb], cells: Floats, rough: Sequence[Mask], refine: bool
+    outliner: Outliner,
+    frames: Sequence[Rgb],
+    cells: Floats,
+    rough: Sequence[Mask],
+    refine: bool,
+    threads: int,
 ) -> Outlined:
     """Two masks for each frame: of the `rough` mask's box, and of the proposal that fits it best.
 
     `cells` are those of the whole frames. Without `refine`, a mask takes one pass of the network.
     """
-    options = []
-    for pixels, own_cells, mask in zip(frames, cells, rough, strict=True):
-        frame, box = Pyramid(pixels), box_of(mask)
-        proposals = outliner.source.propose(own_cells, _PROPOSALS)
+
+    def options_in(row: int) -> Options:
+        frame, box = Pyramid(frames[row]), box_of(rough[row])
+        proposals = outliner.source.propose(cells[row], _PROPOSALS)
         fits = [each.objectness * (iou(each.box, box) + 0.05) for each in proposals]
         prompts = [box, proposals[int(np.argmax(fits))].box] if proposals else [box]
         outlines = []
@@ -45,7 +51,9 @@ def outline_frames(
             outlines.append(list(steps)[-1] if refine else next(steps))
         masks = np.stack([each.mask(frame.box, SIDE, SIDE) for each in outlines])
         objectness = np.array([each.proposal.objectness for each in outlines], np.float32)
-        options.append(Options(masks, _OBJECTNESS_WEIGHT * objectness))
+        return Options(masks, _OBJECTNESS_WEIGHT * objectness)
+
+    options = list(map_in_threads(options_in, range(len(frames)), threads))
     typical = np.median([each.merits.max() for each in options]) / _OBJECTNESS_WEIGHT
     return Outlined(options, float(typical))
 

@@ -41,6 +41,7 @@ class Assessment(NamedTuple):
     """
 
     manifest: Manifest
+    model: ModelState
     outcomes: list[Outcome]
     unscored: int
     blamed: tuple[str, ...] = ()
@@ -140,7 +141,7 @@ class Assessor:
             if sample.task not in incomplete
         ]
         manifest = manifest.model_copy(update={"origin": origin, "holdout": holdout})
-        return Assessment(manifest, complete, unscored, verdict.blamed)
+        return Assessment(manifest, model, complete, unscored, verdict.blamed)
 
     def _all_labels(self) -> DecisionSettings:
         """The classifier's strictness, with none of its settings that narrow the answers."""

@@ -109,6 +109,9 @@ class Committer:
         except BaseException:
             self._writer.abandon(manifest.number)
             raise
+        if pointer.staged == manifest.number:
+            # Its readouts have been solved for the gate, and the next lesson starts from them.
+            self._shared.staged().model = candidate.assessment.model
         if not candidate.base:
             self._writer.ensure_id()
         return decision_on(manifest, pointer, candidate.warnings)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ebll_ros.child import usable_cores
 from ebll_ros.engines.plans import Engine
 from ebll_ros.evaluation.evaluator import Evaluator
 from ebll_ros.images.frame import Rgb
@@ -33,6 +34,7 @@ from ebll_ros.training.objects.scenes import draw_cutouts, frames_by_label, read
 
 _MOST_WARNINGS = 10
 _PREVIEW_TILES = 4
+_MOST_THREADS = 4
 _CAMERAS = 3
 """So many lessons can record at once without undoing each other's head start."""
 _UNNAMED = 2**31
@@ -113,10 +115,11 @@ class QuickObjectLearner:
         progress: Progress,
     ) -> QuickObjects:
         chosen = list(frames_by_label(frames, labels, QUICK.frames))
-        size = model.architecture.image_size
+        size, adapter = model.architecture.image_size, model.adapter(OBJECT)
         advice: list[tuple[int, str]] = []
         engine = self._evaluator.served_engine(model)
-        cutter = _cutter(engine, model)
+        threads = min(usable_cores(), _MOST_THREADS)
+        cutter = _cutter(engine, model)._replace(threads=threads)
 
         def masked() -> Iterator[MaskedFrames]:
             for done, (label, own) in enumerate(chosen):
@@ -128,11 +131,11 @@ class QuickObjectLearner:
                 if found:
                     yield found
 
-        lesson = learn_objects(masked(), engine, size, QUICK, model.adapter(OBJECT))
+        lesson = learn_objects(masked(), engine, size, QUICK, adapter, threads=threads)
         # A rough mask is too small to say whether a region is a tight crop, so it is taken for one.
         cropped = {label for label, own in chosen if any(frame.region for frame in own)}
         memory = replace(lesson.memory, in_scenes=lesson.memory.in_scenes - cropped)
-        crops = CropLearner(engine, cutter.pretrained, model.adapter(OBJECT), QUICK.crop_views)
+        crops = CropLearner(engine, cutter.pretrained, adapter, QUICK.crop_views)
         memory = crops.added_to(memory, spool, frames, labels)
         if BACKGROUND in labels and model.locator and model.memory.object_labels:
             loaded = self._evaluator.loaded(model, DecisionSettings())

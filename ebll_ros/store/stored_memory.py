@@ -119,8 +119,7 @@ def summed_statistics(blobs: Blobs, digests: Sequence[str]) -> ClassStatistics:
         summed, total = wanted[:1], _read_statistics(blobs, wanted[0])
     for digest in wanted[len(summed) :]:
         total += _read_statistics(blobs, digest)
-    # With no lesson waiting behind another there is little to save, and memory is not spent on it.
-    if len(wanted) > max(2, len(summed)):
+    if not starts or summed != wanted:
         _latest.append((blobs, wanted, total))
     return total
 

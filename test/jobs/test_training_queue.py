@@ -1,4 +1,3 @@
-import threading
 from dataclasses import replace
 
 import pytest
@@ -8,12 +7,6 @@ from ebll_ros.jobs.job import State, Status
 from ebll_ros.jobs.training_queue import TrainingQueue
 
 ENDING = Status("job", "task", "ebll", frames_wanted=30, frames_kept=20)
-
-
-def giving_way(queue):
-    thread = threading.Thread(target=queue.give_way, daemon=True)
-    thread.start()
-    return thread
 
 
 @pytest.fixture
@@ -26,12 +19,9 @@ def queue(monkeypatch):
 def test_training_waits_from_a_lessons_last_frames_until_its_quick_version(queue, end):
     queue.notice(ENDING)
     queue.notice(replace(ENDING, state=State.CHECKING))
-    training = giving_way(queue)
-    training.join(0.05)
-    assert training.is_alive()
+    assert queue.must_give_way()
     queue.notice(replace(ENDING, state=end))
-    training.join(10)
-    assert not training.is_alive()
+    assert not queue.must_give_way()
 
 
 @pytest.mark.parametrize(
@@ -40,16 +30,12 @@ def test_training_waits_from_a_lessons_last_frames_until_its_quick_version(queue
 )
 def test_it_does_not_wait_for_a_folder_a_long_lesson_or_a_silent_camera(queue, changes):
     queue.notice(replace(ENDING, **changes))
-    training = giving_way(queue)
-    training.join(10)
-    assert not training.is_alive()
+    assert not queue.must_give_way()
 
 
 def test_a_lesson_that_stalls_holds_training_up_only_once(queue, monkeypatch):
-    monkeypatch.setattr(training_queue, "_LONGEST_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr(training_queue, "_LONGEST_WAIT_SECONDS", 0)
     queue.notice(ENDING)
     monkeypatch.setattr(training_queue, "_LONGEST_WAIT_SECONDS", 3600)
     queue.notice(replace(ENDING, frames_kept=21))
-    training = giving_way(queue)
-    training.join(10)
-    assert not training.is_alive()
+    assert not queue.must_give_way()

@@ -130,6 +130,24 @@ def test_the_report_scores_new_places_and_only_holdout_pictures_are_kept(trained
     assert pictures == {each.image for each in eyes.version.manifest.holdout}
 
 
+def test_after_a_restart_a_hurried_gate_answers_the_holdout_with_no_pass_of_the_network(copy):
+    store, settings = Store(copy), AnswerSettings()
+    version = store.open_live()[0]
+    frames = [each.image for each in version.manifest.holdout]
+    before = Evaluator(store)
+    answers = before.answers(version.model, settings, store.blobs, frames)
+    before.cache(version.model).save(frames)
+
+    after, passes = Evaluator(store), []
+    again = after.answers(
+        version.model, settings, store.blobs, frames, lambda *x: passes.append(x), exact=False
+    )
+    assert not passes and any(each.known for each in answers)
+    assert [(x.label, x.known) for x in again] == [(x.label, x.known) for x in answers]
+    after.answers(version.model, settings, store.blobs, frames, lambda *x: passes.append(x))
+    assert len(passes) == len(frames)
+
+
 def test_forgetting_removes_all_that_was_kept_of_a_label(trained, tmp_path):
     path = shutil.copytree(trained, tmp_path / "store")
     before = Eyes(path).version.manifest

@@ -74,7 +74,7 @@ def cache_graph(store, model):
     save_graph(store, model, graph.SerializeToString())
 
 
-def run_child(module, arguments, progress, check, silence_limit):
+def run_child(module, arguments, progress, check, silence_limit, must_wait=None):
     """Takes the place of the two children that need torch."""
     store = Store(arguments[0])
     if module.endswith("init_store"):

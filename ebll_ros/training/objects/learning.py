@@ -20,6 +20,7 @@ from ebll_ros.images.pasting import Composite, Cutout, Paster, cut_out
 from ebll_ros.images.preprocess import crop, fit
 from ebll_ros.images.scenery import without_object
 from ebll_ros.masks.lesson import MaskedFrames, spread_out
+from ebll_ros.parallel import map_in_threads
 from ebll_ros.readout.adapter import Adapter
 from ebll_ros.readout.cell_samples import CellSamples, joined, labelled_cells
 from ebll_ros.readout.cells import Outputs
@@ -100,8 +101,13 @@ def learn_objects(
     effort: Effort,
     adapter: Adapter,
     on_view: Callable[[ObjectView], None] = lambda view: None,
+    threads: int = 1,
 ) -> ObjectLesson:
     """`on_view` gets each view that goes into the statistics."""
+
+    def passed(weighted: tuple[Composite, float]) -> tuple[Composite, float, Outputs]:
+        return *weighted, engine.run(weighted[0].pixels[None])
+
     rng, remaining = np.random.default_rng(0), iter(labels)
     memory = LabelMemory()
     samples: dict[int, CellSamples] = {}
@@ -112,8 +118,8 @@ def learn_objects(
         in_scenes.update(each.label for each in group if each.in_scenes)
         shows_background |= any(each.label == BACKGROUND for each in group)
         collector = _Collector(adapter, on_view)
-        for picture, weight in _pictures(group, size, effort, rng):
-            outputs = engine.run(picture.pixels[None])
+        pictures = _pictures(group, size, effort, rng)
+        for picture, weight, outputs in map_in_threads(passed, pictures, threads):
             collector.add(picture, outputs, weight)
             if weight and picture.objects:
                 examples.append(picture)
