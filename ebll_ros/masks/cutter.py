@@ -17,7 +17,7 @@ from ebll_ros.masks.outliers import poor_cutouts
 from ebll_ros.masks.outline import Outliner
 from ebll_ros.masks.outlined import Outlined, outline_crop, outline_frames
 from ebll_ros.masks.rough import object_scores, refined_masks
-from ebll_ros.masks.selection import Candidates, Options, Segment, choose_masks
+from ebll_ros.masks.selection import Candidates, Options, Prompt, Segment, choose_masks
 from ebll_ros.parallel import map_in_threads
 from ebll_ros.pretrained.shipped import Pretrained
 from ebll_ros.readout.cells import Outputs
@@ -156,7 +156,9 @@ class _Lesson:
         return choose_masks(self._frames, self._scores, self._still, self._outlined.options)
 
     def _candidates(self, segment: Segment, rows: list[int]) -> list[Candidates]:
-        return [segment(self._frames[i], self._scores[i], self._hints[i]) for i in rows]
+        return list(
+            segment([Prompt(self._frames[i], self._scores[i], self._hints[i]) for i in rows])
+        )
 
     def _chosen(self, rows: list[int], options: list[Options], are_crops: bool) -> MaskedFrames:
         frames = [self._frames[i] for i in rows]

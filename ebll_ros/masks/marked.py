@@ -9,7 +9,7 @@ from ebll_ros.images.windows import Pyramid, from_window
 from ebll_ros.masks.lesson import Scene
 from ebll_ros.masks.motion import SIDE
 from ebll_ros.masks.outline import Outliner
-from ebll_ros.masks.selection import Options, Segment
+from ebll_ros.masks.selection import Options, Prompt, Segment
 from ebll_ros.readout.statistics import Floats
 
 _SLACK = 1.15
@@ -36,7 +36,8 @@ def marked_mask(scene: Scene, outliner: Outliner | None, segment: Segment | None
         own &= allowed
     if segment:
         opinion = own if own is not None and own.any() else None
-        masks, merits = Options.of(segment(scene.pixels, _nearness(box, 16), box), opinion)
+        (candidates,) = segment([Prompt(scene.pixels, _nearness(box, 16), box)])
+        masks, merits = Options.of(candidates, opinion)
         fits = np.array([_fit(each, box) for each in masks])
         best = (merits + _FIT * fits).argmax()
         if fits[best] >= _LEAST_FIT:

@@ -1,6 +1,6 @@
 """Chooses one mask for each frame of a lesson, from several that a network offers."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import cv2
@@ -35,7 +35,15 @@ class Candidates(NamedTuple):
     quality: Floats
 
 
-Segment = Callable[[Rgb, Floats, Box | None], Candidates]
+class Prompt(NamedTuple):
+    """A frame, its `rough.object_scores`, and a box that holds its object, if one is known."""
+
+    pixels: Rgb
+    scores: Floats
+    hint: Box | None
+
+
+Segment = Callable[[Sequence[Prompt]], Iterable[Candidates]]
 """`Segmenter.candidates`."""
 
 

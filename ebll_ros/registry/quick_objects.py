@@ -135,7 +135,7 @@ class QuickObjectLearner:
         # A rough mask is too small to say whether a region is a tight crop, so it is taken for one.
         cropped = {label for label, own in chosen if any(frame.region for frame in own)}
         memory = replace(lesson.memory, in_scenes=lesson.memory.in_scenes - cropped)
-        crops = CropLearner(engine, cutter.pretrained, adapter, QUICK.crop_views)
+        crops = CropLearner(engine, cutter.pretrained, adapter, QUICK.crop_views, threads=threads)
         memory = crops.added_to(memory, spool, frames, labels)
         if BACKGROUND in labels and model.locator and model.memory.object_labels:
             loaded = self._evaluator.loaded(model, DecisionSettings())

@@ -53,11 +53,11 @@ def train(arguments: list[str], progress: Progress) -> None:
     with writing(spool.folder), tempfile.TemporaryDirectory(dir=spool.folder) as scratch:
         cut = CutLesson(model, spool, version.manifest.lessons[job], settings)
         has_objects = spool.scenes.folder.exists() or bool(version.model.memory.cells)
-        exact = REFERENCE.model_copy(update={"threads": int(threads)})
-        engine = open_engine(store, model, exact) if has_objects else None
+        # Each thread makes passes of its own, which is faster than sharing each pass.
+        engine = open_engine(store, model, REFERENCE) if has_objects else None
         with yielding(store, progress) as paced:
             if engine:
-                cut.cut(engine, paced)
+                cut.cut(engine, paced, int(threads))
             lesson = lesson._replace(cutouts=cut.cutouts, places=cut.places)
             stages = SplitBackbone(model, settings)
             update = learn(model, lesson, settings, paced, Path(scratch), stages=stages)
@@ -69,9 +69,12 @@ def train(arguments: list[str], progress: Progress) -> None:
             progress("exporting", 0, 1)
             save_graph(store, learned, export_graph(learned))
         if engine:
-            engines = (open_engine(store, learned, exact), engine) if is_trained else (engine, None)
+            engines = (
+                (open_engine(store, learned, REFERENCE), engine) if is_trained else (engine, None)
+            )
             with yielding(store, progress) as paced:
-                update = ObjectTraining(model, cut, paced, adapter.add).run(update, *engines)
+                objects = ObjectTraining(model, cut, paced, adapter.add, int(threads))
+                update = objects.run(update, *engines)
                 update = adapter.grown(update, settings, paced)
         if is_trained:
             # The engine is built in another process, which cannot use what torch has cached here.

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import cycle, islice
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from ebll_ros.images.frame import Rgb
 from ebll_ros.images.png import from_png
 from ebll_ros.masks.lesson import spread_out
 from ebll_ros.masks.outline import NEARLY_ALL, WHOLE
+from ebll_ros.parallel import map_in_threads
 from ebll_ros.pretrained.box_network import BoxNetwork
 from ebll_ros.pretrained.shipped import Pretrained
 from ebll_ros.readout.adapter import Adapter
@@ -36,6 +38,7 @@ class CropLearner(NamedTuple):
     adapter: Adapter
     views: int
     on_view: Callable[[ObjectView], None] = lambda view: None
+    threads: int = 1
 
     def added_to(
         self,
@@ -51,14 +54,16 @@ class CropLearner(NamedTuple):
         for frame, label in zip(frames, labels, strict=True):
             if label in wanted:
                 members[label].append(frame.image)
-        rng, network = np.random.default_rng(0), self.pretrained.box_network
+        rng = np.random.default_rng(0)
+        outlined = partial(self._outlined, network=self.pretrained.box_network)
         for label, images in members.items():
             chosen = spread_out(images, self.views // _LEAST_VIEWS_OF_FRAME)
             crops = [from_png(spool.images.get(each)) for each in chosen]
-            masks = [self._outlined(each, network)[1].probabilities for each in crops]
+            masks = [x.probabilities for _, x in map_in_threads(outlined, crops, self.threads)]
+            pairs = islice(cycle(zip(crops, masks, strict=True)), self.views)
+            views = (crop_view(pixels, mask, rng) for pixels, mask in pairs)
             rows = []
-            for pixels, mask in islice(cycle(zip(crops, masks, strict=True)), self.views):
-                outputs, found = self._outlined(crop_view(pixels, mask, rng), network)
+            for outputs, found in map_in_threads(outlined, views, self.threads):
                 shares = found.pooling_weights
                 rows.append(outputs.pooled(0, shares, self.adapter))
                 self.on_view(ObjectView(label, _WEIGHT, rows[-1], outputs.cells[0], shares))

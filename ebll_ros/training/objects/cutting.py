@@ -7,17 +7,16 @@ import numpy as np
 
 from ebll_ros.engines.plans import Engine
 from ebll_ros.errors import EbllError
-from ebll_ros.images.boxes import Box
 from ebll_ros.images.frame import Rgb
 from ebll_ros.images.pasting import Paster
 from ebll_ros.images.png import from_png, to_mask_png
 from ebll_ros.masks.cutouts import PlacedCutout, placed_cutouts
 from ebll_ros.masks.cutter import Cutter
 from ebll_ros.masks.lesson import MaskedFrames, spread_out
-from ebll_ros.masks.selection import Candidates, Segment
+from ebll_ros.masks.selection import Candidates, Prompt, Segment
 from ebll_ros.progress import Progress, silent
 from ebll_ros.readout.origins import origin_of
-from ebll_ros.readout.statistics import BACKGROUND, Floats
+from ebll_ros.readout.statistics import BACKGROUND
 from ebll_ros.settings.training import TrainingSettings
 from ebll_ros.store import kept_cutouts
 from ebll_ros.store.catalog import listed
@@ -79,14 +78,14 @@ class CutLesson:
             scenes = [read_scene(self.spool, each) for each in frames]
             yield MaskedFrames(label, scenes, [from_png(x)[..., 0] > 0 for x in masks], known_crops)
 
-    def cut(self, engine: Engine, progress: Progress) -> None:
+    def cut(self, engine: Engine, progress: Progress, threads: int) -> None:
         self._progress = progress
         catalog = self._model.catalog
         held_frames, held_labels = lesson_frames(self.spool, self._quick.takes, catalog, held=True)
         held = dict(frames_by_label(held_frames, held_labels, _HELD_FRAMES))
         total = sum(len(own) + len(held.get(label, ())) for label, own in self.chosen.items())
         segment = self._segment(total)
-        cutter = Cutter(engine.run, self._size, pretrained_of(self._model), segment)
+        cutter = Cutter(engine.run, self._size, pretrained_of(self._model), segment, threads)
         for label, own in self.chosen.items():
             self._progress(STAGE, *self._done)
             warnings = self._cut_label(cutter, label, own, held.get(label, ()))
@@ -150,9 +149,10 @@ class CutLesson:
             )
             return None
 
-        def segment(pixels: Rgb, scores: Floats, hint: Box | None) -> Candidates:
-            self._progress(STAGE, *self._done)
-            self._done = min(self._done[0] + 1, total), total
-            return segmenter.candidates(pixels, scores, hint)
+        def segment(prompts: Sequence[Prompt]) -> Iterator[Candidates]:
+            for each in segmenter.candidates(prompts):
+                self._done = min(self._done[0] + 1, total), total
+                self._progress(STAGE, *self._done)
+                yield each
 
         return segment

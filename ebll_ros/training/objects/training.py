@@ -11,12 +11,14 @@ from ebll_ros.images.frame import Rgb
 from ebll_ros.images.pasting import Composite
 from ebll_ros.images.png import from_png
 from ebll_ros.masks.lesson import MaskedFrames, spread_out
+from ebll_ros.parallel import map_in_threads
 from ebll_ros.perception.decoder import LabelDecoder
 from ebll_ros.perception.perception import LoadedModel
 from ebll_ros.pretrained.shipped import pretrained_for
 from ebll_ros.progress import Progress
 from ebll_ros.readout.adapter import Adapter
 from ebll_ros.readout.cell_samples import moved_cells
+from ebll_ros.readout.cells import Outputs
 from ebll_ros.readout.drift import DriftFit
 from ebll_ros.readout.locator import Locator
 from ebll_ros.readout.memory import LabelMemory
@@ -55,7 +57,9 @@ class ObjectTraining:
         cut: CutLesson,
         progress: Progress,
         on_view: Callable[[ObjectView], None] = lambda view: None,
+        threads: int = 1,
     ) -> None:
+        self._threads = threads
         self._adapter = model.adapter(OBJECT)
         self._on_view = on_view
         self._model, self._cut, self._spool = model, cut, cut.spool
@@ -72,11 +76,13 @@ class ObjectTraining:
         frames, labels = self._cut.frames, self._cut.labels
         pretrained = pretrained_for(self._model.architecture, {**self._model.parts, **update.parts})
         masked = self._masked()
-        lesson = learn_objects(masked, engine, self._size, THOROUGH, self._adapter, self._on_view)
+        lesson = learn_objects(
+            masked, engine, self._size, THOROUGH, self._adapter, self._on_view, self._threads
+        )
         drift = cell_drift = None
         if before:
             pictures = lesson.examples or self._plain(frames)
-            drift, cell_drift = _drifts(pictures, before, engine, self._adapter)
+            drift, cell_drift = _drifts(pictures, before, engine, self._adapter, self._threads)
         kept_cells = moved_cells(self._model.memory.cells, cell_drift)
         located = frozenset({*lesson.samples, *kept_cells})
         memory, locator = lesson.memory, None
@@ -84,7 +90,7 @@ class ObjectTraining:
             locator = trained_locator(kept_cells, lesson.samples, self._progress)
             memory = self._with_other_frames(memory, frames, labels, engine, locator)
             crops = CropLearner(
-                engine, pretrained, self._adapter, THOROUGH.crop_views, self._on_crop
+                engine, pretrained, self._adapter, THOROUGH.crop_views, self._on_crop, self._threads
             )
             memory = crops.added_to(memory, self._spool, frames, labels)
         update = replace(
@@ -132,8 +138,9 @@ class ObjectTraining:
                 continue
             self._progress(_STATISTICS, 0, 1)
             views = []
-            for frame in (each for each in own if each not in self._cut.chosen[label]):
-                outputs = engine.run(from_png(self._spool.images.get(frame.image))[None])
+            others = (each.image for each in own if each not in self._cut.chosen[label])
+            inputs = (from_png(self._spool.images.get(each))[None] for each in others)
+            for outputs in map_in_threads(engine.run, inputs, self._threads):
                 main = locator.propose(outputs.cells[0], 2)[0]
                 if main.objectness > _SURE:
                     shares = main.pooling_weights
@@ -162,13 +169,16 @@ class ObjectTraining:
 
 
 def _drifts(
-    pictures: Sequence[Composite], before: Engine, after: Engine, adapter: Adapter
+    pictures: Sequence[Composite], before: Engine, after: Engine, adapter: Adapter, threads: int
 ) -> tuple[Drift | None, Drift | None]:
     """Of objects' features, and of single cells. The cells' is None unless their stages trained."""
+
+    def passes(picture: Composite) -> list[Outputs]:
+        return [engine.run(picture.pixels[None]) for engine in (before, after)]
+
     objects: list[list[Floats]] = [[], []]
     cell_fit: DriftFit | None = None
-    for picture in pictures:
-        outputs = [engine.run(picture.pixels[None]) for engine in (before, after)]
+    for picture, outputs in zip(pictures, map_in_threads(passes, pictures, threads), strict=True):
         for rows, each in zip(objects, outputs, strict=True):
             rows += pooled_objects(picture, each, adapter)
         old, new = (each.cells.reshape(-1, each.cells.shape[-1]) for each in outputs)
