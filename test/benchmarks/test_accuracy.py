@@ -78,6 +78,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(data, tmp_path, monkeypat
     assert calls == [1, 2, 2]
 
 
+@pytest.mark.slow
 def test_the_papers_protocol_with_a_sweep_and_a_plot(data, tmp_path):
     (tmp_path / "imagenet").mkdir()
     for index, pixels in enumerate(lessons.pictures(7, 8)):

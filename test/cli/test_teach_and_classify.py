@@ -118,6 +118,7 @@ def test_damage_is_reported_and_the_last_good_version_answers(store, data):
     assert "STORE DAMAGED" in result.stderr and lines(result)[0]["version"] < live
 
 
+@pytest.mark.slow
 def test_an_export_gives_the_same_answers_on_another_robot(store, data, tmp_path):
     ebll("export", store, tmp_path / "robot.ebll")
     ebll("import", tmp_path / "other", tmp_path / "robot.ebll")

@@ -80,6 +80,7 @@ def test_a_change_prunes(store):
     assert [each["version"] for each in versions(store)] == [3, 4]
 
 
+@pytest.mark.slow
 def test_an_export_makes_a_new_store(store, tmp_path):
     ebll("export", store, tmp_path / "model.ebll", "--with-holdout")
     ebll("import", tmp_path / "other", tmp_path / "model.ebll")

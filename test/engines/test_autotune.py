@@ -121,6 +121,7 @@ def test_so_does_one_with_new_adapters_that_the_store_does_not_hold_yet(stored):
     assert TunedEngine(stored.store, trained, INT8).name == str(QUANTIZED)
 
 
+@pytest.mark.slow
 def test_so_does_one_on_torch_whose_weights_the_store_does_not_hold_yet(stored):
     settings = EngineSettings(engine="torch", precision="fp32")
     winner = EngineTrial(plan=Plan("torch", "fp32"))
@@ -141,6 +142,7 @@ def test_engines_are_checked_on_frames_that_did_not_calibrate_them(stored):
     assert not {frame.tobytes() for frame in checking} & {x.tobytes() for x in calibrating}
 
 
+@pytest.mark.slow
 def test_a_deleted_cache_is_exported_again_without_torch_or_telemetry(stored):
     pytest.importorskip("ebll_ros.engines.openvino_engine", reason="openvino is not installed.")
     shutil.rmtree(stored.store.cache)

@@ -23,7 +23,7 @@ def made(backbone, **values):
     [
         ("resnet18", (512, 512, 960)),
         ("resnet50", (2048, 2048, 3840)),
-        ("vgg16", (512, 4096, 4096)),
+        pytest.param("vgg16", (512, 4096, 4096), marks=pytest.mark.slow),
         ("alexnet", (256, 4096, 4096)),
         ("vit_small_patch14_dinov2", (384, 384, 384)),
     ],

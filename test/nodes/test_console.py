@@ -119,6 +119,7 @@ def test_a_lesson_from_a_dragged_region_through_to_its_trained_version(robot, ta
     expect(card).to_contain_text(f"Version {trained.number} was live.")
 
 
+@pytest.mark.slow
 def test_roll_back_names_its_target_and_a_stale_dialog_changes_nothing(robot, tab):
     names = ["red star", "one", "two", "three"]
     one, two, three = (robot.client.rename(*names[i : i + 2]).version for i in range(3))
@@ -140,6 +141,7 @@ def test_roll_back_names_its_target_and_a_stale_dialog_changes_nothing(robot, ta
     assert robot.store.pointer().live == one
 
 
+@pytest.mark.slow
 def test_a_pause_shows_at_once_and_outlasts_its_lesson_in_plain_sight(robot, tab):
     page = tab()
     press(page, "Resume training")
@@ -181,6 +183,7 @@ def test_a_wrong_answer_is_corrected_or_its_label_renamed(robot, tab, monkeypatc
     assert [each.name for each in robot.client.labels()] == ["starfish", "blue ring", "cone"]
 
 
+@pytest.mark.slow
 def test_a_refused_lesson_of_a_mislabelled_object_offers_to_rename_it(robot, tab, monkeypatch):
     hold_still(robot, monkeypatch)
     # The second lesson shows just what the first one's holdout shows, so the gate must refuse it.
@@ -201,6 +204,7 @@ def test_a_refused_lesson_of_a_mislabelled_object_offers_to_rename_it(robot, tab
     expect(card.get_by_text("If they are one object")).to_be_hidden()
 
 
+@pytest.mark.slow
 def test_cards_go_when_dismissed_or_outdated_and_the_picture_stays_where_it_is(robot, tab):
     page = tab()
     with robot.filming(None):
@@ -231,6 +235,7 @@ def test_cards_go_when_dismissed_or_outdated_and_the_picture_stays_where_it_is(r
     expect(page.locator(".job .name")).to_have_text(["a", "d", "c", "b"])
 
 
+@pytest.mark.slow
 def test_a_killed_learner_and_a_stopped_camera_are_explained(robot, tab):
     page = tab()
     with robot.filming(2):
@@ -292,6 +297,7 @@ def test_strictness_follows_the_slider_and_the_parameter(robot, tab, url, monkey
     assert post(url, "set_strictness", value=2) == 409
 
 
+@pytest.mark.slow
 def test_a_condition_a_method_and_several_labels_in_one_task(robot, tab):
     page = tab()
     page.get_by_text("Options", exact=True).click()
@@ -318,6 +324,7 @@ def test_a_condition_a_method_and_several_labels_in_one_task(robot, tab):
     expect(page.locator("#heat thead")).to_contain_text(re.compile("lamp.*room.*off.*cellar"))
 
 
+@pytest.mark.slow
 def test_uploaded_photos_and_videos_teach_and_are_not_left_behind(robot, tab, tmp_path):
     page, uploads = tab(), lambda: list(robot.data.glob(".*"))
     page.get_by_text("Options", exact=True).click()
@@ -355,6 +362,7 @@ def test_uploaded_photos_and_videos_teach_and_are_not_left_behind(robot, tab, tm
     assert page.locator("b").count() == 0
 
 
+@pytest.mark.slow
 def test_a_name_is_checked_first_and_the_keyboard_keeps_its_place(robot, tab):
     page = tab()
     name, dialog = page.get_by_label("Name", exact=True), page.locator("dialog")
@@ -398,6 +406,7 @@ def test_nothing_here_asks_while_an_object_is_in_view_or_files_are_chosen(robot,
     assert len(robot.client.jobs()) == jobs
 
 
+@pytest.mark.slow
 def test_one_lesson_is_undone_and_each_dialog_names_what_it_takes_away(robot, tab):
     for index in (2, 3):
         robot.teach(index, trained=False)

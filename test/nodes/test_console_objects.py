@@ -96,6 +96,7 @@ def is_boxed(page, label, box):
     return 0 < at["x"] - drawn["x"] < drawn["width"] and 0 < at["y"] - drawn["y"] < drawn["height"]
 
 
+@pytest.mark.slow
 def test_boxes_can_be_kept_or_rejected(robot, tab):
     page = tab()
     dialog = page.locator("dialog")

@@ -67,6 +67,7 @@ def test_answers_go_on_through_the_death_of_everything_else(running, taught_stor
         assert min(robot.named(index) for index in range(4)) >= 0.7
 
 
+@pytest.mark.slow
 def test_a_second_manager_or_learner_is_refused_and_ctrl_c_loses_no_lesson(running, taught_store):
     with running(taught_store) as robot:
         with Stack(robot.stack.store, names=["learner", "manager"]) as second:

@@ -325,6 +325,7 @@ def test_a_merge_through_the_service_reaches_the_robots(site):
         site.client.merge("/etc")
 
 
+@pytest.mark.slow
 def test_the_console_lists_the_robots_and_teaches_on_the_chosen_one(site, browser):
     expect.set_options(timeout=1000 * PATIENCE)
     page, errors = browser.new_page(viewport={"width": 1280, "height": 1100}), []

@@ -96,7 +96,11 @@ def test_positions_are_in_metres_on_all_three_topics(robot, encoding, depth_firs
     def have_both():
         objects, tf, markers = (each[-1] for each in heard)
         texts = {each.text for each in markers.markers}
-        return len(objects.detections) == len(tf.transforms) == len(texts - {""}) == 2
+        # The search may find a part of an object some frames before it finds the whole.
+        is_settled = sum(len(each.detections) == 2 for each in heard[0]) > 10
+        return (
+            is_settled and len(objects.detections) == len(tf.transforms) == len(texts - {""}) == 2
+        )
 
     film(robot, view, lambda: all(heard) and have_both(), encoding, depth_first, offset_ns=3000)
     stop(robot, *subscriptions)

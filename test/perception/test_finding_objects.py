@@ -164,6 +164,7 @@ def test_forgetting_removes_all_that_was_kept_of_a_label(trained, tmp_path):
     assert eyes.names(4).count(object_name(4)) >= 7
 
 
+@pytest.mark.slow
 def test_an_import_renumbers_the_objects(trained, taught_store, tmp_path):
     export_archive(Eyes(trained).version, tmp_path / "robot.ebll")
     path = shutil.copytree(taught_store, tmp_path / "store")
@@ -186,6 +187,7 @@ def test_a_lesson_with_no_object_says_so_and_gets_no_box(copy):
     assert result.objects == []
 
 
+@pytest.mark.slow
 def test_a_background_lesson_may_come_first_and_the_last_label_may_be_forgotten(copy):
     with closing(Writer(Store(copy))) as writer:
         for thing in range(3):

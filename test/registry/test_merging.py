@@ -154,6 +154,7 @@ def test_a_name_for_two_objects_is_the_users_choice(ours, new_robot, merge, choi
     assert ours.frames()["pen"] == 8
 
 
+@pytest.mark.slow
 def test_the_gate_refuses_a_merge_that_loses_an_object(new_robot, merge):
     ours, theirs = new_robot("ours"), new_robot("theirs")
     ours.teach("kitchen", {"cup": 1, "bowl": 2}, count=25)
@@ -204,6 +205,7 @@ def test_what_cannot_merge_is_refused_with_the_reason(ours, new_robot, tmp_path)
     assert set(ours.store.blobs.folder.iterdir()) == blobs
 
 
+@pytest.mark.slow
 def test_their_labels_get_their_true_means_in_our_adapters_units(tmp_path):
     store = Store(tmp_path / "store")
     ours, theirs = (
@@ -226,6 +228,7 @@ def test_their_labels_get_their_true_means_in_our_adapters_units(tmp_path):
     assert (guesses == np.repeat([3, 4], 12)).mean() >= 0.9
 
 
+@pytest.mark.slow
 def test_merged_objects_are_found_in_another_room(room_store, tmp_path):
     ours, theirs = (shutil.copytree(room_store, tmp_path / name) for name in ("ours", "theirs"))
     for path, things in ((ours, [2]), (theirs, [0, 1])):

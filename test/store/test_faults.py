@@ -55,6 +55,7 @@ def test_a_kill_at_each_write_leaves_the_old_version_or_the_new(taught, tmp_path
     assert seen["killed", "old"] > 15 and seen["killed", "new"] > 3
 
 
+@pytest.mark.slow
 def test_a_disk_that_fills_at_each_write(taught, tmp_path):
     seen = sabotage(taught, "ebll", "full", tmp_path / "copies")
     assert seen["refused", "old"] > 15

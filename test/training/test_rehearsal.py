@@ -169,6 +169,7 @@ def test_an_export_holds_cutouts_only_when_asked(store, tmp_path, flags, labels)
     assert sorted(live_cutouts(Store(other))) == labels
 
 
+@pytest.mark.slow
 def test_rebuild_changes_the_network_and_keeps_labels_holdout_and_cutouts(store):
     before, images = store.open_live()[0].manifest, live_cutouts(store)
     size = "image_size=144"

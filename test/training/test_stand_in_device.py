@@ -43,7 +43,9 @@ def test_the_stand_in_refuses_what_a_gpu_would(mistake):
         mistake(torch.ones(2, device=DEVICE))
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize(
+    "method", [x if x == "ebll" else pytest.param(x, marks=pytest.mark.slow) for x in METHODS]
+)
 def test_each_method_learns_a_second_lesson(method, tmp_path):
     values = {"method": method, "epochs": 1, "fisher_samples": 4}
     with stand_in_device() as operators:
