@@ -120,7 +120,9 @@ class QuickStep:
             job.report(state=State.QUEUED, request=number, error_code=Code.NONE, message="")
             return
         with writing(self._spool.folder):
+            # They are of the request before, on which the manager must not work ahead again.
             self._spool.early_file.unlink(missing_ok=True)
+            self._spool.preview_file.unlink(missing_ok=True)
         job.report(
             state=State.COLLECTING,
             request=number,

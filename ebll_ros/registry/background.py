@@ -65,7 +65,8 @@ class BackgroundWork:
         """While a job collects, embed its frames, and see what the staged version makes of them."""
         spool = Spool(self._store, job)
         with self._for_quick_version():
-            frames = spool.image_digests()
+            complete = {each.image for each in spool.frames(spool.batches())}
+            frames = [each for each in spool.image_digests() if each not in complete]
             self.borrow_features(spool, frames)
             staged = self._shared.staged()
             model, evaluator = staged.model, self._evaluator

@@ -71,6 +71,14 @@ def test_a_rollback_cancels_the_job(taught):
     assert taught.live().number == 5
 
 
+def test_the_next_label_of_a_task_starts_without_the_last_ones_preview(robot):
+    job = robot.start("kitchen", {"cup": 1}, State.OPEN, more_follow=True)
+    job.spool.newest_batch().write(job.spool.preview_file)
+    robot.scheduler.training_queue.paused.set()
+    robot.start("kitchen", {"bowl": 2}, State.PAUSED)
+    assert len(job.spool.batches()) == 2 and not job.spool.preview_file.exists()
+
+
 def test_an_open_task_survives_a_spoiled_label_and_trains_once(robot):
     job = robot.start("kitchen", {"cup": 1}, State.OPEN, more_follow=True)
     robot.start("kitchen", {"fork": 5}, State.OPEN, count=2, more_follow=True)
