@@ -97,8 +97,8 @@ def _print_scenes(scenes: list[tuple[list["NamedBox"], list["NamedBox"]]]) -> No
     present = sum(len(truth) for _, truth in scenes)
     out.print(
         f"\nThe objects were taught in one room, and tested in others. Across the room and "
-        f"among strangers, the objects topic found {hits} of {present}, with {found - hits} false "
-        "boxes. In the last room:"
+        f"among strangers, the objects topic found {hits} of {present}. False boxes: "
+        f"{found - hits}. In the last room:"
     )
     for label, (x, y, width, height) in scenes[-1][0]:
         out.print(f"  {label}: {width} x {height} pixels at ({x}, {y})")

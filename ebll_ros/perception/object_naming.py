@@ -29,7 +29,7 @@ _SUREST_OF_LOCATOR = 1.0
 """Log-odds. The locator is as sure of a part as of its whole, so size has to decide."""
 _SIMILARITY, _THRESHOLD, _OBJECTNESS = 20, 0.408, 3
 """A proposal's priority weighs its similarity above the threshold, and its objectness."""
-_OUTWARDS, _INWARDS, _LEAST_AGREEMENT = 0.5, 0.25, 0.2
+_OUTWARDS, _INWARDS, _LEAST_AGREEMENT = 0.6, 0.4, 0.2
 """How far each side of a mask's box moves to the locator's, if the two have at least this IoU.
 A mask lacks an ear or a handle more often than it takes in scenery."""
 
