@@ -65,10 +65,11 @@ class BackgroundWork:
         """While a job collects, embed its frames, and see what the staged version makes of them."""
         spool = Spool(self._store, job)
         with self._for_quick_version():
-            complete = {each.image for each in spool.frames(spool.batches())}
-            frames = [each for each in spool.image_digests() if each not in complete]
-            self.borrow_features(spool, frames)
             staged = self._shared.staged()
+            lesson = staged.manifest.lessons.get(job)
+            learned = {each.image for each in spool.frames(list(lesson.takes if lesson else ()))}
+            frames = [each for each in spool.image_digests() if each not in learned]
+            self.borrow_features(spool, frames)
             model, evaluator = staged.model, self._evaluator
             settings = DecisionSettings(strictness=self._served().strictness)
             evaluator.decoder(model, settings)

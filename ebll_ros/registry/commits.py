@@ -12,6 +12,7 @@ from ebll_ros.registry.assessment import Assessment, Assessor
 from ebll_ros.registry.changes import Change
 from ebll_ros.registry.decision import Decision, decision_on
 from ebll_ros.registry.shared_writer import SharedWriter
+from ebll_ros.store.files import StoreError
 from ebll_ros.store.kinds import RULES
 from ebll_ros.store.manifest import Manifest, Pointer
 from ebll_ros.store.spool import Spool
@@ -111,7 +112,8 @@ class Committer:
             raise
         if pointer.staged == manifest.number:
             # Its readouts have been solved for the gate, and the next lesson starts from them.
-            self._shared.staged().model = candidate.assessment.model
+            with suppress(StoreError):  # It is committed, even if it cannot be read just now.
+                self._shared.staged().model = candidate.assessment.model
         if not candidate.base:
             self._writer.ensure_id()
         return decision_on(manifest, pointer, candidate.warnings)

@@ -59,6 +59,7 @@ def test_one_object_with_the_final_accuracy_and_the_matrix(data, method):
         assert (matrix[0, 1], result["task_known_matrix"][0][1]) == (0, None)
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_result(data, tmp_path, monkeypatch):
     whole, learn, calls = bench(data, "--tasks", 2, "--json"), trainer.learn, []
 
@@ -180,6 +181,7 @@ def test_separation_counts_ties_as_half(data):
     assert bench(data, "--known=3", "--trials=2", "--json", what="unknown")["auroc"] > 0.5
 
 
+@pytest.mark.slow
 def test_the_gate_is_shown_each_kind_of_candidate(data):
     result = bench(data, "--tasks=2", "--json", what="gate")
     kinds, trials = result["kinds"], result["trials"]

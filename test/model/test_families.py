@@ -35,6 +35,7 @@ def first_task(request, tmp_path_factory):
     return taught(untaught, "first", [0, 1], tmp_path_factory.mktemp("scratch"), **QUICK)
 
 
+@pytest.mark.slow
 def test_every_method_trains_it(first_task, tmp_path, monkeypatch):
     monkeypatch.setattr("ebll_ros.model.autoencoder._STEPS", 2)
     for method in METHODS:

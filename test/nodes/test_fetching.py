@@ -199,6 +199,7 @@ def test_a_lesson_that_cannot_be_meant_is_refused_before_any_frame(robot, option
     assert raised.value.code == code
 
 
+@pytest.mark.slow
 def test_an_unknown_thing_is_taught_by_its_id_and_corrected_by_a_click(robot):
     heard = []
     subscription = robot.ros.subscribe(Detection2DArray, "unknown_objects", heard.append, 5)

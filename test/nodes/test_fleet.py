@@ -271,6 +271,7 @@ def test_a_lesson_fails_with_the_cause_if_the_robots_node_is_restarted(site):
     assert site.client.status(ticket).state == State.FAILED
 
 
+@pytest.mark.slow
 def test_a_robot_answers_after_a_reboot_with_no_workstation_and_then_mends_its_replica(site):
     left, workstation = site.robots["left"], site.fleet.workstation
     site.client.set_canaries(["right"])
